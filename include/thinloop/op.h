@@ -1,0 +1,81 @@
+/* Completion operations: what those on sockets, files and workers have in common.
+ *
+ * An operation is submitted against a subscriber, paused or not, and acts on its fd. It starts when
+ * the loop next waits, and ends in exactly one final callback, which no call but running or
+ * freeing the loop makes. Until then the tl_op and all that it was given (buffers, vectors,
+ * addresses) must stay in place, and the subscriber is not dropped; after it none is touched.
+ *
+ * Submitting allocates nothing. It fails with -EBUSY if the tl_op is in flight, -EBADF if the
+ * subscriber has no fd, and -EINVAL if it is an edge, one-shot or exclusive one. */
+#ifndef THINLOOP_OP_H
+#define THINLOOP_OP_H
+
+#include <thinloop/base.h>
+
+TL_BEGIN_DECLS_
+
+typedef struct tl_op tl_op;
+
+/* A buffer from a tl_bufpool. */
+typedef struct {
+    unsigned char *data;
+    size_t size; /* of the bytes received into it */
+} tl_buf;
+
+/* How an operation went. Cancels and deadlines are requests, so one that was too late gives the
+ * ordinary result, and one that cut a write short gives both `error` and `bytes`. */
+typedef struct {
+    int error;    /* 0, -ECANCELED, -ETIMEDOUT for the deadline, or the system's error */
+    int fd;       /* an accepted connection, now the callback's to close; else -1 */
+    size_t bytes; /* transferred; from a read, none and no error is the end of input */
+    tl_buf *buf;  /* from tl_recv_stream, the bytes; else NULL */
+    bool more;    /* a stream goes on: this is not the final callback */
+} tl_result;
+
+/* An operation's callback. `self` is the subscriber's payload, valid even if it has been deleted.
+ * A final callback may free the tl_op or submit it again. */
+typedef void tl_op_fn(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result);
+
+/* Operation flag: poll the device for this read or write of a file. It needs O_DIRECT and a loop
+ * with TL_IO_URING_IOPOLL (else -EOPNOTSUPP at the call), and a device with poll queues (else
+ * -EOPNOTSUPP as the result). */
+#define TL_OP_POLLED 0x1u
+
+/* An operation, owned by the caller. The first three fields are kept from one use to the next. */
+struct tl_op {
+    tl_op_fn *on_done;
+    int64_t deadline; /* on the loop's clock, as read at submission; 0: none */
+    uint64_t flags;   /* operation flags */
+    union {
+        uint64_t align;
+        unsigned char bytes[232];
+    } opaque;
+};
+
+/* An idle operation. Zeroed memory, such as a new payload, with on_done set is the same. */
+static inline tl_op tl_op_make(tl_op_fn *on_done)
+{
+    tl_op op = TL_ZERO_;
+    op.on_done = on_done;
+    return op;
+}
+
+/* Asks for an operation to end early; asking again changes nothing. One that has not started never
+ * does. A stream still delivers what it had received. -ENOENT: it is not in flight. */
+int tl_op_cancel(tl_ctx *ctx, tl_op *op);
+
+/* Whether the operation has been submitted and its final callback has yet to begin. */
+bool tl_op_in_flight(const tl_op *op);
+
+/* A function that may block. It returns a negative errno, which becomes tl_result.error, or a
+ * count, which becomes tl_result.bytes. */
+typedef int64_t tl_work_fn(void *arg);
+
+/* Runs `fn` on one of the loop's worker threads, which block every signal. The subscriber needs no
+ * fd. Once begun it cannot be cancelled, and tl_loop_free waits for it. If there is no worker and
+ * none can be started, that error is the result. */
+int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg);
+
+TL_END_DECLS_
+
+#endif

@@ -1,0 +1,57 @@
+/* Operations on sockets, pipes and the like, which must be non-blocking. <thinloop/op.h> has the
+ * rules.
+ *
+ * A subscriber's inbound operations run one at a time in the order submitted, and so do its
+ * outbound ones. One that fails or is cancelled does not stop those behind it. */
+#ifndef THINLOOP_SOCKET_H
+#define THINLOOP_SOCKET_H
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <thinloop/bufpool.h>
+#include <thinloop/op.h>
+
+TL_BEGIN_DECLS_
+
+/* Inbound. */
+
+/* Accepts one connection, or one after another until an error or a cancel. Each is non-blocking and
+ * close-on-exec. One that arrives for a deleted subscriber is closed. */
+int tl_accept(tl_ctx *ctx, tl_sub sub, tl_op *op);
+int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op);
+
+/* Reads up to `size` bytes, which must not be 0, as soon as there are any. tl_recv is for sockets,
+ * and its `flags` may have MSG_PEEK, MSG_TRUNC and MSG_OOB. */
+int tl_read(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size);
+int tl_recv(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int flags);
+
+/* Receives one message, updating `message` as recvmsg(2) does. `flags` as for tl_recv. Any fds
+ * that it carries are close-on-exec. */
+int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int flags);
+
+/* Receives from a stream socket into buffers from `pool`, with a callback for each. The final
+ * callback carries no bytes: it is the end of input, an error or a cancel. While the pool is dry,
+ * streams wait their turn and the bytes wait in the kernel. */
+int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
+
+/* Outbound. None raises SIGPIPE on a socket; tl_write to a pipe with no reader does, as ever. */
+
+/* Connects. A Unix socket whose listener's backlog is full gives -EAGAIN. */
+int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *address, socklen_t size);
+
+/* Write every byte, through short writes, or fail. tl_send and tl_sendv are for sockets, and their
+ * `flags` may have MSG_MORE, MSG_EOR and MSG_OOB. `count` is at most IOV_MAX. */
+int tl_write(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size);
+int tl_send(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int flags);
+int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count, int flags);
+
+/* Sends one message. On a stream socket any rest follows, without the ancillary data. */
+int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message, int flags);
+
+/* Calls shutdown(2) once the outbound operations before it have ended. */
+int tl_shutdown(tl_ctx *ctx, tl_sub sub, tl_op *op, int how);
+
+TL_END_DECLS_
+
+#endif

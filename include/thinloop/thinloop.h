@@ -1,0 +1,23 @@
+/* All of thinloop, apart from <thinloop/backend.h> and <thinloop/mock.h>. */
+#ifndef THINLOOP_THINLOOP_H
+#define THINLOOP_THINLOOP_H
+
+#include <thinloop/bufpool.h>
+#include <thinloop/channel.h>
+#include <thinloop/epoll.h>
+#include <thinloop/file.h>
+#include <thinloop/hook.h>
+#include <thinloop/io_uring.h>
+#include <thinloop/loop.h>
+#include <thinloop/op.h>
+#include <thinloop/process.h>
+#include <thinloop/remote.h>
+#include <thinloop/socket.h>
+#include <thinloop/stats.h>
+#include <thinloop/sub.h>
+#include <thinloop/task.h>
+#include <thinloop/thread.h>
+#include <thinloop/timer.h>
+#include <thinloop/version.h>
+
+#endif
