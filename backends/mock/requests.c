@@ -1,0 +1,289 @@
+/* The mock's operations: requests that it holds until a test, or a cancel, completes them. */
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include "backends/mock/driver.h"
+
+typedef struct mock_request {
+    TAILQ_ENTRY(mock_request) link; /* in `held`, then in `completed` */
+    tl_request *request;
+    int64_t result;
+    bool resists_cancel;
+    bool cancelled;
+} mock_request;
+
+typedef struct mock_buffer {
+    STAILQ_ENTRY(mock_buffer) link; /* in its group's `vacant`, or the driver's `filled` */
+    unsigned char *data;
+    tl_request *stream; /* that filled it, with `size` bytes */
+    size_t size;
+    uint32_t index;
+} mock_buffer;
+
+struct tl_group_state {
+    struct mock_buffers vacant;
+    mock_buffer buffers[];
+};
+
+static mock_request *find_held(const tl_driver *mock, const tl_request *request)
+{
+    mock_request *held = mock ? TAILQ_FIRST(&mock->held) : NULL;
+    while (held && held->request != request)
+        held = TAILQ_NEXT(held, link);
+    return held;
+}
+
+/* Why find_held found nothing. */
+static int not_held(tl_ctx *ctx)
+{
+    return mock_of(ctx) ? -ENOENT : mock_refusal(ctx);
+}
+
+static void complete(tl_driver *mock, mock_request *held, int64_t result)
+{
+    held->result = result;
+    TAILQ_REMOVE(&mock->held, held, link);
+    TAILQ_INSERT_TAIL(&mock->completed, held, link);
+}
+
+/* The core's side. */
+
+bool tl__mock_submit(tl_driver *mock, tl_request *request)
+{
+    mock_request *held = mock_alloc(mock->host, sizeof *held);
+    if (!held)
+        return false;
+    *held = (mock_request){.request = request};
+    TAILQ_INSERT_TAIL(&mock->held, held, link);
+    return true;
+}
+
+bool tl__mock_cancel(tl_driver *mock, tl_request *request)
+{
+    mock_request *held = find_held(mock, request);
+    if (!held)
+        return true; /* the test has completed it, so the cancel is too late */
+    held->cancelled = true;
+    if (!held->resists_cancel)
+        complete(mock, held, -ECANCELED);
+    return true;
+}
+
+void tl__mock_enforce_cancels(tl_driver *mock)
+{
+    for (mock_request *held = TAILQ_FIRST(&mock->held), *next; held; held = next) {
+        next = TAILQ_NEXT(held, link);
+        if (held->cancelled)
+            complete(mock, held, -ECANCELED);
+    }
+}
+
+bool tl__mock_report_requests(tl_driver *mock)
+{
+    bool any = !STAILQ_EMPTY(&mock->filled) || !TAILQ_EMPTY(&mock->completed);
+    for (const mock_buffer *buffer; (buffer = STAILQ_FIRST(&mock->filled));) {
+        STAILQ_REMOVE_HEAD(&mock->filled, link);
+        tl_request_received(mock->host, buffer->stream, buffer->index, buffer->size);
+    }
+    for (mock_request *done = TAILQ_FIRST(&mock->completed), *next; done; done = next) {
+        next = TAILQ_NEXT(done, link);
+        TAILQ_REMOVE(&mock->completed, done, link);
+        tl_request_complete(mock->host, done->request, done->result);
+        mock_free(mock->host, done);
+    }
+    return any;
+}
+
+int tl__mock_group_open(tl_driver *mock, tl_group *group)
+{
+    size_t size = sizeof *group->state + group->count * sizeof(mock_buffer);
+    group->state = mock_alloc(mock->host, size);
+    if (!group->state)
+        return -ENOMEM;
+    STAILQ_INIT(&group->state->vacant);
+    return 0;
+}
+
+void tl__mock_group_give(tl_driver *mock, tl_group *group, uint32_t index, void *data)
+{
+    (void)mock;
+    mock_buffer *buffer = &group->state->buffers[index];
+    *buffer = (mock_buffer){.data = data, .index = index};
+    STAILQ_INSERT_TAIL(&group->state->vacant, buffer, link);
+}
+
+void tl__mock_group_close(tl_driver *mock, tl_group *group)
+{
+    mock_free(mock->host, group->state);
+}
+
+/* A request's memory. */
+
+typedef enum {
+    MOVES_NOTHING,
+    MOVES_IN,
+    MOVES_OUT,
+} direction;
+
+static direction direction_of(const tl_request *request)
+{
+    switch ((tl_request_kind)request->kind) {
+    case TL_REQ_READ:
+    case TL_REQ_RECV:
+    case TL_REQ_RECVMSG:
+    case TL_REQ_PREAD:
+    case TL_REQ_PREADV:
+        return MOVES_IN;
+    case TL_REQ_WRITE:
+    case TL_REQ_SEND:
+    case TL_REQ_SENDMSG:
+    case TL_REQ_PWRITE:
+    case TL_REQ_PWRITEV:
+        return MOVES_OUT;
+    default:
+        return MOVES_NOTHING;
+    }
+}
+
+/* Gives piece `index` of the bytes that a request moves; false past the last. */
+static bool piece_of(const tl_request *request, size_t index, struct iovec *piece)
+{
+    const struct iovec whole = {.iov_base = request->data, .iov_len = request->size};
+    const struct iovec *pieces = &whole;
+    size_t count = direction_of(request) == MOVES_NOTHING ? 0 : 1;
+    if (request->kind == TL_REQ_PREADV || request->kind == TL_REQ_PWRITEV) {
+        pieces = request->iov;
+        count = request->size;
+    } else if (request->kind == TL_REQ_RECVMSG || request->kind == TL_REQ_SENDMSG) {
+        pieces = request->message->msg_iov;
+        count = request->message->msg_iovlen;
+    }
+    if (index < count)
+        *piece = pieces[index];
+    return index < count;
+}
+
+static int64_t largest_result(const tl_request *request)
+{
+    /* With MSG_TRUNC a receive reports the datagram's whole size. */
+    bool truncates = direction_of(request) == MOVES_IN && request->flags & MSG_TRUNC;
+    if (request->kind == TL_REQ_ACCEPT || truncates)
+        return INT32_MAX;
+    size_t room = 0;
+    struct iovec piece;
+    for (size_t i = 0; piece_of(request, i, &piece); i++)
+        room += piece.iov_len;
+    return (int64_t)room;
+}
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Copies into the request's memory from `source`, or else out of it to `sink`. */
+static size_t copy(const tl_request *request, const unsigned char *source, unsigned char *sink,
+                   size_t size)
+{
+    size_t done = 0;
+    struct iovec piece;
+    for (size_t i = 0; piece_of(request, i, &piece); i++) {
+        size_t part = least(piece.iov_len, size - done);
+        if (part > 0)
+            memcpy(source ? piece.iov_base : sink + done, source ? source + done : piece.iov_base,
+                   part);
+        done += part;
+    }
+    return done;
+}
+
+static size_t feed_stream(tl_driver *mock, mock_request *held, const unsigned char *data,
+                          size_t size)
+{
+    const tl_group *group = held->request->group;
+    size_t done = 0;
+    while (done < size && !STAILQ_EMPTY(&group->state->vacant)) {
+        mock_buffer *buffer = STAILQ_FIRST(&group->state->vacant);
+        STAILQ_REMOVE_HEAD(&group->state->vacant, link);
+        STAILQ_INSERT_TAIL(&mock->filled, buffer, link);
+        buffer->stream = held->request;
+        buffer->size = least(group->size, size - done);
+        memcpy(buffer->data, data + done, buffer->size);
+        done += buffer->size;
+    }
+    if (done < size)
+        complete(mock, held, -ENOBUFS);
+    return done;
+}
+
+/* The test's side. */
+
+const tl_request *tl_mock_find(tl_ctx *ctx, int fd, tl_request_kind kind)
+{
+    const tl_driver *mock = mock_of(ctx);
+    const mock_request *held = mock ? TAILQ_FIRST(&mock->held) : NULL;
+    while (held && (held->request->watch->fd != fd || held->request->kind != kind))
+        held = TAILQ_NEXT(held, link);
+    return held ? held->request : NULL;
+}
+
+const tl_request *tl_mock_next(tl_ctx *ctx, const tl_request *after)
+{
+    const tl_driver *mock = mock_of(ctx);
+    const mock_request *held = find_held(mock, after);
+    if (held)
+        held = TAILQ_NEXT(held, link);
+    else if (mock && !after)
+        held = TAILQ_FIRST(&mock->held);
+    return held ? held->request : NULL;
+}
+
+int tl_mock_complete(tl_ctx *ctx, const tl_request *request, int64_t result)
+{
+    tl_driver *mock = mock_of(ctx);
+    mock_request *held = find_held(mock, request);
+    if (!held)
+        return not_held(ctx);
+    if (result > largest_result(request))
+        return -EINVAL;
+    complete(mock, held, result);
+    return 0;
+}
+
+int64_t tl_mock_feed(tl_ctx *ctx, const tl_request *request, const void *data, size_t size)
+{
+    tl_driver *mock = mock_of(ctx);
+    mock_request *held = find_held(mock, request);
+    if (!held)
+        return not_held(ctx);
+    if (!data || !size)
+        return -EINVAL;
+    if (request->kind == TL_REQ_RECV_STREAM)
+        return (int64_t)feed_stream(mock, held, data, size);
+    if (direction_of(request) != MOVES_IN)
+        return -EINVAL;
+    complete(mock, held, (int64_t)copy(request, data, NULL, size));
+    return held->result;
+}
+
+int64_t tl_mock_drain(tl_ctx *ctx, const tl_request *request, void *data, size_t size)
+{
+    tl_driver *mock = mock_of(ctx);
+    mock_request *held = find_held(mock, request);
+    if (!held)
+        return not_held(ctx);
+    if (!data || !size || direction_of(request) != MOVES_OUT)
+        return -EINVAL;
+    complete(mock, held, (int64_t)copy(request, NULL, data, size));
+    return held->result;
+}
+
+int tl_mock_resist_cancel(tl_ctx *ctx, const tl_request *request)
+{
+    mock_request *held = find_held(mock_of(ctx), request);
+    if (!held)
+        return not_held(ctx);
+    held->resists_cancel = true;
+    return 0;
+}
