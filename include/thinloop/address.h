@@ -1,0 +1,65 @@
+/* Socket addresses, read and written as people write them:
+ *
+ *     127.0.0.1:80   [::1]:80   [fe80::1%eth0]:80   :80 (every IPv4 interface)   localhost:80
+ *     /run/app.sock   ./app.sock   unix:app.sock   @app (an abstract Unix socket)
+ *
+ * All but tl_resolve may be called from any thread. */
+#ifndef THINLOOP_ADDRESS_H
+#define THINLOOP_ADDRESS_H
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <thinloop/op.h>
+
+TL_BEGIN_DECLS_
+
+/* An address, ready for the system's calls as `&address.as.any, address.size`. */
+typedef struct {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in ipv4;
+        struct sockaddr_in6 ipv6;
+        struct sockaddr_un local;
+    } as;
+    socklen_t size;
+} tl_address;
+
+/* The longest text of an address, without its NUL. */
+#define TL_ADDRESS_LIMIT 263u
+
+/* Reads an address, ignoring white space around it, and never blocks. After an error `*why`, unless
+ * `why` is NULL, is a static phrase that names what is wrong.
+ * -EINVAL: malformed. -ENXIO: well formed, but its host is a name, which needs tl_resolve. */
+int tl_address_parse(const char *text, tl_address *out, const char **why);
+
+/* Room for the text of any address. */
+typedef struct {
+    char text[128];
+} tl_address_text;
+
+/* Writes an address as tl_address_parse reads it, or "unnamed", and returns the text. */
+const char *tl_address_name(const tl_address *address, tl_address_text *out);
+
+/* The port, or 0 if the address is not IPv4 or IPv6. */
+uint16_t tl_address_port(const tl_address *address);
+
+/* What tl_resolve found. */
+typedef struct {
+    tl_address addresses[8]; /* best first */
+    size_t count;
+    const char *why; /* after a failure, a static phrase that names it */
+    char text[TL_ADDRESS_LIMIT + 1];
+} tl_resolved;
+
+/* An operation, as tl_work is, that finds the addresses of `text`, which is copied. It takes any
+ * form above, and looks host names up on a worker.
+ *
+ * -EINVAL at the call, with `out->why` set: malformed. As the result, -ENXIO: no such host;
+ * -EAGAIN: the name service failed for now. */
+int tl_resolve(tl_ctx *ctx, tl_sub sub, tl_op *op, const char *text, tl_resolved *out);
+
+TL_END_DECLS_
+
+#endif

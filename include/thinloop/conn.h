@@ -1,0 +1,132 @@
+/* Connections: buffered byte streams over TCP or Unix sockets, which a server accepts, a client
+ * makes, or tl_conn_adopt takes over.
+ *
+ * A connection belongs to one loop, where all of its callbacks run, none from inside a call
+ * declared here. It ends in exactly one on_close. */
+#ifndef THINLOOP_CONN_H
+#define THINLOOP_CONN_H
+
+#include <thinloop/address.h>
+#include <thinloop/buffer.h>
+#include <thinloop/remote.h>
+
+TL_BEGIN_DECLS_
+
+/* The id of a connection, safe to keep and use after it has gone. `sub` can own timers, hooks,
+ * tasks and tl_work, and tl_get_fd gives its socket for setsockopt. Leave the rest to the layer. */
+typedef struct {
+    tl_sub sub;
+} tl_conn;
+
+/* A connection's callbacks. `self` is its payload, which starts zeroed and never moves. */
+typedef void tl_conn_fn(tl_ctx *ctx, void *self, tl_conn conn);
+typedef void tl_conn_open_fn(tl_ctx *ctx, void *self, tl_conn conn, void *arg);
+
+/* `input` is all that has arrived and has not been consumed, and lasts for the call. What the
+ * callback leaves in it comes again with the next bytes, or after a pause and a resume. */
+typedef void tl_conn_data_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input);
+
+/* The final callback: release what `self` holds. The id is already dead. `reason` is
+ *     0           all output was sent, and the connection was closed or both directions had ended
+ *     -ECANCELED  its server's deadline passed, or its loop is being freed
+ *     -ETIMEDOUT  the idle or connect timeout passed, or TCP gave up
+ *     -EMSGSIZE   on_data left more than max_input
+ *     -ENOBUFS    a tl_sender passed max_output
+ * or what tl_conn_abort was given, or the system's error, such as -ECONNRESET or -EPIPE. */
+typedef void tl_conn_close_fn(tl_ctx *ctx, void *self, tl_conn conn, int reason);
+
+/* Connection flag: set TCP_NODELAY. Like keepalive_ns, it means nothing to a Unix socket. */
+#define TL_CONN_NODELAY 0x1u
+
+/* How connections behave. Every callback is optional, and zero always means the default. */
+typedef struct {
+    size_t struct_size;
+    tl_conn_open_fn *on_open; /* the first callback, unless it closes before it is established */
+    tl_conn_data_fn *on_data; /* without it, input is discarded */
+    /* The peer will send no more, and on_data has seen all of it. Sending goes on until
+     * tl_conn_shutdown or tl_conn_close. Without it, the end of input is a tl_conn_close. */
+    tl_conn_fn *on_end;
+    tl_conn_fn *on_high_water; /* queued output has reached high_water; not again until drained */
+    tl_conn_fn *on_drained;    /* the kernel has taken all queued output */
+    tl_conn_fn *on_stopping;   /* its server has begun to drain: finish and close */
+    tl_conn_close_fn *on_close;
+    void *arg;            /* for on_open */
+    size_t size;          /* of the payload, which is aligned as by malloc; may be 0 */
+    size_t max_input;     /* bytes that on_data may leave unconsumed, unless it pauses (1 MiB) */
+    size_t max_output;    /* bytes that may be queued (64 MiB) */
+    size_t high_water;    /* (256 KiB) */
+    int64_t idle_ns;      /* close after this long with nothing received or sent (never) */
+    int64_t keepalive_ns; /* TCP probes after this much silence, rounded up to seconds (none) */
+    uint64_t flags;       /* connection flags */
+} tl_conn_opts;
+
+/* Options for connections with no payload. */
+static inline tl_conn_opts tl_conn_make(tl_conn_data_fn *on_data, void *arg)
+{
+    tl_conn_opts opts = TL_ZERO_;
+    opts.struct_size = sizeof opts;
+    opts.on_data = on_data;
+    opts.arg = arg;
+    return opts;
+}
+
+/* Makes a connection of a connected stream socket, which it then owns and makes non-blocking and
+ * close-on-exec. Gives the id and the payload; either output may be NULL. `opts` is copied.
+ * -ENOTSOCK, -EPROTOTYPE: not a stream socket. Other errors as for tl_add. */
+int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self);
+
+/* Queues bytes, which the caller may reuse at once. What one turn queues leaves in one write when
+ * the loop next waits. Passing on a large part of on_data's input usually copies nothing.
+ *
+ * After an error none of the bytes is queued and the connection goes on.
+ * -ENOBUFS: they would pass max_output. -EPIPE: after tl_conn_shutdown or tl_conn_close. */
+int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size);
+
+/* How many bytes are queued or being written; 0 for a dead id. */
+size_t tl_conn_queued(tl_ctx *ctx, tl_conn conn);
+
+/* Stops on_data and on_end at once, and soon stops reading, so that the peer is held back; and
+ * starts again with whatever input is waiting. Calls do not nest. A reset still closes a paused
+ * connection. */
+int tl_conn_pause(tl_ctx *ctx, tl_conn conn);
+int tl_conn_resume(tl_ctx *ctx, tl_conn conn);
+
+/* Ends our direction: the FIN follows the queued output. Input goes on, and at its end the
+ * connection closes. */
+int tl_conn_shutdown(tl_ctx *ctx, tl_conn conn);
+
+/* Closes once the queued output is sent. Input is discarded, and on_close is the only callback
+ * left. A peer that is still sending gets a reset from the kernel and may miss the last output:
+ * where that matters, use tl_conn_shutdown. */
+int tl_conn_close(tl_ctx *ctx, tl_conn conn);
+
+/* Kills the id, discards the output and resets the peer. on_close follows with `reason`.
+ * -EINVAL: it is not negative. */
+int tl_conn_abort(tl_ctx *ctx, tl_conn conn, int reason);
+
+/* The payload, or NULL for a dead id. */
+void *tl_conn_get(tl_ctx *ctx, tl_conn conn);
+
+/* Ask the kernel for our address and for the peer's. -ENOTCONN: not established, or reset. */
+int tl_conn_local(tl_ctx *ctx, tl_conn conn, tl_address *out);
+int tl_conn_peer(tl_ctx *ctx, tl_conn conn, tl_address *out);
+
+/* A connection as other threads see it. It may outlive both the connection and the loop. */
+typedef struct {
+    tl_remote *remote; /* a reference, which tl_sender_release gives up */
+    tl_conn conn;
+} tl_sender;
+
+/* Makes a sender, on the connection's thread; and ends it, on any. */
+int tl_sender_get(tl_ctx *ctx, tl_conn conn, tl_sender *out);
+void tl_sender_release(tl_sender *sender);
+
+/* Post a tl_conn_send of a copy of the bytes, and a tl_conn_close. Any thread; each thread's calls
+ * keep their order. Bytes for a connection that has closed or shut down are dropped, and a send
+ * that fails otherwise aborts it with that error. -ENOMEM, and errors as for tl_remote_post. */
+int tl_sender_send(const tl_sender *sender, const void *data, size_t size);
+int tl_sender_close(const tl_sender *sender);
+
+TL_END_DECLS_
+
+#endif

@@ -1,0 +1,72 @@
+/* Servers: a listening address and the connections that come to it, on one loop or on a pool. */
+#ifndef THINLOOP_SERVER_H
+#define THINLOOP_SERVER_H
+
+#include <thinloop/conn.h>
+#include <thinloop/thread.h>
+
+TL_BEGIN_DECLS_
+
+/* The id of a server, on the loop that started it. It dies just before on_drop. */
+typedef struct {
+    uint64_t bits;
+} tl_server;
+
+/* Trouble that the server lives through, told on the thread of the loop that met it.
+ *
+ * -EMFILE, -ENFILE and the like: it cannot accept. It says so once, serves the connections that it
+ * has, and tries again at intervals of up to 100 ms while new ones wait in the backlog.
+ * -EUSERS: it closed a new connection because max_conns are open.
+ * -ENOMEM, or an error of tl_remote_post: it closed one that it could not set up or hand over. */
+typedef void tl_server_error_fn(tl_ctx *ctx, void *arg, int error);
+
+/* Server flag: listen with SO_REUSEPORT, and with a pool on each of its loops, so that the kernel
+ * shares out connections. Not for Unix sockets. */
+#define TL_SERVER_REUSEPORT 0x1u
+
+/* How to start a server. Zero always means the default. */
+typedef struct {
+    size_t struct_size;
+    const tl_address *address; /* copied; port 0 picks one */
+    const tl_conn_opts *conn;  /* copied; for every connection */
+    tl_pool *pool; /* whose loops take the connections in turn; NULL: this loop keeps them */
+    tl_server_error_fn *on_error; /* optional */
+    /* Optional, and final: the server has stopped and its last connection has closed, or its loop
+     * is being freed. In that case stop the pool first, or its connections close only afterwards.
+     */
+    tl_drop_fn *on_drop;
+    void *arg;        /* for on_error and on_drop */
+    size_t max_conns; /* open at once, over all loops (no limit) */
+    uint32_t backlog; /* (the system's most) */
+    uint32_t flags;   /* server flags */
+} tl_server_opts;
+
+/* Options for a server that stays on one loop. */
+static inline tl_server_opts tl_server_make(const tl_address *address, const tl_conn_opts *conn)
+{
+    tl_server_opts opts = TL_ZERO_;
+    opts.struct_size = sizeof opts;
+    opts.address = address;
+    opts.conn = conn;
+    return opts;
+}
+
+/* Starts a server, which is listening when this returns; `server` may be NULL. With a pool it
+ * waits for each loop, as tl_remote_call does. A Unix socket's file must not exist, and is removed
+ * when the server stops listening. Errors: those of socket, bind and listen, as -EADDRINUSE. */
+int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server);
+
+/* The address that it listens on, with the port that was picked. */
+int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out);
+
+/* How many connections are open, over all loops; 0 for a dead id. */
+size_t tl_server_count(tl_ctx *ctx, tl_server server);
+
+/* Stops listening, calls each connection's on_stopping, and after `grace_ns` (0: at once;
+ * TL_FOREVER: never) closes those that are left with -ECANCELED. on_drop follows the last
+ * on_close. Calling again can only bring the deadline forward. */
+int tl_server_stop(tl_ctx *ctx, tl_server server, int64_t grace_ns);
+
+TL_END_DECLS_
+
+#endif
