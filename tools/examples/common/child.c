@@ -1,0 +1,183 @@
+#include "tools/examples/common/child.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thinloop/loop.h>
+
+#include "tests/support/test.h"
+
+const char *child_backend(int index)
+{
+    tl_loop_opts opts = tl_loop_defaults();
+    opts.backend = tl_backend_at((size_t)index);
+    opts.flags = TL_SHARE_THREAD;
+    ck_assert_ptr_nonnull(opts.backend);
+    const char *name = tl_backend_name(opts.backend);
+    tl_loop *loop = NULL;
+    if (strcmp(name, "io_uring") == 0)
+        skip_if_no_io_uring(tl_loop_new(&opts, &loop));
+    MUST(tl_loop_free(loop));
+    return name;
+}
+
+/* Returns the child's standard output, with its standard error if `both`. */
+static FILE *spawn(const char *const *args, bool both, pid_t *pid)
+{
+    int ends[2];
+    SYS(pipe2(ends, O_CLOEXEC));
+    *pid = SYS(fork());
+    if (*pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        dup2(ends[1], STDOUT_FILENO);
+        if (both)
+            dup2(ends[1], STDERR_FILENO);
+        execvp(args[0], (char *const *)args);
+        perror(args[0]);
+        _exit(127);
+    }
+    close(ends[1]);
+    FILE *output = fdopen(ends[0], "r");
+    ck_assert_ptr_nonnull(output);
+    return output;
+}
+
+static int reap(pid_t pid)
+{
+    int status = 0;
+    SYS(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)));
+    return status;
+}
+
+child child_start(const char *backend, const char *const *args)
+{
+    const char *all[32] = {args[0], "--backend", backend, "--port", "0"};
+    for (int i = 1; args[i]; i++) {
+        ck_assert_int_lt(i + 5, COUNT_OF(all));
+        all[i + 4] = args[i];
+    }
+    child server = {.address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}};
+    FILE *output = spawn(all, false, &server.pid);
+    char line[128] = "";
+    ck_assert_msg(fgets(line, sizeof line, output), "%s ended before it listened", args[0]);
+    (void)fclose(output);
+
+    char expected[sizeof line];
+    (void)sscanf(line, "listening on 127.0.0.1:%7[0-9]", server.port);
+    (void)snprintf(expected, sizeof expected, "listening on 127.0.0.1:%s (%s)\n", server.port,
+                   backend);
+    ck_assert_str_eq(line, expected);
+    server.address.sin_port = htons((uint16_t)strtoul(server.port, NULL, 10));
+    return server;
+}
+
+int child_kill(const child *server, int signo)
+{
+    SYS(kill(server->pid, signo));
+    return reap(server->pid);
+}
+
+void child_stop(const child *server)
+{
+    ck_assert_int_eq(child_kill(server, SIGTERM), 0);
+}
+
+int child_connect(const child *server)
+{
+    const int on = 1;
+    int fd = SYS(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    SYS(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on));
+    SYS(TEMP_FAILURE_RETRY(
+        connect(fd, (const struct sockaddr *)&server->address, sizeof server->address)));
+    return fd;
+}
+
+void send_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;)
+        done += (size_t)SYS(
+            TEMP_FAILURE_RETRY(send(fd, (const char *)data + done, size - done, MSG_NOSIGNAL)));
+}
+
+void recv_all(int fd, void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        int received = SYS(TEMP_FAILURE_RETRY(recv(fd, (char *)data + done, size - done, 0)));
+        EXPECT(received > 0);
+        done += (size_t)received;
+    }
+}
+
+void expect_closed(int fd)
+{
+    char byte;
+    ssize_t received = TEMP_FAILURE_RETRY(recv(fd, &byte, 1, 0));
+    EXPECT(received == 0 || (received < 0 && errno == ECONNRESET));
+}
+
+int child_fd_count(const child *server)
+{
+    char pattern[64];
+    glob_t found;
+    (void)snprintf(pattern, sizeof pattern, "/proc/%d/fd/*", server->pid);
+    EXPECT(glob(pattern, GLOB_NOSORT, NULL, &found) == 0);
+    int count = (int)found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* What follows "FIELD:\t" in the server's status, until the next call. */
+static const char *status_field(const child *server, const char *field)
+{
+    static char text[8192];
+    (void)snprintf(text, sizeof text, "/proc/%d/status", server->pid);
+    int fd = SYS(open(text, O_RDONLY | O_CLOEXEC));
+    text[SYS(read(fd, text, sizeof text - 1))] = '\0';
+    close(fd);
+    const char *found = strstr(text, field);
+    EXPECT(found != NULL);
+    return found + strlen(field) + strlen(":\t");
+}
+
+long child_status(const child *server, const char *field)
+{
+    return strtol(status_field(server, field), NULL, 10);
+}
+
+void child_await_sleep(const child *server)
+{
+    WAIT_UNTIL(*status_field(server, "State") == 'S');
+}
+
+child_outcome child_run(const char *const *args)
+{
+    child_outcome outcome = {0};
+    pid_t pid;
+    FILE *output = spawn(args, true, &pid);
+    outcome.output[fread(outcome.output, 1, sizeof outcome.output - 1, output)] = '\0';
+    while (fgetc(output) != EOF)
+        continue;
+    (void)fclose(output);
+    int status = reap(pid);
+    outcome.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    return outcome;
+}
+
+void child_expect_refusal(const char *const *args, int exit_code, const char *text)
+{
+    child_outcome outcome = child_run(args);
+    const char *newline = strchr(outcome.output, '\n');
+    ck_assert_msg(outcome.exit_code == exit_code && newline && !newline[1] &&
+                      strstr(outcome.output, text),
+                  "expected status %d and one line with \"%s\", not %d and: %.500s", exit_code,
+                  text, outcome.exit_code, outcome.output);
+}

@@ -1,0 +1,99 @@
+/* An example server's start and stop. */
+#include "tools/examples/common/example.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    char text[NI_MAXHOST + NI_MAXSERV + sizeof "[]:"];
+} address_text;
+
+static address_text name_address(const example *server)
+{
+    char host[NI_MAXHOST] = "?";
+    char port[NI_MAXSERV] = "?";
+    getnameinfo(&server->address.any, server->address_size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    address_text name;
+    (void)snprintf(name.text, sizeof name.text, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
+                   port);
+    return name;
+}
+
+void example_check(int result, const char *what)
+{
+    if (result < 0)
+        errx(EXIT_FAILURE, "%s: %s", what, strerror(-result));
+}
+
+/* A server may stop gently, but a second signal does not wait for it. */
+static void on_stop_signal(tl_ctx *ctx, void *arg, const tl_signal_event *event)
+{
+    (void)event;
+    example *server = arg;
+    void (*on_stop)(example *) = server->on_stop;
+    server->on_stop = NULL;
+    if (on_stop)
+        on_stop(server);
+    else
+        tl_quit(ctx);
+}
+
+static void stop_on(example *server, int signo)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signo);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    tl_signal_opts opts = tl_signal_make(signo, on_stop_signal, server);
+    example_check(tl_signal_add(server->ctx, &opts, NULL), "cannot watch for signals");
+}
+
+void example_start(example *server)
+{
+    tl_loop_opts opts = tl_loop_defaults();
+    opts.backend = server->backend;
+    int error = tl_loop_new(&opts, &server->loop);
+    if (error == -ENOENT && !server->backend)
+        errx(EXAMPLE_USAGE, "THINLOOP_BACKEND is not io_uring, epoll or poll");
+    if (error && server->backend)
+        errx(EXIT_FAILURE, "cannot use %s: %s", tl_backend_name(server->backend), strerror(-error));
+    example_check(error, "cannot make a loop");
+    server->ctx = tl_loop_ctx(server->loop);
+    stop_on(server, SIGINT);
+    stop_on(server, SIGTERM);
+}
+
+int example_listen(example *server)
+{
+    const int on = 1;
+    struct sockaddr *address = &server->address.any;
+    const address_text name = name_address(server);
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* Accepted sockets inherit TCP_NODELAY. */
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
+        bind(fd, address, server->address_size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, address, &server->address_size) < 0)
+        err(EXIT_FAILURE, "cannot listen on %s", name.text);
+    return fd;
+}
+
+void example_announce(const example *server)
+{
+    const address_text name = name_address(server);
+    printf("listening on %s (%s)\n", name.text, tl_backend_name(tl_backend_of(server->ctx)));
+    (void)fflush(stdout);
+}
+
+void example_run(example *server)
+{
+    int error = tl_loop_run(server->loop);
+    tl_loop_free(server->loop);
+    example_check(error, "the loop failed");
+}

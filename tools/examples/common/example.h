@@ -1,0 +1,74 @@
+/* What every example server shares: its command line, its start and its stop.
+ *
+ * These calls belong in main, so they report a failure in one line and exit: with EXAMPLE_USAGE for
+ * a bad argument, and otherwise with 1. */
+#ifndef TOOLS_EXAMPLES_COMMON_EXAMPLE_H
+#define TOOLS_EXAMPLES_COMMON_EXAMPLE_H
+
+#include <err.h>
+#include <netinet/in.h>
+
+#include <thinloop/thinloop.h>
+
+/* The exit status for a bad argument, as in errx(EXAMPLE_USAGE, "--to: %s", why). */
+#define EXAMPLE_USAGE 2
+
+/* An option of a server's own: --name VALUE. Set `text`, or else `number` and `limit`. */
+typedef struct {
+    const char *name;
+    const char *value; /* for --help: "PATH", "N" */
+    const char *help;
+    const char **text;
+    size_t *number; /* from 0 to `limit` */
+    size_t limit;
+    bool required;
+} example_option;
+
+/* The most options of a server's own. */
+#define EXAMPLE_OPTION_LIMIT 8
+
+typedef union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} example_address;
+
+typedef struct example example;
+
+struct example {
+    /* The server sets these. */
+    const char *summary; /* for --help */
+    size_t port;         /* without --port */
+    example_option options[EXAMPLE_OPTION_LIMIT];
+    void (*on_stop)(example *server); /* optional: replaces tl_quit at the first stop signal */
+
+    /* example_parse sets these. */
+    const tl_backend *backend; /* NULL unless named */
+    example_address address;   /* from --bind and --port */
+    socklen_t address_size;
+
+    /* example_start sets these. */
+    tl_loop *loop;
+    tl_ctx *ctx;
+};
+
+/* Reads the command line: --backend, --bind, --port, --help and the server's own options. */
+void example_parse(example *server, int argc, char **argv);
+
+/* Makes the loop, which SIGINT and SIGTERM will stop. Call it before any thread starts. */
+void example_start(example *server);
+
+/* A non-blocking socket that listens on server->address, which then has the real port. */
+int example_listen(example *server);
+
+/* Prints and flushes "listening on ADDRESS:PORT (BACKEND)". A server that does not use
+ * example_listen must first put the real port in server->address. */
+void example_announce(const example *server);
+
+/* Runs the loop until it is stopped, and frees it. */
+void example_run(example *server);
+
+/* Exits with "PROGRAM: WHAT: REASON" if `result` is a negative errno. */
+void example_check(int result, const char *what);
+
+#endif
