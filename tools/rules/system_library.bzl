@@ -1,69 +1,89 @@
-"""Exposes a library that is installed on the machine as @NAME//:lib.
+"""Exposes a library that is installed on the machine as a repository of two targets.
 
-Bazel looks for a repository only when a target needs it, so a missing library fails just the
-targets that use it.
+@NAME//:lib is the library. If it is missing, only the targets that use it fail, naming its package.
+@NAME//:if_found is the library and the macro HAVE_NAME, or nothing if it is missing.
 """
 
-_BUILD = """\
+_PREAMBLE = """\
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+package(default_visibility = ["//visibility:public"])
+"""
+
+_FOUND = _PREAMBLE + """
 cc_library(
     name = "lib",
     hdrs = glob(["include*/**/*.h"], allow_empty = True),
     includes = %r,
     linkopts = %r,
-    visibility = ["//visibility:public"],
 )
+
+cc_library(name = "if_found", defines = [%r], deps = [":lib"])
 """
 
-def _probe(ctx, command):
-    result = ctx.execute(command)
-    if result.return_code:
-        fail("%s is missing: install it (on Debian, the package %s).\n%s" %
-             (ctx.name, ctx.attr.package, result.stderr))
-    return [word for word in result.stdout.strip().split(" ") if word]
+_MISSING = _PREAMBLE + """
+genrule(name = "missing", outs = ["missing.h"], cmd = "echo '%s' >&2; false")
+
+cc_library(name = "lib", hdrs = ["missing.h"])
+
+cc_library(name = "if_found")
+"""
+
+def _found(ctx, includes, linkopts):
+    ctx.file("BUILD.bazel", _FOUND % (includes, linkopts, "HAVE_" + ctx.attr.library.upper()))
+
+def _missing(ctx, packages):
+    # A Bazel server looks for a library only once.
+    advice = "%s is missing. Install it (Debian: %s), then run bazel shutdown."
+    ctx.file("BUILD.bazel", _MISSING % (advice % (ctx.attr.library, packages)))
 
 def _compiler(ctx):
     return ctx.os.environ.get("CC", "gcc")
 
+def _output(ctx, *command):
+    return [word for word in ctx.execute(command).stdout.strip().split(" ") if word]
+
 def _pkg_config_library(ctx):
-    if not ctx.which("pkg-config"):
-        fail("pkg-config is missing: install it (on Debian, the package pkgconf).")
+    if ctx.execute(["pkg-config", "--exists", ctx.attr.spec]).return_code:
+        return _missing(ctx, "pkgconf " + ctx.attr.package)
 
     # The compiler searches its multiarch folder anyway, and most of libc's headers are in it.
-    multiarch = "/usr/include/" + ctx.execute([_compiler(ctx), "-print-multiarch"]).stdout.strip()
+    searched = ["-I/usr/include/" + arch for arch in _output(ctx, _compiler(ctx), "-print-multiarch")]
     includes = []
-    for flag in _probe(ctx, ["pkg-config", "--cflags-only-I", ctx.attr.spec]):
-        if flag[2:] != multiarch:
+    for flag in _output(ctx, "pkg-config", "--cflags-only-I", ctx.attr.spec):
+        if flag not in searched:
             includes.append("include%d" % len(includes))
             ctx.symlink(flag[2:], includes[-1])
-    linkopts = _probe(ctx, ["pkg-config", "--libs", ctx.attr.spec])
-    linkopts += ["-Wl,-rpath," + flag[2:] for flag in linkopts if flag.startswith("-L")]
-    ctx.file("BUILD.bazel", _BUILD % (includes, linkopts))
+    libs = _output(ctx, "pkg-config", "--libs", ctx.attr.spec)
+    return _found(ctx, includes, libs + ["-Wl,-rpath," + lib[2:] for lib in libs if lib[:2] == "-L"])
+
+def _plain_library(ctx):
+    probe = [_compiler(ctx), "-fsyntax-only", "-include", ctx.attr.header, "-xc", "/dev/null"]
+    if ctx.execute(probe).return_code:
+        return _missing(ctx, ctx.attr.package)
+    return _found(ctx, [], ctx.attr.linkopts)
+
+_ATTRS = {
+    "library": attr.string(doc = "Its name, which Bazel's modules would mangle.", mandatory = True),
+    "package": attr.string(doc = "The Debian package that has it.", mandatory = True),
+}
 
 pkg_config_library = repository_rule(
     doc = "A library that pkg-config knows.",
     implementation = _pkg_config_library,
-    attrs = {
-        "package": attr.string(doc = "The Debian package that has it.", mandatory = True),
-        "spec": attr.string(doc = "What to ask pkg-config for.", mandatory = True),
-    },
+    attrs = dict(_ATTRS, spec = attr.string(doc = "What to ask pkg-config for.", mandatory = True)),
     environ = ["CC", "PKG_CONFIG_PATH"],
     local = True,
 )
 
-def _plain_library(ctx):
-    _probe(ctx, [_compiler(ctx), "-fsyntax-only", "-include", ctx.attr.header, "-xc", "/dev/null"])
-    ctx.file("BUILD.bazel", _BUILD % ([], ctx.attr.linkopts))
-
 plain_library = repository_rule(
     doc = "A library without a .pc file, in the compiler's own search path.",
     implementation = _plain_library,
-    attrs = {
-        "header": attr.string(doc = "A header that shows it is there.", mandatory = True),
-        "linkopts": attr.string_list(mandatory = True),
-        "package": attr.string(doc = "The Debian package that has it.", mandatory = True),
-    },
+    attrs = dict(
+        _ATTRS,
+        header = attr.string(doc = "A header that shows it is there.", mandatory = True),
+        linkopts = attr.string_list(mandatory = True),
+    ),
     environ = ["CC"],
     local = True,
 )
