@@ -6,6 +6,7 @@
 #include <thinloop/channel.h>
 #include <thinloop/epoll.h>
 #include <thinloop/file.h>
+#include <thinloop/handler.h>
 #include <thinloop/hook.h>
 #include <thinloop/io_uring.h>
 #include <thinloop/loop.h>
