@@ -2,8 +2,12 @@
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 
+#include <thinloop/address.h>
+#include <thinloop/buffer.h>
 #include <thinloop/bufpool.h>
 #include <thinloop/channel.h>
+#include <thinloop/client.h>
+#include <thinloop/conn.h>
 #include <thinloop/epoll.h>
 #include <thinloop/file.h>
 #include <thinloop/handler.h>
@@ -13,6 +17,7 @@
 #include <thinloop/op.h>
 #include <thinloop/process.h>
 #include <thinloop/remote.h>
+#include <thinloop/server.h>
 #include <thinloop/socket.h>
 #include <thinloop/stats.h>
 #include <thinloop/sub.h>
