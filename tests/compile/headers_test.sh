@@ -44,7 +44,7 @@ each_header_compiles_alone_and_only_on_64_bit_linux() {
     done
     refuses c++ '#include <thinloop/thinloop.h>' 'needs 64-bit Linux' -U__linux__
     if [[ $(uname -m) == x86_64 ]]; then
-        refuses c '#include <thinloop/thinloop.h>' 'needs 64-bit Linux' -m32
+        refuses c '#include <thinloop/base.h>' 'needs 64-bit Linux' -m32
     fi
 }
 
