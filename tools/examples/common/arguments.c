@@ -1,7 +1,6 @@
 /* An example server's command line. */
 #include <errno.h>
 #include <getopt.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,22 +84,14 @@ static void set_backend(example *server, const char *name)
         errx(EXAMPLE_USAGE, "--backend: '%s' is not io_uring, epoll or poll", name);
 }
 
-static void set_address(example *server, const char *text)
+static void set_address(example *server, const char *host)
 {
-    char host[NI_MAXHOST];
-    char port[NI_MAXSERV];
-    int length = (int)strlen(text);
-    bool bracketed = text[0] == '[' && text[length - 1] == ']';
-    (void)snprintf(host, sizeof host, "%.*s", length - 2 * bracketed, text + bracketed);
-    (void)snprintf(port, sizeof port, "%zu", server->port);
-
-    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    if (getaddrinfo(host, port, &hints, &found) != 0)
-        errx(EXAMPLE_USAGE, "--bind: '%s' is not an IP address, such as 127.0.0.1 or ::1", text);
-    server->address_size = found->ai_addrlen;
-    memcpy(&server->address, found->ai_addr, found->ai_addrlen);
-    freeaddrinfo(found);
+    char text[2 * TL_ADDRESS_LIMIT];
+    bool bare_ipv6 = strchr(host, ':') && !strchr(host, '[');
+    (void)snprintf(text, sizeof text, bare_ipv6 ? "[%s]:%zu" : "%s:%zu", host, server->port);
+    if (tl_address_parse(text, &server->address, NULL) < 0 ||
+        server->address.as.any.sa_family == AF_UNIX)
+        errx(EXAMPLE_USAGE, "--bind: '%s' is not an IP address, such as 127.0.0.1 or ::1", host);
 }
 
 void example_parse(example *server, int argc, char **argv)

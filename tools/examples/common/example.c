@@ -2,28 +2,11 @@
 #include "tools/examples/common/example.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-    char text[NI_MAXHOST + NI_MAXSERV + sizeof "[]:"];
-} address_text;
-
-static address_text name_address(const example *server)
-{
-    char host[NI_MAXHOST] = "?";
-    char port[NI_MAXSERV] = "?";
-    getnameinfo(&server->address.any, server->address_size, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    address_text name;
-    (void)snprintf(name.text, sizeof name.text, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host,
-                   port);
-    return name;
-}
 
 void example_check(int result, const char *what)
 {
@@ -72,22 +55,24 @@ void example_start(example *server)
 int example_listen(example *server)
 {
     const int on = 1;
-    struct sockaddr *address = &server->address.any;
-    const address_text name = name_address(server);
+    struct sockaddr *address = &server->address.as.any;
+    tl_address_text name;
+    tl_address_name(&server->address, &name);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* Accepted sockets inherit TCP_NODELAY. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
-        bind(fd, address, server->address_size) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, address, &server->address_size) < 0)
+        bind(fd, address, server->address.size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, address, &server->address.size) < 0)
         err(EXIT_FAILURE, "cannot listen on %s", name.text);
     return fd;
 }
 
 void example_announce(const example *server)
 {
-    const address_text name = name_address(server);
-    printf("listening on %s (%s)\n", name.text, tl_backend_name(tl_backend_of(server->ctx)));
+    tl_address_text name;
+    printf("listening on %s (%s)\n", tl_address_name(&server->address, &name),
+           tl_backend_name(tl_backend_of(server->ctx)));
     (void)fflush(stdout);
 }
 

@@ -6,7 +6,6 @@
 #define TOOLS_EXAMPLES_COMMON_EXAMPLE_H
 
 #include <err.h>
-#include <netinet/in.h>
 
 #include <thinloop/thinloop.h>
 
@@ -27,12 +26,6 @@ typedef struct {
 /* The most options of a server's own. */
 #define EXAMPLE_OPTION_LIMIT 8
 
-typedef union {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} example_address;
-
 typedef struct example example;
 
 struct example {
@@ -44,8 +37,7 @@ struct example {
 
     /* example_parse sets these. */
     const tl_backend *backend; /* NULL unless named */
-    example_address address;   /* from --bind and --port */
-    socklen_t address_size;
+    tl_address address;        /* from --bind and --port */
 
     /* example_start sets these. */
     tl_loop *loop;
@@ -62,7 +54,7 @@ void example_start(example *server);
 int example_listen(example *server);
 
 /* Prints and flushes "listening on ADDRESS:PORT (BACKEND)". A server that does not use
- * example_listen must first put the real port in server->address. */
+ * example_listen must first put its real address in server->address. */
 void example_announce(const example *server);
 
 /* Runs the loop until it is stopped, and frees it. */
