@@ -1,0 +1,150 @@
+#include "bench/harness/plan.h"
+
+#include <string.h>
+
+static experiment *experiments[MAX_EXPERIMENTS];
+static size_t experiment_count;
+
+experiment *add_experiment(const experiment *like)
+{
+    if (experiment_count == MAX_EXPERIMENTS)
+        fail("too many experiments");
+    experiment *added = NEW(experiment, 1);
+    *added = *like;
+    experiments[experiment_count++] = added;
+    return added;
+}
+
+experiment *experiment_at(size_t index)
+{
+    return index < experiment_count ? experiments[index] : NULL;
+}
+
+void add_subject(experiment *to, subject like)
+{
+    if (to->subject_count == MAX_SUBJECTS)
+        fail("too many subjects");
+    like.experiment = to;
+    to->subjects[to->subject_count++] = like;
+}
+
+const tl_backend *backend_at(size_t index)
+{
+    if (tl_backend_at(index))
+        return tl_backend_at(index);
+    return tl_backend_at(index - 1) ? settings.outside : NULL;
+}
+
+void add_backends(experiment *to, const char *suffix, subject_fn *run, unsigned variant)
+{
+    for (size_t i = 0; backend_at(i); i++) {
+        label name = labelled("%s%s", tl_backend_name(backend_at(i)), suffix);
+        add_subject(to, (subject){name, run, .backend = backend_at(i), .variant = variant});
+    }
+}
+
+row *row_of(const experiment *in, const metric *measured, const char *subject_name)
+{
+    for (row *r = in->rows; r < in->rows + in->row_count; r++)
+        if (r->metric == measured && strcmp(r->subject->name.text, subject_name) == 0)
+            return r;
+    return NULL;
+}
+
+static void add_rows(experiment *to)
+{
+    to->rows = NEW(row, MAX_METRICS * to->subject_count);
+    for (const metric *m = to->metrics; m < to->metrics + MAX_METRICS && m->unit; m++) {
+        row *first = &to->rows[to->row_count];
+        for (const subject *s = to->subjects; s < to->subjects + to->subject_count; s++)
+            to->rows[to->row_count++] = (row){
+                .name = labelled("%s/%s/%s", to->scenario->name, m->name.text, s->name.text),
+                .subject = s,
+                .metric = m,
+                .baseline = s == to->subjects || to->drift_over[0] ? NULL : first,
+            };
+    }
+}
+
+static void add_targets(const experiment *in, row *to)
+{
+    size_t count = 0;
+    for (const target *t = in->scenario->targets; t && t->row && count < MAX_TARGETS; t++) {
+        if (strcmp(t->row, to->name.text) != 0)
+            continue;
+        row *versus = t->versus ? row_of(in, to->metric, t->versus) : NULL;
+        if (t->versus && !versus)
+            fail("%s has no baseline called %s", t->row, t->versus);
+        if (versus && count == 0)
+            to->baseline = versus;
+        to->verdicts[count++] = (verdict){.target = t, .versus = versus};
+    }
+}
+
+void plan_scenario(const scenario *from)
+{
+    size_t first = experiment_count;
+    from->plan();
+    for (size_t i = first; i < experiment_count; i++) {
+        experiment *e = experiments[i];
+        e->scenario = from;
+        add_rows(e);
+        for (size_t r = 0; r < e->row_count; r++)
+            add_targets(e, &e->rows[r]);
+    }
+}
+
+static void want_with_baselines(row *r)
+{
+    const experiment *e = r->subject->experiment;
+    for (row *chain = r; chain; chain = chain->baseline)
+        chain->wanted = true;
+    for (const verdict *v = r->verdicts; v < r->verdicts + MAX_TARGETS; v++)
+        if (v->versus)
+            e->rows[v->versus - e->rows].wanted = true;
+}
+
+static void want(row *r)
+{
+    want_with_baselines(r);
+    experiment *const *sources = r->subject->experiment->drift_over;
+    for (size_t i = 0; i < MAX_SOURCES && sources[i]; i++)
+        want_with_baselines(row_of(sources[i], sources[i]->metrics, r->subject->name.text));
+}
+
+static bool want_matches(const char *prefix, bool whole_parts)
+{
+    size_t length = strlen(prefix);
+    bool any = false;
+    for (size_t i = 0; i < experiment_count; i++) {
+        const experiment *e = experiments[i];
+        for (row *r = e->rows; r < e->rows + e->row_count; r++) {
+            if (strncmp(r->name.text, prefix, length) != 0)
+                continue;
+            if (whole_parts && r->name.text[length] != '/' && r->name.text[length] != '\0')
+                continue;
+            want(r);
+            any = true;
+        }
+    }
+    return any;
+}
+
+bool want_rows(const char *prefix)
+{
+    return want_matches(prefix, true) || want_matches(prefix, false);
+}
+
+const row *next_row(const scenario *of, const row *after)
+{
+    for (size_t i = 0; i < experiment_count; i++) {
+        const experiment *e = experiments[i];
+        if (e->scenario != of || (after && after->subject->experiment != e))
+            continue;
+        for (const row *r = after ? after + 1 : e->rows; r < e->rows + e->row_count; r++)
+            if (r->wanted)
+                return r;
+        after = NULL;
+    }
+    return NULL;
+}

@@ -1,0 +1,9 @@
+/* What stands for each library unless its own file, which needs it installed, is linked. */
+#include "bench/peers/peer.h"
+
+#define UNLESS_LINKED __attribute__((weak))
+
+UNLESS_LINKED const peer libev_peer = {.name = "libev", .lacks = "libev-dev"};
+UNLESS_LINKED const peer libevent_peer = {.name = "libevent", .lacks = "libevent-dev"};
+UNLESS_LINKED const peer libuv_peer = {.name = "libuv", .lacks = "libuv1-dev"};
+UNLESS_LINKED const peer libuv_write_peer = {.name = "libuv-write", .lacks = "libuv1-dev"};

@@ -1,0 +1,38 @@
+/* What thinloop is compared with.
+ *
+ * A scenario owns its load: it makes the work, times it and checks it, by the same code for every
+ * subject. A peer only connects a load to its loop and runs that loop for ever. */
+#ifndef BENCH_PEERS_PEER_H
+#define BENCH_PEERS_PEER_H
+
+#include "bench/harness/plan.h"
+
+typedef struct dispatch_load dispatch_load;
+typedef struct post_load post_load;
+typedef struct rearm_load rearm_load;
+typedef struct lateness_load lateness_load;
+typedef struct read_load read_load;
+
+struct peer {
+    const char *name;
+    const char *lacks; /* the package that the build did not find; then there are no functions */
+    void (*dispatch)(dispatch_load *load);
+    void (*post)(post_load *load);
+    void (*rearm)(rearm_load *load);
+    void (*lateness)(lateness_load *load);
+    void (*read_file)(read_load *load);
+    void (*echo)(int listener); /* which is non-blocking, and has TCP_NODELAY to hand down */
+};
+
+/* Written here. */
+extern const peer bare_peer, hash1_peer, hash3_peer, locked_queue_peer, liburing_peer;
+
+/* Libraries. */
+extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;
+
+static inline void add_peer(experiment *to, const peer *added, subject_fn *run)
+{
+    add_subject(to, (subject){labelled("%s", added->name), run, .peer = added});
+}
+
+#endif

@@ -1,0 +1,109 @@
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "bench/report/report.h"
+
+label format_number(double number)
+{
+    double size = fabs(number);
+    int decimals = (size < 99.95) + (size < 9.995) + (size < 0.9995);
+    return labelled("%.*f", decimals, number);
+}
+
+label format_amount(double amount, const char *unit)
+{
+    bool is_time = strcmp(unit, "ns") == 0;
+    if (is_time && fabs(amount) >= 1e6)
+        return labelled("%s ms", format_number(amount / 1e6).text);
+    if (is_time && fabs(amount) >= 1e3)
+        return labelled("%s us", format_number(amount / 1e3).text);
+    return labelled("%s %s", format_number(amount).text, unit);
+}
+
+label format_spread(summary of)
+{
+    return labelled("%.1f%%", of.high > of.low ? 50 * (of.high - of.low) / fabs(of.median) : 0);
+}
+
+label format_bound(const row *of, const verdict *v)
+{
+    if (v->versus)
+        return labelled("%.2f of %s", v->target->limit, v->target->versus);
+    return format_amount(v->target->limit, of->metric->unit);
+}
+
+label format_result(const row *of, const verdict *v)
+{
+    if (!v->known)
+        return labelled("-");
+    return v->versus ? labelled("%.3f", v->result) : format_amount(v->result, of->metric->unit);
+}
+
+const char *format_outcome(const verdict *v)
+{
+    if (!v->known || settings.quick)
+        return "not judged";
+    return v->result <= v->target->limit ? "met" : "MISSED";
+}
+
+label describe_machine(void)
+{
+    struct utsname system;
+    SYS(uname(&system));
+    label processor = labelled("%s", system.machine);
+    FILE *cpuinfo = open_file("/proc/cpuinfo", "re");
+    for (label line; fgets(line.text, sizeof line.text, cpuinfo);)
+        if (sscanf(line.text, "model name : %255[^\n]", processor.text) == 1)
+            break;
+    close_file(cpuinfo, "/proc/cpuinfo");
+    return labelled("%s, %d CPUs, Linux %s", processor.text, CPU_COUNT(&settings.cpus),
+                    system.release);
+}
+
+static bool same_absence(const row *a, const row *b)
+{
+    return strcmp(a->absence.text, b->absence.text) == 0;
+}
+
+/* Names the rows that share `first`'s absence, with a * for each part in which they differ. */
+static label name_absent(const scenario *of, const row *first)
+{
+    const char *metric_name = first->metric->name.text;
+    const char *subject_name = first->subject->name.text;
+    for (const row *r = first; r; r = next_row(of, r)) {
+        if (same_absence(r, first) && r->metric != first->metric)
+            metric_name = "*";
+        if (same_absence(r, first) && strcmp(r->subject->name.text, subject_name) != 0)
+            subject_name = "*";
+    }
+    return labelled("%s/%s/%s", of->name, metric_name, subject_name);
+}
+
+void print_absences(FILE *out, const scenario *of, const char *bullet)
+{
+    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
+        const row *first = next_row(of, NULL);
+        while (!same_absence(first, r))
+            first = next_row(of, first);
+        if (!is_measured(r) && first == r)
+            (void)fprintf(out, "%sLeft out `%s`: %s\n", bullet, name_absent(of, r).text,
+                          r->absence.text);
+    }
+}
+
+FILE *open_file(const char *path, const char *mode)
+{
+    FILE *file = fopen(path, mode);
+    if (!file)
+        fail("%s: %s", path, strerror(errno));
+    return file;
+}
+
+void close_file(FILE *file, const char *path)
+{
+    bool failed = ferror(file);
+    if (fclose(file) != 0 || failed)
+        fail("%s: %s", path, strerror(errno));
+}

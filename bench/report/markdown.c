@@ -1,0 +1,95 @@
+/* A scenario's part of a Markdown page: its targets, and a table for each figure. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench/report/report.h"
+
+static void write_targets(FILE *out, const scenario *of)
+{
+    const char *heading = "\n| Target | At most | Result | |\n|---|---|--:|---|\n";
+    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
+        for (const verdict *v = r->verdicts; v < r->verdicts + MAX_TARGETS && v->target; v++) {
+            (void)fprintf(out, "%s| `%s` | %s | %s | %s |\n", heading, r->name.text,
+                          format_bound(r, v).text, format_result(r, v).text, format_outcome(v));
+            heading = "";
+        }
+    }
+}
+
+static void write_cell(FILE *out, const row *r)
+{
+    if (r)
+        (void)fprintf(out, " %s", format_amount(r->value.median, r->metric->unit).text);
+    if (r && r->value.high > r->value.low)
+        (void)fprintf(out, " ±%s", format_spread(r->value).text);
+    if (has_ratio(r) && r->baseline->subject == r->subject->experiment->subjects)
+        (void)fprintf(out, " (%.2f)", r->ratio.median);
+    (void)fputs(" |", out);
+}
+
+static void write_grid(FILE *out, const grid *g)
+{
+    (void)fprintf(out, "\n%s:\n\n| |", g->figure->title);
+    for (size_t m = 0; m < g->metric_count; m++)
+        (void)fprintf(out, " `%s` |", g->metrics[m]->name.text);
+    (void)fputs("\n|---|", out);
+    for (size_t m = 0; m < g->metric_count; m++)
+        (void)fputs("--:|", out);
+    for (size_t s = 0; s < g->subject_count; s++) {
+        (void)fprintf(out, "\n| `%s` |", g->subjects[s]->name.text);
+        for (size_t m = 0; m < g->metric_count; m++)
+            write_cell(out, g->cells[m][s]);
+    }
+    (void)fputc('\n', out);
+}
+
+static void write_results(FILE *out, const scenario *of)
+{
+    (void)fprintf(out, "\nFrom `bazel run -c opt //bench -- %s%s` on %s.\n",
+                  settings.quick ? "--quick " : "", of->name, describe_machine().text);
+    write_targets(out, of);
+    grid g;
+    for (size_t i = 0; grid_at(of, i, &g); i++)
+        write_grid(out, &g);
+    (void)fputc('\n', out);
+    print_absences(out, of, "- ");
+}
+
+/* Makes the file if there is none. */
+static char *read_whole(const char *path)
+{
+    FILE *file = open_file(path, "a+e");
+    SYS(fseek(file, 0, SEEK_END));
+    size_t size = (size_t)SYS(ftell(file));
+    SYS(fseek(file, 0, SEEK_SET));
+    char *text = NEW(char, size + 1);
+    if (fread(text, 1, size, file) != size)
+        fail("%s: cannot read it", path);
+    close_file(file, path);
+    return text;
+}
+
+void update_page(const scenario *of, const char *path)
+{
+    label opening = labelled("<!-- bench %s -->", of->name);
+    label closing = labelled("<!-- /bench %s -->", of->name);
+    char *page = read_whole(path);
+    char *from = strstr(page, opening.text);
+    const char *to = from ? strstr(from, closing.text) : NULL;
+    if (from && !to)
+        fail("%s has %s without %s", path, opening.text, closing.text);
+    if (from)
+        *from = '\0';
+
+    /* Renamed into place, so that a failure cannot lose the prose around the figures. */
+    char *draft = NULL;
+    SYS(asprintf(&draft, "%s.new", path));
+    FILE *out = open_file(draft, "we");
+    (void)fprintf(out, "%s%s\n", page, opening.text);
+    write_results(out, of);
+    (void)fprintf(out, "%s%s", to ? "" : closing.text, to ? to : "\n");
+    close_file(out, draft);
+    SYS(rename(draft, path));
+    free(draft);
+    free(page);
+}

@@ -1,0 +1,64 @@
+/* The table and the CSV. */
+#include "bench/report/report.h"
+
+static void print_row(const row *r)
+{
+    printf("%-40s %13s %7s", r->name.text, format_amount(r->value.median, r->metric->unit).text,
+           format_spread(r->value).text);
+    if (has_ratio(r))
+        printf(" %7.3f %7s  %s", r->ratio.median, format_spread(r->ratio).text,
+               r->baseline->subject->name.text);
+    putchar('\n');
+}
+
+static void print_targets(const scenario *of)
+{
+    const char *const columns = "%-40s %13s   %-22s %s\n";
+    bool any = false;
+    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
+        for (const verdict *v = r->verdicts; v < r->verdicts + MAX_TARGETS && v->target; v++) {
+            if (!any)
+                printf("\n%-40s %13s   %s\n", "target", "result", "at most");
+            any = true;
+            printf(columns, r->name.text, format_result(r, v).text, format_bound(r, v).text,
+                   format_outcome(v));
+        }
+    }
+}
+
+void print_table(const scenario *of)
+{
+    const metric *current = NULL;
+    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
+        if (!is_measured(r))
+            continue;
+        if (!current || current->figure != r->metric->figure)
+            printf("\n%s\n%-40s %13s %7s %7s %7s  %s\n", r->metric->figure->title, "row", "median",
+                   "+-", "ratio", "+-", "to");
+        else if (current != r->metric)
+            putchar('\n');
+        current = r->metric;
+        print_row(r);
+    }
+    print_targets(of);
+    print_absences(stdout, of, "");
+}
+
+void print_csv_header(void)
+{
+    puts("name,value,unit,baseline,ratio");
+}
+
+void print_csv(const scenario *of)
+{
+    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
+        if (!is_measured(r))
+            continue;
+        printf("%s,%.4f,%s,", r->name.text, r->value.median, r->metric->unit);
+        if (has_ratio(r))
+            printf("%s,%.4f\n", r->baseline->name.text, r->ratio.median);
+        else
+            puts(",");
+    }
+    print_absences(stderr, of, "bench: ");
+}

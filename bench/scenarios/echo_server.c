@@ -1,0 +1,58 @@
+/* The echo server of `latency` and `tcp`. */
+#include <netinet/tcp.h>
+
+#include <thinloop/io_uring.h>
+#include <thinloop/server.h>
+
+#include "bench/scenarios/client.h"
+
+/* With two CPUs the kernel's thread has to share the loop's, and then the loop must not spin. */
+static tl_loop *open_sqpoll_loop(const subject *self)
+{
+    bool has_own_cpu = cpu_for(SPARE_CPU) >= 0;
+    tl_io_uring_opts ring = tl_io_uring_defaults();
+    ring.flags = TL_IO_URING_SQPOLL | TL_IO_URING_PIN_SQPOLL;
+    ring.sqpoll_cpu = (uint32_t)cpu_for(has_own_cpu ? SPARE_CPU : LOOP_CPU);
+    tl_loop_opts opts = tl_loop_defaults();
+    opts.backend_opts = &ring.base;
+    opts.spin_ns = has_own_cpu ? TL_FOREVER : 0;
+    return open_loop_with(self, opts);
+}
+
+static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
+{
+    (void)self;
+    MUST(tl_conn_send(ctx, conn, input->data, input->size));
+    tl_buffer_consume(input, input->size);
+}
+
+static void serve_on_thinloop(const subject *self)
+{
+    tl_loop *loop = self->variant == SQPOLL
+                        ? open_sqpoll_loop(self)
+                        : open_loop(self, self->variant == SPINNING ? TL_FOREVER : 0);
+    tl_address address = {.as.ipv4 = loopback(0), .size = sizeof address.as.ipv4};
+    tl_conn_opts conn = tl_conn_make(on_data, NULL);
+    conn.flags = TL_CONN_NODELAY;
+    tl_server_opts opts = tl_server_make(&address, &conn);
+    tl_server started;
+    MUST(tl_server_start(tl_loop_ctx(loop), &opts, &started));
+    MUST(tl_server_address(tl_loop_ctx(loop), started, &address));
+    announce(tl_address_port(&address));
+    MUST(tl_loop_run(loop));
+}
+
+static void serve_on_peer(const subject *self)
+{
+    uint16_t port = 0;
+    int listener = bind_free_port(&port);
+    SYS(setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
+    SYS(listen(listener, SOMAXCONN));
+    announce(port);
+    self->peer->echo(listener);
+}
+
+server start_echo_server(const subject *self)
+{
+    return start_server(self->peer ? serve_on_peer : serve_on_thinloop, self);
+}

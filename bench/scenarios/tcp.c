@@ -1,0 +1,114 @@
+/* Echo servers under many requests, bulk data, short connections and idle ones. */
+#include <sys/prctl.h>
+
+#include "bench/scenarios/client.h"
+#include "bench/scenarios/scenarios.h"
+
+enum {
+    CHURN_AT_ONCE = 16,
+    CHURN_WAVES = 32,
+    IDLE_AT_ONCE = 100,
+    IDLE_WAVES = 100,
+};
+
+static void run_echo(const subject *self)
+{
+    exchange_rounds(start_echo_server(self), 256, REQUEST_SIZE, 24);
+}
+
+static void run_bulk(const subject *self)
+{
+    exchange_rounds(start_echo_server(self), 8, BLOCK_SIZE, 64);
+}
+
+static void churn(server s, size_t waves)
+{
+    for (size_t wave = 0; wave < waves; wave++) {
+        clients c = connect_clients(s, CHURN_AT_ONCE);
+        exchange(c, REQUEST_SIZE, 1);
+        close_clients(c);
+    }
+}
+
+static void run_churn(const subject *self)
+{
+    server s = start_echo_server(self);
+    clients witness = connect_clients(s, 1); /* its echo shows that the server has caught up */
+    size_t waves = scaled(CHURN_WAVES);
+    for (;;) {
+        churn(s, 2);
+        exchange(witness, REQUEST_SIZE, 2);
+        meter m = meter_start(s);
+        churn(s, waves);
+        exchange(witness, REQUEST_SIZE, 2);
+        ROUND_DONE(meter_stop(m, waves * CHURN_AT_ONCE).cpu_ns);
+    }
+}
+
+/* The growth of the server's memory as connections come, make one request each and stay. Traffic
+ * beforehand has touched whatever buffers they share. */
+static void run_idle(const subject *self)
+{
+    size_t waves = scaled(IDLE_WAVES);
+    need_fds((waves + 1) * IDLE_AT_ONCE);
+    SYS(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)); /* so that memory grows by small pages */
+    server s = start_echo_server(self);
+    exchange(connect_clients(s, IDLE_AT_ONCE), REQUEST_SIZE, scaled(100));
+    int64_t before = server_bytes(s);
+    clients idle[IDLE_WAVES];
+    for (size_t wave = 0; wave < waves; wave++) {
+        idle[wave] = connect_clients(s, IDLE_AT_ONCE);
+        exchange(idle[wave], REQUEST_SIZE, 1);
+    }
+    double each = (double)(server_bytes(s) - before) / (double)(waves * IDLE_AT_ONCE);
+    for (size_t wave = 0; wave < waves; wave++)
+        reset_clients(idle[wave]);
+    for (;;)
+        ROUND_DONE(each);
+}
+
+static experiment *plan_case(const experiment *like, subject_fn *run)
+{
+    experiment *e = add_experiment(like);
+    add_peer(e, &libuv_peer, run);
+    add_peer(e, &libuv_write_peer, run);
+    add_peer(e, &libevent_peer, run);
+    add_backends(e, "", run, SLEEPING);
+    return e;
+}
+
+static void plan(void)
+{
+    static const figure costs = {"tcp", "Server CPU per request and per connection, time per byte "
+                                        "echoed, and memory per idle connection"};
+    static const figure more = {NULL, "Time per request, and server CPU per byte echoed"};
+    const experiment echo = {
+        .metrics = {{labelled("echo-256"), "ns", &costs}, {labelled("echo-256-wall"), "ns", &more}},
+        .starts = 6,
+        .rounds = 5,
+    };
+    const experiment bulk = {
+        .metrics = {{labelled("bulk-cpu"), "ns", &more}, {labelled("bulk"), "ns", &costs}},
+        .starts = 6,
+        .rounds = 5,
+    };
+    const experiment churning = {
+        .metrics = {{labelled("churn"), "ns", &costs}}, .starts = 6, .rounds = 5};
+    const experiment idle = {
+        .metrics = {{labelled("idle-bytes"), "bytes", &costs}}, .starts = 1, .rounds = 1};
+    add_peer(plan_case(&echo, run_echo), &bare_peer, run_echo);
+    add_peer(plan_case(&bulk, run_bulk), &bare_peer, run_bulk);
+    add_peer(plan_case(&churning, run_churn), &bare_peer, run_churn);
+    plan_case(&idle, run_idle);
+}
+
+static const target targets[] = {
+    {"tcp/echo-256/io_uring", "libuv", 0.85}, {"tcp/echo-256/io_uring", "libuv-write", 0.85},
+    {"tcp/echo-256/epoll", "libuv", 0.95},    {"tcp/echo-256/epoll", "libuv-write", 0.95},
+    {"tcp/bulk/io_uring", "libuv", 1.0},      {"tcp/bulk/epoll", "libuv", 1.0},
+    {"tcp/churn/io_uring", "libuv", 1.0},     {"tcp/churn/epoll", "libuv", 1.0},
+    {"tcp/idle-bytes/io_uring", NULL, 512},   {0},
+};
+
+const scenario tcp_scenario = {"tcp", "the TCP layer: requests, bulk data, churn, idle memory",
+                               plan, targets};
