@@ -108,7 +108,7 @@ server start_example(const char *name, const subject *self, const char *option, 
     MUST(tl_loop_free(open_loop(self, 0))); /* to be left out, not to fail, where it is blocked */
     char *path = path_of_example(name);
     if (access(path, X_OK) != 0)
-        leave_out("the example called %s was not found: see --examples", name);
+        leave_out("the example %s was not found: see --examples", name);
     const char *backend = tl_backend_name(self->backend);
     child c =
         spawn((const char *[]){path, "--backend", backend, "--port", "0", option, value, NULL});

@@ -16,7 +16,7 @@ typedef struct {
 server start_server(subject_fn *serve, const subject *self);
 void announce(uint16_t port);
 
-/* Runs //tools/examples:`name` on the subject's backend, with one more option unless NULL. */
+/* Runs the example at this path on the subject's backend, with one more option unless NULL. */
 server start_example(const char *name, const subject *self, const char *option, const char *value);
 
 /* Runs a program that was told to listen on `port`, until it prints a line with `ready` in it. */

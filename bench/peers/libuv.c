@@ -1,8 +1,8 @@
 /* libuv, whose errors are negative errno values too.
  *
- * Its echo server comes twice. `libuv` is the fastest way to write one: a shared read buffer, and
- * uv_try_write before anything is queued. `libuv-write` is the one in its user guide, with a
- * buffer and a uv_write for each read. */
+ * Its echo server comes twice, both times with one shared read buffer. `libuv` is the fastest way
+ * to write it, with uv_try_write before anything is queued. `libuv-write` is the more usual, with
+ * a uv_write for each read. */
 #include "bench/peers/locked_queue.h"
 #include "bench/scenarios/client.h"
 #include "bench/scenarios/dispatch.h"
@@ -157,22 +157,18 @@ typedef struct {
     char bytes[];
 } reply;
 
-static reply *new_reply(size_t size)
-{
-    reply *r = malloc(sizeof *r + size);
-    if (!r)
-        fail("out of memory");
-    return r;
-}
-
 static void on_written(uv_write_t *request, int status)
 {
     (void)status;
     free(request);
 }
 
-static void send_reply(uv_stream_t *stream, reply *r, size_t size)
+static void write_copy(uv_stream_t *stream, const char *bytes, size_t size)
 {
+    reply *r = malloc(sizeof *r + size);
+    if (!r)
+        fail("out of memory");
+    memcpy(r->bytes, bytes, size);
     MUST(uv_write(&r->request, stream, &(uv_buf_t){r->bytes, size}, 1, on_written));
 }
 
@@ -181,78 +177,50 @@ static void on_closed(uv_handle_t *handle)
     free(handle);
 }
 
-static void lend_shared(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     (void)handle, (void)suggested;
     static char shared[BLOCK_SIZE];
     *buffer = (uv_buf_t){shared, sizeof shared};
 }
 
-static void echo_from_shared(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+static bool tries_first;
+
+static void on_input(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
     if (size < 0)
         uv_close((uv_handle_t *)stream, on_closed);
     if (size <= 0)
         return;
-    int result = uv_try_write(stream, &(uv_buf_t){buffer->base, (size_t)size}, 1);
+    uv_buf_t input = {buffer->base, (size_t)size};
+    int result = tries_first ? uv_try_write(stream, &input, 1) : 0;
     size_t sent = result > 0 ? (size_t)result : 0;
-    size_t rest = (size_t)size - sent;
-    if (rest > 0) {
-        reply *r = new_reply(rest);
-        memcpy(r->bytes, buffer->base + sent, rest);
-        send_reply(stream, r, rest);
-    }
+    if (sent < input.len)
+        write_copy(stream, input.base + sent, input.len - sent);
 }
-
-static void lend_own(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
-{
-    reply *r = new_reply(suggested);
-    handle->data = r;
-    *buffer = (uv_buf_t){r->bytes, suggested};
-}
-
-static void echo_from_own(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
-{
-    if (size > 0)
-        send_reply(stream, stream->data, (size_t)size);
-    else if (buffer->base)
-        free(stream->data);
-    if (size < 0)
-        uv_close((uv_handle_t *)stream, on_closed);
-}
-
-typedef struct {
-    uv_alloc_cb lend;
-    uv_read_cb echo;
-} echo_style;
 
 static void on_connection(uv_stream_t *listener, int status)
 {
     checked_code(status, "accept");
-    const echo_style *style = listener->data;
     uv_tcp_t *stream = NEW(uv_tcp_t, 1);
     MUST(uv_tcp_init(listener->loop, stream));
     MUST(uv_accept(listener, (uv_stream_t *)stream));
-    MUST(uv_read_start((uv_stream_t *)stream, style->lend, style->echo));
+    MUST(uv_read_start((uv_stream_t *)stream, lend_buffer, on_input));
 }
 
-static void serve(int fd, echo_style style)
+static void echo_by_writing(int fd)
 {
-    uv_tcp_t listener = {.data = &style};
+    uv_tcp_t listener;
     MUST(uv_tcp_init(uv_default_loop(), &listener));
     MUST(uv_tcp_open(&listener, fd));
     MUST(uv_listen((uv_stream_t *)&listener, SOMAXCONN, on_connection));
     run();
 }
 
-static void echo_by_trying(int listener)
+static void echo_by_trying(int fd)
 {
-    serve(listener, (echo_style){lend_shared, echo_from_shared});
-}
-
-static void echo_by_writing(int listener)
-{
-    serve(listener, (echo_style){lend_own, echo_from_own});
+    tries_first = true;
+    echo_by_writing(fd);
 }
 
 const peer libuv_peer = {.name = "libuv",

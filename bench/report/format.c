@@ -67,18 +67,31 @@ static bool same_absence(const row *a, const row *b)
     return strcmp(a->absence.text, b->absence.text) == 0;
 }
 
-/* Names the rows that share `first`'s absence, with a * for each part in which they differ. */
-static label name_absent(const scenario *of, const row *first)
+typedef const char *name_part_fn(const row *of);
+
+static const char *metric_name(const row *of)
 {
-    const char *metric_name = first->metric->name.text;
-    const char *subject_name = first->subject->name.text;
+    return of->metric->name.text;
+}
+
+static const char *subject_name(const row *of)
+{
+    return of->subject->name.text;
+}
+
+/* One part of the names of the rows that share `first`'s absence: a, {a,b}, or * for many. */
+static label name_absent(const scenario *of, const row *first, name_part_fn *part)
+{
+    label list = {","};
+    size_t count = 0;
     for (const row *r = first; r; r = next_row(of, r)) {
-        if (same_absence(r, first) && r->metric != first->metric)
-            metric_name = "*";
-        if (same_absence(r, first) && strcmp(r->subject->name.text, subject_name) != 0)
-            subject_name = "*";
+        if (!same_absence(r, first) || strstr(list.text, labelled(",%s,", part(r)).text))
+            continue;
+        if (++count > 5)
+            return labelled("*");
+        list = labelled("%s%s,", list.text, part(r));
     }
-    return labelled("%s/%s/%s", of->name, metric_name, subject_name);
+    return labelled(count > 1 ? "{%.*s}" : "%.*s", (int)strlen(list.text) - 2, list.text + 1);
 }
 
 void print_absences(FILE *out, const scenario *of, const char *bullet)
@@ -88,8 +101,9 @@ void print_absences(FILE *out, const scenario *of, const char *bullet)
         while (!same_absence(first, r))
             first = next_row(of, first);
         if (!is_measured(r) && first == r)
-            (void)fprintf(out, "%sLeft out `%s`: %s\n", bullet, name_absent(of, r).text,
-                          r->absence.text);
+            (void)fprintf(out, "%sLeft out `%s/%s/%s`: %s\n", bullet, of->name,
+                          name_absent(of, r, metric_name).text,
+                          name_absent(of, r, subject_name).text, r->absence.text);
     }
 }
 

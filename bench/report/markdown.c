@@ -22,7 +22,7 @@ static void write_cell(FILE *out, const row *r)
         (void)fprintf(out, " %s", format_amount(r->value.median, r->metric->unit).text);
     if (r && r->value.high > r->value.low)
         (void)fprintf(out, " ±%s", format_spread(r->value).text);
-    if (has_ratio(r) && r->baseline->subject == r->subject->experiment->subjects)
+    if (r && has_ratio(r) && r->baseline->subject == r->subject->experiment->subjects)
         (void)fprintf(out, " (%.2f)", r->ratio.median);
     (void)fputs(" |", out);
 }

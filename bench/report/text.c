@@ -26,20 +26,24 @@ static void print_targets(const scenario *of)
     }
 }
 
+static void print_grid(const grid *g)
+{
+    printf("\n%s\n%-40s %13s %7s %7s %7s  %s\n", g->figure->title, "row", "median", "+-", "ratio",
+           "+-", "to");
+    for (size_t m = 0; m < g->metric_count; m++) {
+        if (m > 0)
+            putchar('\n');
+        for (size_t s = 0; s < g->subject_count; s++)
+            if (g->cells[m][s])
+                print_row(g->cells[m][s]);
+    }
+}
+
 void print_table(const scenario *of)
 {
-    const metric *current = NULL;
-    for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
-        if (!is_measured(r))
-            continue;
-        if (!current || current->figure != r->metric->figure)
-            printf("\n%s\n%-40s %13s %7s %7s %7s  %s\n", r->metric->figure->title, "row", "median",
-                   "+-", "ratio", "+-", "to");
-        else if (current != r->metric)
-            putchar('\n');
-        current = r->metric;
-        print_row(r);
-    }
+    grid g;
+    for (size_t i = 0; grid_at(of, i, &g); i++)
+        print_grid(&g);
     print_targets(of);
     print_absences(stdout, of, "");
 }

@@ -75,7 +75,7 @@ static server start(const subject *self, const workload *w)
         return start_redis(w, path);
     char *log = NULL;
     SYS(asprintf(&log, "%s/log", path));
-    return start_example("kv", self, w->logged ? "--log" : NULL, log);
+    return start_example("kv/kv", self, w->logged ? "--log" : NULL, log);
 }
 
 static label ask(const char *port, const char *command, const char *value)

@@ -1,0 +1,91 @@
+#!/usr/bin/env bash
+# smoke_test.sh BENCH [--peers]: the benchmark runs, and its subjects' own checks pass. No timing is
+# asserted. With --peers it must have every peer, and otherwise it must say that it has none.
+set -euo pipefail
+bench=$1
+peers=${2:-}
+cd "$TEST_SRCDIR/$TEST_WORKSPACE"
+out=$TEST_TMPDIR/out err=$TEST_TMPDIR/err
+
+fail() {
+    echo "FAILED: $*" >&2
+    cat "$out" "$err" >&2
+    exit 1
+}
+
+quick() {
+    "$bench" --quick --dir "$TEST_TMPDIR" --examples tools/examples "$@" >"$out" 2>"$err" ||
+        fail "status $? from $*"
+}
+
+refused() {
+    local cause=$1 status=0
+    shift
+    "$bench" "$@" >"$out" 2>"$err" || status=$?
+    [[ $status == 2 && ! -s $out && $(wc -l <"$err") == 1 ]] || fail "$* gave status $status"
+    grep -qF -e "$cause" "$err" || fail "$* did not mention $cause"
+}
+
+bad_arguments_get_one_line_and_status_2() {
+    refused "'dispatch/none'" dispatch/all-16 dispatch/none
+    refused --fast --fast
+    refused --svg --svg
+    refused "'3x'" --starts 3x
+    refused "'0'" --starts 0
+    refused "No such file" --dir "$TEST_TMPDIR/none"
+    refused "No such file" --markdown "$TEST_TMPDIR/none/page.md"
+    refused "directory" --svg "$out"
+}
+
+a_name_selects_its_rows_and_their_baselines() {
+    quick --list dispatch/one-of-10/epoll
+    [[ $(<"$out") == $'dispatch/one-of-10/bare\ndispatch/one-of-10/epoll' ]] || fail "a whole name"
+    quick --list dispatch/one-of-10
+    ! grep -q one-of-100 "$out" || fail "a whole part matched a longer one"
+    quick --list dispatch/all-16/io
+    grep -qx dispatch/all-16/io_uring-edge "$out" || fail "a prefix"
+}
+
+a_page_keeps_its_prose_and_gets_one_set_of_tables() {
+    local page=$TEST_TMPDIR/page.md
+    printf '%s\n' before '<!-- bench dispatch -->' stale '<!-- /bench dispatch -->' after >"$page"
+    for _ in 1 2; do
+        quick --markdown "$page" --svg "$TEST_TMPDIR/charts" dispatch/all-16/epoll
+    done
+    [[ $(grep -xE 'before|stale|after' "$page") == $'before\nafter' ]] || fail "$(<"$page")"
+    [[ $(grep -c '^| .epoll. | [0-9]' "$page") == 1 ]] || fail "$(<"$page")"
+    grep -q '>epoll</text>' "$TEST_TMPDIR/charts/dispatch-all.svg" || fail "no chart"
+}
+
+absent_peers_are_named() {
+    quick dispatch/all-16/lib
+    for package in libev-dev libevent-dev libuv1-dev; do
+        grep -q "built without $package" "$out" || fail "no word of $package"
+    done
+}
+
+# every_row_is_measured PREFIX...: unless this machine or this build rules it out.
+every_row_is_measured() {
+    local excuses='no edge mode|the hard limit is|made from rows that are missing'
+    [[ -n $peers ]] || excuses+='|built without'
+    [[ -n ${THINLOOP_NO_SKIP:-} ]] || excuses+='|the kernel refuses|O_DIRECT|needs 2 CPUs'
+    quick --csv "$@"
+    ! grep -vE "$excuses" "$err" || fail "rows were left out"
+    [[ $(head -n 1 "$out") == name,value,unit,baseline,ratio ]] || fail "the heading"
+    ! tail -n +2 "$out" | grep -vE '^[^,]+,-?[0-9.]+,(ns|bytes|x),(,|[^,]+,[^,]+)$' || fail "a row"
+    for prefix; do
+        grep -q "^$prefix" "$out" || grep -q "Left out .${prefix%%/*}" "$err" ||
+            fail "nothing of $prefix"
+    done
+}
+
+if [[ -n $peers ]]; then
+    every_row_is_measured dispatch/one-of-10/ dispatch/all-16 post timers latency files tcp kv
+else
+    bad_arguments_get_one_line_and_status_2
+    a_name_selects_its_rows_and_their_baselines
+    a_page_keeps_its_prose_and_gets_one_set_of_tables
+    absent_peers_are_named
+    every_row_is_measured dispatch/one-of-100/ dispatch/one-of-10x4 dispatch/all-64 \
+        dispatch/delete post timers latency files tcp echo
+fi
