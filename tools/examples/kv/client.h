@@ -1,0 +1,19 @@
+/* One client of kv: its requests in, its replies out. */
+#ifndef KV_CLIENT_H
+#define KV_CLIENT_H
+
+#include "tools/examples/kv/log.h"
+#include "tools/examples/kv/request.h"
+
+/* What the clients share. It must outlive the loop. */
+typedef struct {
+    table keys;
+    commit_log log;
+    bool logging;
+    request parsed;
+} database;
+
+/* How a server's connections serve `db`. */
+tl_conn_opts client_opts(database *db);
+
+#endif

@@ -1,0 +1,52 @@
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "tools/examples/kv/client.h"
+#include "tools/examples/service/service.h"
+
+static service kv;
+static database db;
+
+/* The table now holds changes that will never be durable, so there is nothing left to serve. */
+static void on_log_failure(void)
+{
+    service_stop(&kv);
+}
+
+static void open_log(const char *path)
+{
+    (void)signal(SIGXFSZ, SIG_IGN); /* so that passing RLIMIT_FSIZE is an error like any other */
+    log_file file;
+    if (!recover_log(path, &db.keys, &file))
+        exit(EXIT_FAILURE);
+    example_check(log_start(kv.base.ctx, &db.log, file, on_log_failure), "cannot start the log");
+    db.logging = true;
+}
+
+int main(int argc, char **argv)
+{
+    const char *log_path = NULL;
+    kv.base = (example){
+        .summary = "A key-value store for Redis clients: PING, ECHO, GET, SET, DEL and INCR.",
+        .port = 6379,
+        .options = {{.name = "log",
+                     .value = "PATH",
+                     .help = "keep the data in this file, and answer writes once they are synced",
+                     .text = &log_path}},
+    };
+    example_parse(&kv.base, argc, argv);
+    example_start(&kv.base);
+    if (getentropy(&db.keys.seed, sizeof db.keys.seed) < 0)
+        err(EXIT_FAILURE, "cannot seed the table");
+    if (log_path)
+        open_log(log_path);
+
+    tl_conn_opts clients = client_opts(&db);
+    service_listen(&kv, &clients, NULL);
+    example_run(&kv.base);
+
+    request_free(&db.parsed);
+    table_free(&db.keys);
+    return db.log.error ? EXIT_FAILURE : EXIT_SUCCESS;
+}

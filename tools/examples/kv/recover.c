@@ -1,0 +1,124 @@
+#include "tools/examples/kv/recover.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/examples/kv/record.h"
+
+static bool failed_to(const log_file *file, const char *action)
+{
+    warn("cannot %s the log %s", action, file->path);
+    return false;
+}
+
+static bool refuse(const log_file *file, const char *why)
+{
+    warnx("%s %s", file->path, why);
+    return false;
+}
+
+/* The lock comes before the size, which its last holder may still have changed. */
+static bool lock_and_measure(log_file *file)
+{
+    if (flock(file->fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK ? refuse(file, "is locked: another kv is using it")
+                                    : failed_to(file, "lock");
+    struct stat status;
+    if (fstat(file->fd, &status) < 0)
+        return failed_to(file, "read");
+    file->size = status.st_size;
+    return S_ISREG(status.st_mode) || refuse(file, "is not a regular file");
+}
+
+static bool accept_replay(const log_file *file, replay_result result)
+{
+    if (result.status == REPLAY_NOT_A_LOG)
+        warnx("%s is not a kv log", file->path);
+    else if (result.status == REPLAY_UNKNOWN_VERSION)
+        warnx("%s is a version %u log, which this kv cannot read", file->path, result.version);
+    else if (result.status == REPLAY_DAMAGED)
+        warnx("%s is damaged in the record at byte %zu: restore it, or truncate it to that size "
+              "to give up the rest",
+              file->path, result.intact);
+    return result.status == REPLAY_OK;
+}
+
+static bool replay(const log_file *file, table *keys, int64_t *intact)
+{
+    size_t size = (size_t)file->size;
+    if (size == 0)
+        return true;
+    char *contents = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file->fd, 0);
+    if (contents == MAP_FAILED)
+        return failed_to(file, "read");
+    replay_result result = record_replay((span){contents, size}, keys);
+    munmap(contents, size);
+    *intact = (int64_t)result.intact;
+    return accept_replay(file, result);
+}
+
+static bool cut_torn_tail(log_file *file, int64_t intact)
+{
+    if (intact == file->size)
+        return true;
+    if (ftruncate(file->fd, intact) < 0)
+        return failed_to(file, "truncate");
+    warnx("%s: dropped a torn tail of %jd bytes", file->path, (intmax_t)(file->size - intact));
+    file->size = intact;
+    return true;
+}
+
+/* Syncing a file does not make its name durable. */
+static bool sync_directory(const log_file *file)
+{
+    char real[PATH_MAX];
+    int fd = realpath(file->path, real) ? open(dirname(real), O_RDONLY | O_CLOEXEC) : -1;
+    bool synced = (fd >= 0 && fsync(fd) == 0) || failed_to(file, "sync the directory of");
+    if (fd >= 0)
+        close(fd);
+    return synced;
+}
+
+static bool write_header(log_file *file)
+{
+    span rest = record_file_header();
+    while (rest.size > 0) {
+        ssize_t written = pwrite(file->fd, rest.data, rest.size, file->size);
+        if (written < 0)
+            return failed_to(file, "write");
+        rest = span_from(rest, (size_t)written);
+        file->size += written;
+    }
+    return true;
+}
+
+static bool recover(log_file *file, table *keys)
+{
+    int64_t intact = 0;
+    if (!lock_and_measure(file) || !replay(file, keys, &intact) || !cut_torn_tail(file, intact))
+        return false;
+    /* In this order, so that a log with a header has a durable name whenever a crash came. */
+    if (file->size == 0 && !(sync_directory(file) && write_header(file)))
+        return false;
+    /* A killed kv leaves records that were written but never synced, and they are about to show. */
+    return fdatasync(file->fd) == 0 || failed_to(file, "sync");
+}
+
+bool recover_log(const char *path, table *keys, log_file *out)
+{
+    *out = (log_file){.path = path, .fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+    if (out->fd < 0)
+        return failed_to(out, "open");
+    if (recover(out, keys))
+        return true;
+    close(out->fd);
+    return false;
+}

@@ -1,0 +1,169 @@
+/* What is said when, with the disk held still. */
+#include <fcntl.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <thinloop/mock.h>
+
+#include "tests/support/fds.h"
+#include "tools/examples/kv/client.h"
+#include "tools/examples/kv/record.h"
+#include "tools/examples/kv/tests/talk.h"
+
+static tl_loop *loop;
+static tl_ctx *ctx;
+static database db = {.logging = true};
+static int failures;
+
+static void count_failure(void)
+{
+    failures++;
+}
+
+static void start(const tl_backend *backend)
+{
+    tl_loop_opts opts = tl_loop_defaults();
+    opts.backend = backend;
+    opts.max_workers = 1;
+    MUST(tl_loop_new(&opts, &loop));
+    ctx = tl_loop_ctx(loop);
+    log_file file;
+    EXPECT(recover_log(fresh_path(), &db.keys, &file));
+    MUST(log_start(ctx, &db.log, file, count_failure));
+}
+
+static void take_turns(void)
+{
+    for (int i = 0; i < 8; i++)
+        MUST(tl_loop_run_once(loop, 0));
+}
+
+/* The log, on the mock. */
+
+typedef struct {
+    log_waiter waiter;
+    bool called;
+    int error;
+} writer;
+
+static void on_synced(tl_ctx *unused UNUSED, log_waiter *waiter, int error)
+{
+    ((writer *)waiter)->called = true;
+    ((writer *)waiter)->error = error;
+}
+
+static void write_record(writer *self)
+{
+    *self = (writer){.waiter.on_synced = on_synced};
+    record_set(&db.log.gathering, span_of("k"), span_of("v"));
+    log_wait(ctx, &db.log, &self->waiter);
+    take_turns();
+}
+
+/* Finishes the write that is under way, and returns its size. */
+static int finish_write(void)
+{
+    const tl_request *pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE);
+    char written[256];
+    int size = MUST(tl_mock_drain(ctx, pending, written, sizeof written));
+    take_turns();
+    return size;
+}
+
+static void finish_sync(int error)
+{
+    MUST(tl_mock_complete(ctx, tl_mock_find(ctx, db.log.file.fd, TL_REQ_FDATASYNC), error));
+    take_turns();
+}
+
+TEST(writes_that_come_during_a_sync_share_the_next)
+{
+    writer writers[4];
+    start(tl_mock_backend());
+    for (int i = 0; i < COUNT_OF(writers); i++)
+        write_record(&writers[i]);
+    log_cancel(&db.log, &writers[2].waiter);
+
+    int one = finish_write();
+    EXPECT(!writers[0].called);
+    finish_sync(0);
+    EXPECT(writers[0].called && !writers[1].called && !log_is_synced(&db.log));
+
+    ck_assert_int_eq(finish_write(), 3 * one);
+    finish_sync(0);
+    EXPECT(writers[1].called && !writers[2].called && writers[3].called);
+    EXPECT(writers[3].error == 0 && log_is_synced(&db.log));
+    MUST(tl_loop_free(loop));
+}
+
+TEST(a_failed_sync_fails_every_wait_from_then_on)
+{
+    writer writers[3];
+    start(tl_mock_backend());
+    write_record(&writers[0]);
+    write_record(&writers[1]);
+    finish_write();
+    finish_sync(-EIO);
+    write_record(&writers[2]);
+    for (int i = 0; i < COUNT_OF(writers); i++)
+        ck_assert_int_eq(writers[i].error, -EIO);
+    ck_assert_int_eq(failures, 1);
+    EXPECT(tl_mock_next(ctx, NULL) == NULL);
+    MUST(tl_loop_free(loop));
+}
+
+/* Clients, on epoll, where the log's write cannot begin while the one worker is busy. */
+
+static sem_t disk;
+
+static int64_t hold_worker(void *arg UNUSED)
+{
+    return TEMP_FAILURE_RETRY(sem_wait(&disk));
+}
+
+static void ignore_result(tl_ctx *unused UNUSED, void *self UNUSED, tl_op *op UNUSED,
+                          const tl_result *result UNUSED)
+{
+}
+
+/* A new client, whose requests the server has read. */
+static int ask(const char *requests)
+{
+    fd_pair pair = make_socket_pair();
+    tl_conn_opts opts = client_opts(&db);
+    MUST(tl_conn_adopt(ctx, &opts, SYS(dup(pair.near)), NULL, NULL));
+    put(pair.far, requests);
+    take_turns();
+    EXPECT(poll_now(pair.near, POLLIN) == 0);
+    return pair.far;
+}
+
+static void await(int fd, const char *replies)
+{
+    int waiting = 0;
+    REPEAT_UNTIL(SYS(ioctl(fd, FIONREAD, &waiting)) == 0 && waiting >= (int)span_of(replies).size,
+                 tl_loop_run_once(loop, 10 * TL_MSEC));
+    hear(fd, replies);
+}
+
+TEST(no_reply_shows_a_write_before_it_is_durable)
+{
+    start(tl_backend_find("epoll"));
+    SYS(sem_init(&disk, 0, 0));
+    tl_op hold = tl_op_make(ignore_result);
+    MUST(tl_work(ctx, db.log.sub, &hold, hold_worker, NULL));
+    await(ask("GET k\n"), "$-1\r\n");
+
+    int setter = ask("SET k v\n");
+    int getter = ask("GET k\n");
+    put(setter, "ECHO 2\n");
+    take_turns();
+    EXPECT(poll_now(setter, POLLIN) == 0 && poll_now(getter, POLLIN) == 0);
+
+    SYS(sem_post(&disk));
+    await(setter, "+OK\r\n$1\r\n2\r\n");
+    await(getter, "$1\r\nv\r\n");
+    MUST(tl_loop_free(loop));
+}

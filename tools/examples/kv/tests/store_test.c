@@ -1,0 +1,228 @@
+/* The table, the commands and the log's format. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/support/test.h"
+#include "tools/examples/kv/command.h"
+#include "tools/examples/kv/record.h"
+#include "tools/examples/kv/request.h"
+
+static table keys;
+static tl_buffer records;
+
+/* Runs one inline request, and returns its reply. */
+static const char *run(const char *line)
+{
+    static request parsed;
+    static tl_buffer replies;
+    EXPECT(request_parse(&(request_progress){0}, span_of(line), &parsed) == REQUEST_WHOLE);
+    clear_buffer(&replies);
+    command_run(&(command_env){&keys, &records, &replies}, parsed.args, parsed.count);
+    must_append(&replies, (span){"", 1});
+    return replies.data;
+}
+
+static bool holds(span key, span expected)
+{
+    span value;
+    return table_get(&keys, key, &value) && span_equals(value, expected);
+}
+
+/* The SipHash values are CPython's hash() of the same bytes, with PYTHONHASHSEED=0. */
+TEST(the_hashes_are_the_standard_ones)
+{
+    ck_assert_uint_eq(crc32c(span_of("123456789")), 0xe3069283);
+    ck_assert_uint_eq(siphash((hash_seed){0}, span_of("a")), 0x407448d2b89b1813);
+    ck_assert_uint_eq(siphash((hash_seed){0}, span_of("a message of some length")),
+                      0x7fb6ffc639279687);
+    EXPECT(siphash((hash_seed){{1, 0}}, span_of("a")) != siphash((hash_seed){0}, span_of("a")));
+    EXPECT(siphash((hash_seed){{0, 1}}, span_of("a")) != siphash((hash_seed){0}, span_of("a")));
+}
+
+TEST(the_table_keeps_its_keys_through_growth_overwrites_and_deletes)
+{
+    enum {
+        COUNT = 9000
+    };
+    digits key;
+    digits value;
+    for (int i = 0; i < COUNT; i++)
+        table_set(&keys, span_of_integer(i, &key), span_of(""));
+    for (int i = 0; i < COUNT; i++) {
+        if (i % 3 == 0)
+            EXPECT(table_delete(&keys, span_of_integer(i, &key)));
+        else
+            table_set(&keys, span_of_integer(i, &key), span_of_integer(INT64_MIN + i, &value));
+    }
+    ck_assert_uint_eq(keys.count, COUNT - COUNT / 3);
+    for (int i = 0; i < COUNT; i++)
+        EXPECT(holds(span_of_integer(i, &key), span_of_integer(INT64_MIN + i, &value)) ==
+               (i % 3 != 0));
+}
+
+#define NOT_AN_INTEGER "-ERR value is not an integer or out of range\r\n"
+#define ARITY(name) "-ERR wrong number of arguments for '" name "' command\r\n"
+
+static const struct {
+    const char *request, *reply;
+    bool logged;
+} dialogue[] = {
+    {"PING\n", "+PONG\r\n", false},
+    {"ping hello\n", "$5\r\nhello\r\n", false},
+    {"EcHo ''\n", "$0\r\n\r\n", false},
+    {"GET k\n", "$-1\r\n", false},
+    {"DEL k\n", ":0\r\n", false},
+    {"SET k v\n", "+OK\r\n", true},
+    {"GET K\n", "$-1\r\n", false},
+    {"INCR k\n", NOT_AN_INTEGER, false},
+    {"SET k w EX 10\n", "-ERR syntax error: SET takes a key, one value and no options\r\n", false},
+    {"GET k\n", "$1\r\nv\r\n", false},
+    {"INCR n\n", ":1\r\n", true},
+    {"DEL k n k other\n", ":2\r\n", true},
+    {"SET n -9223372036854775808\n", "+OK\r\n", true},
+    {"INCR n\n", ":-9223372036854775807\r\n", true},
+    {"SET n 9223372036854775806\n", "+OK\r\n", true},
+    {"INCR n\n", ":9223372036854775807\r\n", true},
+    {"INCR n\n", "-ERR increment or decrement would overflow\r\n", false},
+    {"GET n\n", "$19\r\n9223372036854775807\r\n", false},
+    {"PING a b\n", ARITY("ping"), false},
+    {"ECHO\n", ARITY("echo"), false},
+    {"GET a b\n", ARITY("get"), false},
+    {"SET a\n", ARITY("set"), false},
+    {"DEL\n", ARITY("del"), false},
+    {"INCR a 1\n", ARITY("incr"), false},
+    {"GETSET a b\n", "-ERR unknown command 'GETSET'\r\n", false},
+    {"\"a\\r\\n+OK\"\n", "-ERR unknown command 'a\\x0d\\x0a+OK'\r\n", false},
+    {"\xef\xbb\xbfPING\n", "-ERR unknown command '\\xef\\xbb\\xbfPING'\r\n", false},
+};
+
+TEST(commands_answer_as_redis_does_and_log_only_changes)
+{
+    for (int i = 0; i < COUNT_OF(dialogue); i++) {
+        size_t before = records.size;
+        ck_assert_str_eq(run(dialogue[i].request), dialogue[i].reply);
+        ck_assert_int_eq(records.size > before, dialogue[i].logged);
+    }
+}
+
+TEST(incr_takes_only_the_plainest_integers)
+{
+    const char *others[] = {"",
+                            "-",
+                            "-0",
+                            "01",
+                            "+1",
+                            " 1",
+                            "1 ",
+                            "1.0",
+                            "0x1",
+                            "9223372036854775808",
+                            "-9223372036854775809"};
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        table_set(&keys, span_of("n"), span_of(others[i]));
+        ck_assert_str_eq(run("INCR n\n"), NOT_AN_INTEGER);
+    }
+}
+
+/* The log. version1.log stands for the logs that users have: never change it. */
+
+static char file[4096];
+static const size_t record_ends[] = {12, 46, 76, 104, 132, 163, 189};
+
+static size_t load_version_1(void)
+{
+    memset(file, 0, sizeof file);
+    int fd = SYS(open("tools/examples/kv/tests/version1.log", O_RDONLY));
+    size_t size = (size_t)SYS(read(fd, file, sizeof file));
+    close(fd);
+    return size;
+}
+
+static replay_result replay(size_t size)
+{
+    table_free(&keys);
+    return record_replay((span){file, size}, &keys);
+}
+
+static size_t last_end_within(size_t size)
+{
+    size_t end = 0;
+    for (int i = 0; i < COUNT_OF(record_ends) && record_ends[i] <= size; i++)
+        end = record_ends[i];
+    return end;
+}
+
+static bool is(replay_result result, replay_status status, size_t intact)
+{
+    return result.status == status && result.intact == intact;
+}
+
+TEST(a_version_1_log_is_read)
+{
+    size_t size = load_version_1();
+    EXPECT(is(replay(size), REPLAY_OK, size));
+    ck_assert_uint_eq(keys.count, 3);
+    EXPECT(holds(span_of("name"), span_of("thinloop")));
+    EXPECT(holds(span_of("hits"), span_of("42")));
+    EXPECT(holds(span_of(""), (span){"\0\r\n\xff", 4}));
+}
+
+TEST(version_1_is_what_is_written)
+{
+    const char *requests[] = {"SET name thinloop\n", "SET gone soon\n",
+                              "SET hits 41\n",       "INCR hits\n",
+                              "DEL gone never\n",    "SET '' \"\\x00\\r\\n\\xff\"\n"};
+    must_append(&records, record_file_header());
+    for (int i = 0; i < COUNT_OF(requests); i++)
+        run(requests[i]);
+    EXPECT(span_equals(span_in(&records), (span){file, load_version_1()}));
+}
+
+TEST(a_log_cut_anywhere_keeps_its_whole_records)
+{
+    for (size_t size = load_version_1() + 1; size-- > 0;)
+        EXPECT(is(replay(size), REPLAY_OK, last_end_within(size)));
+}
+
+TEST(a_tail_that_reads_as_zeros_is_torn)
+{
+    size_t size = load_version_1();
+    for (size_t cut = size; cut >= record_ends[0]; cut--) {
+        file[cut] = 0;
+        EXPECT(is(replay(size), REPLAY_OK, last_end_within(cut)));
+        EXPECT(is(replay(sizeof file), REPLAY_OK, last_end_within(cut)));
+    }
+    for (size_t cut = sizeof "tlkvlog\n"; cut-- > 0;) {
+        file[cut] = 0;
+        EXPECT(is(replay(record_ends[0]), REPLAY_OK, 0));
+    }
+}
+
+TEST(stale_bytes_after_the_last_record_are_a_torn_tail)
+{
+    size_t size = load_version_1();
+    memset(file + size, 'x', 100);
+    EXPECT(is(replay(size + 100), REPLAY_OK, size));
+}
+
+TEST(any_flipped_bit_in_any_record_is_damage)
+{
+    size_t size = load_version_1();
+    for (size_t bit = 8 * record_ends[0]; bit < 8 * size; bit++) {
+        unsigned char *byte = (unsigned char *)file + bit / 8;
+        *byte ^= 1u << bit % 8;
+        EXPECT(is(replay(size), REPLAY_DAMAGED, last_end_within(bit / 8)));
+        *byte ^= 1u << bit % 8;
+    }
+}
+
+TEST(zeros_before_an_intact_record_are_damage)
+{
+    size_t size = load_version_1();
+    memset(file + record_ends[1], 0, record_ends[3] - record_ends[1]);
+    EXPECT(is(replay(size), REPLAY_DAMAGED, record_ends[1]));
+    memset(file, 0, sizeof file);
+    EXPECT(replay(size).status == REPLAY_NOT_A_LOG);
+}

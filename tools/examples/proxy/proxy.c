@@ -1,0 +1,131 @@
+/* A TCP proxy. Each client gets a connection of its own to the target, on the same loop, and the
+ * two are alike: what one receives the other sends, and one that has too much to send pauses the
+ * other. They know each other by id, so neither cares which of them goes first. */
+#include <errno.h>
+#include <string.h>
+
+#include "tools/examples/service/service.h"
+
+/* The payload of either connection. */
+typedef struct {
+    tl_conn other;
+    bool connecting;
+} side;
+
+static const char *target;
+
+static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
+{
+    const side *from = self;
+    int error = tl_conn_send(ctx, from->other, input->data, input->size);
+    tl_buffer_consume(input, input->size);
+    if (error < 0)
+        tl_conn_abort(ctx, conn, error);
+}
+
+static void on_high_water(tl_ctx *ctx, void *self, tl_conn conn)
+{
+    (void)conn;
+    tl_conn_pause(ctx, ((side *)self)->other);
+}
+
+static void on_drained(tl_ctx *ctx, void *self, tl_conn conn)
+{
+    (void)conn;
+    tl_conn_resume(ctx, ((side *)self)->other);
+}
+
+/* The other direction goes on. Once both have ended, each side closes by itself. */
+static void on_end(tl_ctx *ctx, void *self, tl_conn conn)
+{
+    (void)conn;
+    tl_conn_shutdown(ctx, ((side *)self)->other);
+}
+
+/* A failure is passed on as a reset, or a stream that was cut short would look whole. */
+static void on_close(tl_ctx *ctx, void *self, tl_conn conn, int reason)
+{
+    (void)conn;
+    const side *closed = self;
+    if (reason < 0 && tl_conn_abort(ctx, closed->other, reason) == 0 && closed->connecting)
+        warnx("cannot connect to %s: %s", target,
+              reason == -ENXIO ? "no such host" : strerror(-reason));
+}
+
+static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
+{
+    tl_conn_opts opts = tl_conn_make(on_data, NULL);
+    opts.size = sizeof(side);
+    opts.on_open = on_open;
+    opts.on_high_water = on_high_water;
+    opts.on_drained = on_drained;
+    opts.on_end = on_end;
+    opts.on_close = on_close;
+    opts.flags = TL_CONN_NODELAY;
+    return opts;
+}
+
+static void on_connected(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
+{
+    (void)ctx, (void)conn, (void)arg;
+    ((side *)self)->connecting = false;
+}
+
+/* What the client sends meanwhile waits in the new connection, under the same high-water mark. */
+static void on_accepted(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
+{
+    (void)arg;
+    tl_conn_opts outbound = side_opts(on_connected);
+    tl_client_opts opts = tl_client_make(target, &outbound);
+    opts.timeout_ns = 10 * TL_SEC;
+    void *other = NULL;
+    int error = tl_client_connect(ctx, &opts, &((side *)self)->other, &other);
+    if (error < 0) {
+        warnx("cannot connect to %s: %s", target, strerror(-error));
+        tl_conn_abort(ctx, conn, error);
+        return;
+    }
+    *(side *)other = (side){.other = conn, .connecting = true};
+}
+
+/* A host name is looked up later, for each connection. */
+static void check_target(void)
+{
+    tl_address address;
+    const char *why = NULL;
+    int error = tl_address_parse(target, &address, &why);
+    if (error == -EINVAL)
+        errx(EXAMPLE_USAGE, "--to %s: %s", target, why);
+    if (error == 0 && address.as.any.sa_family != AF_UNIX && tl_address_port(&address) == 0)
+        errx(EXAMPLE_USAGE, "--to %s: nothing listens on port 0", target);
+}
+
+int main(int argc, char **argv)
+{
+    size_t threads = 0;
+    service proxy = {
+        .base.summary = "Relays each TCP connection to another address.",
+        .base.port = 7008,
+        .base.options = {{.name = "to",
+                          .value = "ADDRESS",
+                          .help = "HOST:PORT, [IPV6]:PORT or the path of a Unix socket",
+                          .text = &target,
+                          .required = true},
+                         {.name = "threads",
+                          .value = "N",
+                          .help = "relay on N more threads (default 0: on the one that accepts)",
+                          .number = &threads,
+                          .limit = 256}},
+    };
+    example_parse(&proxy.base, argc, argv);
+    check_target();
+    example_start(&proxy.base);
+
+    tl_pool *pool = NULL;
+    example_check(tl_pool_start(proxy.base.ctx, threads, NULL, &pool), "cannot start the threads");
+    tl_conn_opts inbound = side_opts(on_accepted);
+    service_listen(&proxy, &inbound, pool);
+    example_run(&proxy.base);
+    example_check(tl_pool_stop(pool), "a thread's loop failed");
+    return 0;
+}

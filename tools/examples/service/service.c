@@ -1,0 +1,44 @@
+#include "tools/examples/service/service.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void on_error(tl_ctx *ctx, void *arg, int error)
+{
+    (void)ctx, (void)arg;
+    warnx("cannot accept: %s", strerror(-error));
+}
+
+static void on_stopped(tl_ctx *ctx, void *arg)
+{
+    (void)arg;
+    tl_quit(ctx);
+}
+
+static void on_stop_signal(example *base)
+{
+    service_stop((service *)base);
+}
+
+void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool)
+{
+    example *base = &self->base;
+    tl_server_opts opts = tl_server_make(&base->address, conn);
+    opts.pool = pool;
+    opts.on_error = on_error;
+    opts.on_drop = on_stopped;
+    int error = tl_server_start(base->ctx, &opts, &self->server);
+    if (error < 0)
+        errx(EXIT_FAILURE, "cannot listen on %s: %s",
+             tl_address_name(&base->address, &(tl_address_text){0}), strerror(-error));
+
+    example_check(tl_server_address(base->ctx, self->server, &base->address),
+                  "cannot find the port");
+    base->on_stop = on_stop_signal;
+    example_announce(base);
+}
+
+void service_stop(service *self)
+{
+    tl_server_stop(self->base.ctx, self->server, TL_SEC);
+}

@@ -1,0 +1,19 @@
+/* An example server on the TCP layer, which stops gently at the first SIGINT or SIGTERM. */
+#ifndef TOOLS_EXAMPLES_SERVICE_SERVICE_H
+#define TOOLS_EXAMPLES_SERVICE_SERVICE_H
+
+#include "tools/examples/common/example.h"
+
+typedef struct {
+    example base;
+    tl_server server;
+} service;
+
+/* Listens where the command line said, announces it, and has the loop quit once the server has
+ * stopped. `pool` may be NULL. A failure is reported, and exits. */
+void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool);
+
+/* Stops accepting, and gives the open connections a second to finish. */
+void service_stop(service *self);
+
+#endif
