@@ -1,0 +1,12 @@
+/* Runs a hiredis async connection on a loop. */
+#ifndef TOOLS_EXAMPLES_HIREDIS_ADAPTER_H
+#define TOOLS_EXAMPLES_HIREDIS_ADAPTER_H
+
+#include <hiredis/async.h>
+#include <thinloop/thinloop.h>
+
+/* Call it before setting the connect callback. If the loop is freed first, it frees `redis`.
+ * Errors as for tl_channel_add. */
+int redis_attach(tl_ctx *ctx, redisAsyncContext *redis);
+
+#endif
