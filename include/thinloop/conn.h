@@ -41,7 +41,7 @@ typedef void tl_conn_close_fn(tl_ctx *ctx, void *self, tl_conn conn, int reason)
 /* How connections behave. Every callback is optional, and zero always means the default. */
 typedef struct {
     size_t struct_size;
-    tl_conn_open_fn *on_open; /* the first callback, unless it closes before it is established */
+    tl_conn_open_fn *on_open; /* it is established, and no input has been delivered yet */
     tl_conn_data_fn *on_data; /* without it, input is discarded */
     /* The peer will send no more, and on_data has seen all of it. Sending goes on until
      * tl_conn_shutdown or tl_conn_close. Without it, the end of input is a tl_conn_close. */

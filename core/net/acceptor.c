@@ -1,0 +1,131 @@
+/* A listening socket, and what to do when accepting fails. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <thinloop/socket.h>
+#include <thinloop/sub.h>
+
+#include "core/net/server.h"
+#include "core/net/socket.h"
+
+#define FIRST_REST (5 * TL_MSEC)
+#define LONGEST_REST (100 * TL_MSEC)
+
+typedef struct {
+    tl_op op;
+    tl_sub sub;
+    tl__seat *seat;
+    tl__group *group;
+    int64_t rest_ns;  /* before the next try; 0 while all is well */
+    struct stat file; /* of a Unix socket */
+} acceptor;
+
+static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result);
+
+/* The file that binding to the address makes, or NULL. */
+static const char *file_of(const tl_address *address)
+{
+    const struct sockaddr_un *local = &address->as.local;
+    bool ended = memchr(local->sun_path, '\0', sizeof local->sun_path);
+    return local->sun_family == AF_UNIX && local->sun_path[0] && ended ? local->sun_path : NULL;
+}
+
+/* A successor may have put its own socket there, or the working directory may have changed. */
+static void remove_file(const char *path, const struct stat *ours)
+{
+    struct stat now;
+    if (path && !lstat(path, &now) && now.st_dev == ours->st_dev && now.st_ino == ours->st_ino)
+        unlink(path);
+}
+
+static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)tick;
+    const acceptor *self = arg;
+    tl__acceptor_start(ctx, self->sub);
+}
+
+/* The socket stays ready while there are no fds to accept with, so trying at once would spin. */
+static void rest(tl_ctx *ctx, acceptor *self, int error)
+{
+    bool first = !self->rest_ns;
+    self->rest_ns = first ? FIRST_REST : 2 * self->rest_ns;
+    if (self->rest_ns > LONGEST_REST)
+        self->rest_ns = LONGEST_REST;
+    tl_timer_opts timer = tl_timer_make(on_rested, self);
+    timer.owner = self->sub;
+    /* With no memory for a timer, a busy loop is still better than a deaf server. */
+    if (tl_timer_after(ctx, &timer, self->rest_ns, NULL))
+        tl__acceptor_start(ctx, self->sub);
+    if (first)
+        tl__server_report(ctx, self->seat->server, error);
+}
+
+static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)op;
+    acceptor *listener = self;
+    if (result->fd >= 0) {
+        listener->rest_ns = 0;
+        tl__station_admit(ctx, listener->seat, result->fd);
+    }
+    if (result->more || result->error == -ECANCELED || !tl_get(ctx, listener->sub))
+        return;
+    /* One client that gave up in the backlog is no trouble of the server's. */
+    if (!result->error || result->error == -ECONNABORTED)
+        tl__acceptor_start(ctx, listener->sub);
+    else
+        rest(ctx, listener, result->error);
+}
+
+void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
+{
+    acceptor *self = tl_get(ctx, sub);
+    int error = self ? tl_accept_stream(ctx, sub, &self->op) : 0;
+    if (error && error != -ESHUTDOWN)
+        tl__server_report(ctx, self->seat->server, error);
+}
+
+static void on_drop(tl_ctx *ctx, void *self)
+{
+    (void)ctx;
+    acceptor *listener = self;
+    remove_file(file_of(&listener->seat->server->address), &listener->file);
+    tl__group_release(listener->group);
+}
+
+static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
+{
+    tl_sub_opts opts = tl_sub_make(fd, 0, NULL);
+    opts.size = sizeof *initial;
+    opts.flags = TL_OWN_FD;
+    opts.on_drop = on_drop;
+    void *self = NULL;
+    int error = tl_add(ctx, &opts, &initial->sub, &self);
+    if (error)
+        return error;
+    *(acceptor *)self = *initial;
+    *out = initial->sub;
+    initial->group->refs++;
+    return 0;
+}
+
+int tl__acceptor_open(tl__seat *seat, tl__group *group, tl_sub *out)
+{
+    tl__server *server = seat->server;
+    int fd = tl__socket_listen(&server->address, &server->conn, server->opts.backlog,
+                               server->opts.flags & TL_SERVER_REUSEPORT);
+    if (fd < 0)
+        return fd;
+    acceptor initial = {.op.on_done = on_accepted, .seat = seat, .group = group};
+    const char *path = file_of(&server->address);
+    if (path)
+        (void)lstat(path, &initial.file);
+    /* Stations open one at a time, so the later ones get the port that the first was given. */
+    int error = tl__socket_local(fd, &server->address);
+    if (error || (error = subscribe(group->hub->ctx, fd, &initial, out))) {
+        remove_file(path, &initial.file);
+        close(fd);
+    }
+    return error;
+}

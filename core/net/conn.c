@@ -1,0 +1,269 @@
+/* A connection's life: made, tended, closed. */
+#include "core/net/conn.h"
+
+#include "core/net/socket.h"
+
+static void on_drop(tl_ctx *ctx, void *self)
+{
+    tl__conn *conn = self;
+    /* A FIN after lost output would pass a cut stream off as a whole one. */
+    if (conn->established && (conn->aborted || conn->output))
+        tl__socket_reset_on_close(conn->fd);
+    tl__ring_leave(&conn->errand);
+    tl__output_free(conn);
+    tl__input_free(conn);
+    tl_dealloc(ctx, conn->dial);
+    if (conn->group->opts.on_close)
+        conn->group->opts.on_close(ctx, conn->payload, conn->id,
+                                   conn->doomed ? conn->reason : -ECANCELED);
+    tl__group_leave(conn);
+}
+
+int tl__conn_new(tl__group *group, int fd, tl__conn **out)
+{
+    tl_sub_opts opts = tl_sub_make(fd, 0, tl__input_on_trouble);
+    opts.size = sizeof(tl__conn) + group->opts.size;
+    opts.flags = TL_OWN_FD;
+    opts.on_drop = on_drop;
+    tl_sub sub;
+    void *self = NULL;
+    int error = tl__group_time_idle(group);
+    if (error || (error = tl_add(group->hub->ctx, &opts, &sub, &self)))
+        return error;
+    tl__conn *conn = *out = self;
+    conn->id.sub = sub;
+    conn->fd = fd;
+    tl__ring_init(&conn->errand);
+    tl__group_join(group, conn);
+    return 0;
+}
+
+void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self)
+{
+    if (id)
+        *id = conn->id;
+    if (self)
+        *self = conn->payload;
+}
+
+void tl__conn_establish(tl__conn *conn)
+{
+    conn->established = conn->open_due = true;
+    tl__group_touch(conn);
+    tl__output_schedule(conn);
+}
+
+int tl__conn_find(tl_ctx *ctx, tl_conn id, tl__conn **out)
+{
+    *out = tl_get(ctx, id.sub);
+    if (*out && !(*out)->doomed)
+        return 0;
+    return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
+}
+
+void tl__conn_tend_soon(tl__conn *conn)
+{
+    tl__hub *hub = conn->group->hub;
+    tl__hub_enlist(hub, &hub->errands, &conn->errand);
+}
+
+void tl__conn_fail(tl__conn *conn, int reason)
+{
+    if (conn->doomed)
+        return;
+    conn->doomed = true;
+    conn->reason = reason == -ESHUTDOWN && !conn->aborted ? -ECANCELED : reason;
+    tl__conn_tend_soon(conn);
+}
+
+/* Each of these makes its callback, if that is owed. */
+
+static void tell_open(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    bool due = conn->open_due;
+    conn->open_due = false;
+    if (due && opts->on_open)
+        opts->on_open(ctx, conn->payload, conn->id, opts->arg);
+}
+
+static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    (void)ctx, (void)opts;
+    if (conn->data_due && !conn->paused)
+        tl__input_deliver(conn);
+}
+
+static void tell_end(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    if (!conn->end_due || conn->paused || conn->data_due)
+        return;
+    conn->end_due = false;
+    if (opts->on_end)
+        opts->on_end(ctx, conn->payload, conn->id);
+    else
+        conn->closing = true;
+}
+
+static void tell_high_water(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    bool due = conn->high_water_due;
+    conn->high_water_due = false;
+    if (due && opts->on_high_water)
+        opts->on_high_water(ctx, conn->payload, conn->id);
+}
+
+static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    bool due = conn->stopping_due;
+    conn->stopping_due = false;
+    if (due && opts->on_stopping)
+        opts->on_stopping(ctx, conn->payload, conn->id);
+}
+
+/* Returns false if the subscriber has been deleted, in which case `conn` may have been freed. */
+static bool tell_all(tl_ctx *ctx, tl__conn *conn)
+{
+    typedef void teller(tl_ctx *, tl__conn *, const tl_conn_opts *);
+    static teller *const in_order[] = {tell_open, tell_data, tell_end, tell_high_water,
+                                       tell_stopping};
+    tl_sub sub = conn->id.sub;
+    for (size_t i = 0; tl_get(ctx, sub); i++) {
+        if (i == sizeof in_order / sizeof in_order[0] || conn->doomed || conn->closing)
+            return true;
+        in_order[i](ctx, conn, &conn->group->opts);
+    }
+    return false;
+}
+
+static bool finished(const tl__conn *conn)
+{
+    return !conn->output && (conn->closing || (conn->shutting && conn->at_end && !conn->end_due));
+}
+
+static int steer(tl__conn *conn)
+{
+    if (conn->shutting && !conn->shut && !conn->output) {
+        conn->shut = true;
+        /* It fails only after a reset, which the input side reports with its proper error. */
+        (void)shutdown(conn->fd, SHUT_WR);
+    }
+    return tl__input_steer(conn);
+}
+
+void tl__conn_tend(tl__conn *conn)
+{
+    tl_ctx *ctx = conn->group->hub->ctx;
+    tl__ring_leave(&conn->errand);
+    if (!tell_all(ctx, conn))
+        return;
+    if (finished(conn))
+        conn->doomed = true;
+    int error = conn->established && !conn->doomed ? steer(conn) : 0;
+    if (error)
+        tl__conn_fail(conn, error);
+    if (conn->doomed)
+        (void)tl_delete(ctx, conn->id.sub);
+}
+
+int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self)
+{
+    tl__group *group = NULL;
+    tl__conn *made = NULL;
+    int error = tl__group_get(ctx, opts, &group);
+    if (error)
+        return error;
+    if (!(error = tl__socket_adopt(fd, opts)) && !(error = tl__conn_new(group, fd, &made))) {
+        tl__conn_establish(made);
+        tl__conn_tend_soon(made);
+        tl__conn_expose(made, conn, self);
+    }
+    tl__group_release(group);
+    return error;
+}
+
+/* Finds a connection whose wishes are about to change. */
+static int find_to_change(tl_ctx *ctx, tl_conn id, tl__conn **out)
+{
+    int error = tl__conn_find(ctx, id, out);
+    if (!error)
+        tl__conn_tend_soon(*out);
+    return error;
+}
+
+int tl_conn_pause(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    int error = find_to_change(ctx, conn, &found);
+    if (!error)
+        found->paused = true;
+    return error;
+}
+
+int tl_conn_resume(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    int error = tl__conn_find(ctx, conn, &found);
+    if (error || !found->paused)
+        return error;
+    found->paused = false;
+    found->data_due = true;
+    tl__conn_tend_soon(found);
+    return 0;
+}
+
+int tl_conn_shutdown(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    int error = find_to_change(ctx, conn, &found);
+    if (!error)
+        found->shutting = true;
+    return error;
+}
+
+int tl_conn_close(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    int error = find_to_change(ctx, conn, &found);
+    if (!error)
+        found->closing = true;
+    return error;
+}
+
+int tl_conn_abort(tl_ctx *ctx, tl_conn conn, int reason)
+{
+    tl__conn *found = NULL;
+    int error = reason < 0 ? tl__conn_find(ctx, conn, &found) : -EINVAL;
+    if (error)
+        return error;
+    found->aborted = true;
+    tl__conn_fail(found, reason);
+    return 0;
+}
+
+void *tl_conn_get(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    return tl__conn_find(ctx, conn, &found) ? NULL : found->payload;
+}
+
+/* The socket of an established connection, or an error. */
+static int find_socket(tl_ctx *ctx, tl_conn id)
+{
+    tl__conn *found = NULL;
+    int error = tl__conn_find(ctx, id, &found);
+    if (error)
+        return error;
+    return found->established ? found->fd : -ENOTCONN;
+}
+
+int tl_conn_local(tl_ctx *ctx, tl_conn conn, tl_address *out)
+{
+    int fd = find_socket(ctx, conn);
+    return fd < 0 ? fd : tl__socket_local(fd, out);
+}
+
+int tl_conn_peer(tl_ctx *ctx, tl_conn conn, tl_address *out)
+{
+    int fd = find_socket(ctx, conn);
+    return fd < 0 ? fd : tl__socket_peer(fd, out);
+}

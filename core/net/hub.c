@@ -1,0 +1,172 @@
+#include "core/net/hub.h"
+
+#include <thinloop/hook.h>
+
+#include "core/net/conn.h"
+
+/* How many of each kind are kept. With the inputs, that is under 14 MiB after the worst burst. */
+static const size_t spare_limits[TL__SPARE_KINDS] = {
+    [TL__SPARE_LOAN] = 128,       [TL__SPARE_SMALL_BLOCK] = 256, [TL__SPARE_MEDIUM_BLOCK] = 128,
+    [TL__SPARE_LARGE_BLOCK] = 64, [TL__SPARE_OUTPUT] = 256,
+};
+enum {
+    SPARE_INPUT_CAPACITY = 132 * 1024
+};
+
+/* A loop never leaves its thread, which nearly always has just the one. */
+static _Thread_local tl__hub *thread_hubs;
+
+void *tl__hub_take(tl__hub *hub, tl__spare_kind kind, size_t size)
+{
+    tl__spares *spares = &hub->spares[kind];
+    tl__spare *spare = spares->first;
+    if (!spare)
+        return tl_alloc(hub->ctx, size);
+    spares->first = spare->next;
+    spares->count--;
+    return spare;
+}
+
+void tl__hub_give(tl__hub *hub, tl__spare_kind kind, void *memory)
+{
+    tl__spares *spares = &hub->spares[kind];
+    if (spares->count == spare_limits[kind]) {
+        tl_dealloc(hub->ctx, memory);
+        return;
+    }
+    tl__spare *spare = memory;
+    spare->next = spares->first;
+    spares->first = spare;
+    spares->count++;
+}
+
+tl_buffer *tl__hub_take_input(tl__hub *hub)
+{
+    if (hub->input_count)
+        return hub->inputs[--hub->input_count];
+    tl_buffer *input = tl_alloc(hub->ctx, sizeof *input);
+    if (input)
+        *input = tl_buffer_make(hub->ctx);
+    return input;
+}
+
+static void free_input(tl__hub *hub, tl_buffer *input)
+{
+    tl_buffer_free(input);
+    tl_dealloc(hub->ctx, input);
+}
+
+void tl__hub_give_input(tl__hub *hub, tl_buffer *input)
+{
+    if (hub->input_count == TL__SPARE_INPUTS || input->opaque.capacity > SPARE_INPUT_CAPACITY) {
+        free_input(hub, input);
+        return;
+    }
+    tl_buffer_consume(input, input->size);
+    hub->inputs[hub->input_count++] = input;
+}
+
+static void free_spares(tl__hub *hub)
+{
+    for (tl__spare_kind kind = 0; kind < TL__SPARE_KINDS; kind++)
+        while (hub->spares[kind].first)
+            tl_dealloc(hub->ctx, tl__hub_take(hub, kind, 0));
+    while (hub->input_count)
+        free_input(hub, tl__hub_take_input(hub));
+}
+
+int tl__hub_pool(tl__hub *hub, tl_bufpool **out)
+{
+    int error = 0;
+    if (!hub->pool)
+        error = tl_bufpool_new(hub->ctx, TL__POOL_BUFFERS, TL__POOL_BUFFER_SIZE, &hub->pool);
+    *out = hub->pool;
+    return error;
+}
+
+void tl__hub_enlist(tl__hub *hub, tl__ring *list, tl__ring *place)
+{
+    if (!tl__ring_alone(place))
+        return;
+    tl__ring_join(list, place);
+    /* This fails only in a loop that is being freed, which closes every connection anyway. */
+    if (!hub->task_queued)
+        hub->task_queued = tl_defer(hub->ctx, tl_no_sub(), &hub->task) == 0;
+}
+
+/* Errands that callbacks add wait for the next turn, so that they cannot starve I/O. */
+static void run_errands(tl_ctx *ctx, tl_task *task, int status)
+{
+    (void)ctx;
+    tl__hub *hub = task->arg;
+    hub->task_queued = false;
+    if (status || tl__ring_alone(&hub->errands))
+        return;
+    tl__ring due;
+    tl__ring_join(&hub->errands, &due);
+    tl__ring_leave(&hub->errands);
+    while (!tl__ring_alone(&due))
+        tl__conn_tend(TL__HOLDER(due.next, tl__conn, errand));
+}
+
+static bool start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
+{
+    (void)ctx, (void)phase;
+    tl__output_flush(arg);
+    return false;
+}
+
+static void on_hook_drop(tl_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    tl__hub_release(arg);
+}
+
+static int make_hub(tl_ctx *ctx, tl__hub **out)
+{
+    tl__hub *hub = tl_alloc(ctx, sizeof *hub);
+    if (!hub)
+        return -ENOMEM;
+    *hub = (tl__hub){.ctx = ctx, .refs = 1, .next_on_thread = thread_hubs};
+    hub->task = tl_task_make(run_errands, hub);
+    tl__ring_init(&hub->unsent);
+    tl__ring_init(&hub->errands);
+    tl__ring_init(&hub->groups);
+    tl_hook_opts hook = tl_hook_make(TL_BEFORE_WAIT, start_writes, hub);
+    hook.on_drop = on_hook_drop;
+    int error = tl_hook_add(ctx, &hook, NULL);
+    if (error)
+        tl_dealloc(ctx, hub);
+    else
+        *out = thread_hubs = hub;
+    return error;
+}
+
+static tl__hub **find_hub(const tl_ctx *ctx)
+{
+    tl__hub **at = &thread_hubs;
+    while (*at && (*at)->ctx != ctx)
+        at = &(*at)->next_on_thread;
+    return at;
+}
+
+int tl__hub_get(tl_ctx *ctx, tl__hub **out)
+{
+    if (!tl_on_loop_thread(ctx))
+        return -EPERM;
+    *out = *find_hub(ctx);
+    int error = *out ? 0 : make_hub(ctx, out);
+    if (!error)
+        (*out)->refs++;
+    return error;
+}
+
+/* The last reference goes inside tl_loop_free, which then frees the pool. */
+void tl__hub_release(tl__hub *hub)
+{
+    if (--hub->refs)
+        return;
+    *find_hub(hub->ctx) = hub->next_on_thread;
+    free_spares(hub);
+    tl_dealloc(hub->ctx, hub);
+}

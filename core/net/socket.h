@@ -1,0 +1,25 @@
+/* The plain system calls on a socket, with errors as negative errno values. */
+#ifndef THINLOOP_CORE_NET_SOCKET_H
+#define THINLOOP_CORE_NET_SOCKET_H
+
+#include <thinloop/conn.h>
+
+/* Return a new stream socket with the TCP options of `opts`: a listening one, whose connections
+ * inherit them, and one that is ready to connect, from `from` unless that is NULL. */
+int tl__socket_listen(const tl_address *address, const tl_conn_opts *opts, uint32_t backlog,
+                      bool reuse_port);
+int tl__socket_open(const tl_address *to, const tl_address *from, const tl_conn_opts *opts);
+
+/* Checks that the user's fd is a stream socket, and sets it up like one of those. */
+int tl__socket_adopt(int fd, const tl_conn_opts *opts);
+
+int tl__socket_local(int fd, tl_address *out);
+int tl__socket_peer(int fd, tl_address *out);
+
+/* Takes the pending error, or 0. */
+int tl__socket_error(int fd);
+
+/* Makes closing the socket a reset. */
+void tl__socket_reset_on_close(int fd);
+
+#endif
