@@ -146,7 +146,8 @@ struct tl_backend {
      * If `forked`, none of that holds and this is a child: only close fds and unmap. */
     void (*close)(tl_driver *driver, bool forked);
     /* Starts on a watch, even a paused one. -EBADF if the fd is not open; -EPERM if conditions are
-     * wanted of an fd that epoll would refuse. */
+     * wanted of an fd that epoll would refuse. After tl_set_fd it is one that was removed before,
+     * now paused, with another fd and with its link, state and pins as the backend left them. */
     int (*add)(tl_driver *driver, tl_watch *watch);
     /* watch->wanted has changed from `before`, or an edge or one-shot watch is to be re-armed.
      * Errors as for add, on which the core restores it. Pausing must not fail. */

@@ -76,12 +76,14 @@ int tl_loop_new(const tl_loop_opts *opts, tl_loop **out);
 int tl_loop_run(tl_loop *loop);
 
 /* Runs one turn, waiting up to `timeout_ns` (0: not at all; TL_FOREVER) for something to do.
- * Returns the number of event, completion, timer and task callbacks that it ran. A pending quit
- * keeps it from waiting, and is used up. -EBUSY from a callback. */
+ * Returns the number of event, completion, timer and task callbacks that it ran. It pays no heed
+ * to tl_quit, which stays pending for tl_loop_run. -EBUSY from a callback. */
 int tl_loop_run_once(tl_loop *loop, int64_t timeout_ns);
 
 /* Cancels tasks, timers and operations, waits for those that cannot be cancelled, drops hooks and
  * then subscribers, newest first, and frees the loop. NULL is allowed. -EBUSY from a callback.
+ * Should the backend keep failing while operations are in flight, their memory cannot be freed
+ * safely: its error is returned, and the only thing left to do with the loop is to free it again.
  *
  * This is the one call that a forked child may make on a loop that it inherited. There it runs no
  * callback and frees no memory; it only closes the loop's fds, owned ones included, and unmaps. */

@@ -18,7 +18,7 @@ struct tl_task {
     void *arg; /* the caller's */
     union {
         uint64_t align;
-        unsigned char bytes[48];
+        unsigned char bytes[64];
     } opaque;
 };
 

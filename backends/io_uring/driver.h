@@ -1,0 +1,119 @@
+/* What the files of the io_uring backend share. */
+#ifndef THINLOOP_BACKENDS_IO_URING_DRIVER_H
+#define THINLOOP_BACKENDS_IO_URING_DRIVER_H
+
+#include <liburing.h>
+
+#include <thinloop/backend.h>
+
+/* The low bits of user_data say what the rest is the address of. */
+enum tag {
+    TAG_WATCH,
+    TAG_REQUEST,
+    TAG_ALARM,
+    TAG_IGNORE, /* a cancel or an update: only what its target reports is to be trusted */
+    TAG_MASK = 0x7,
+};
+
+/* Watches in order of arrival, through their one link. */
+struct queue {
+    tl_watch *first, *last;
+    size_t length;
+};
+
+struct tl_driver {
+    struct io_uring ring;
+    tl_host *host;
+
+    /* watch.c */
+    struct queue dirty;   /* the kernel's poll is not the one that they need */
+    struct queue ready;   /* have something to report, or may have */
+    size_t stale;         /* so many of those, from the first, have waited since an earlier turn */
+    size_t dead;          /* removed, but still in a queue */
+    size_t unreleased;    /* removed, but the kernel's poll still holds the file */
+    bool missed_cancel;   /* for lack of an SQE */
+    unsigned large_turns; /* not 0 while batches are large */
+    int scratch;          /* an empty epoll set, for its verdict on fds */
+
+    /* wait.c */
+    int64_t alarm; /* when the timeout in flight ends; TL_WAIT_FOREVER if there is none */
+    struct __kernel_timespec alarm_time;
+    bool napi; /* only inside io_uring_enter does the kernel poll the device */
+
+    /* request.c */
+    struct io_uring polled; /* ring_fd is -1 without TL_IO_URING_IOPOLL */
+    size_t polled_count;    /* requests in it */
+    uintptr_t region;
+    size_t region_size;
+    uint16_t last_group;
+};
+
+static inline uint64_t tagged(const void *address, enum tag tag)
+{
+    return (uintptr_t)address | tag;
+}
+
+/* ring.c */
+
+/* The next SQE, after submitting those before it if they fill the queue; NULL if that fails. */
+struct io_uring_sqe *tl__uring_make_room(tl_driver *driver, struct io_uring *ring);
+
+static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *ring)
+{
+    struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
+    return sqe ? sqe : tl__uring_make_room(driver, ring);
+}
+
+/* Queues the cancel of whatever has `user_data`; false if there is no SQE. */
+bool tl__uring_cancel_tagged(tl_driver *driver, uint64_t user_data);
+
+/* Submits without waiting. */
+int tl__uring_flush(tl_driver *driver, struct io_uring *ring);
+
+/* wait.c */
+
+int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline);
+void tl__uring_release(tl_driver *driver);
+int tl__uring_park(tl_driver *driver);
+
+/* watch.c */
+
+int tl__uring_add(tl_driver *driver, tl_watch *watch);
+int tl__uring_modify(tl_driver *driver, tl_watch *watch, uint32_t before);
+void tl__uring_remove(tl_driver *driver, tl_watch *watch, uint32_t before);
+
+/* Writes the SQEs that the dirty watches need. */
+void tl__uring_arm(tl_driver *driver);
+
+/* Takes in the CQE of a watch's poll. */
+void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more);
+
+/* Turns ready watches into records. */
+int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity);
+
+/* Lets go of the removed watches in the queues. */
+void tl__uring_purge(tl_driver *driver);
+
+/* request.c */
+
+bool tl__uring_submit(tl_driver *driver, tl_request *request);
+bool tl__uring_cancel(tl_driver *driver, tl_request *request);
+bool tl__uring_can_poll(tl_driver *driver);
+int tl__uring_register_region(tl_driver *driver, void *data, size_t size);
+
+/* Takes in the CQE of a request. */
+void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags);
+
+/* group.c */
+
+struct tl_group_state {
+    struct io_uring_buf_ring *ring; /* within this allocation, on a page boundary */
+    int mask;
+    uint16_t id;
+};
+
+int tl__uring_group_open(tl_driver *driver, tl_group *group);
+void tl__uring_group_give(tl_driver *driver, tl_group *group, uint32_t index, void *data);
+void tl__uring_group_close(tl_driver *driver, tl_group *group);
+
+#endif

@@ -1,0 +1,58 @@
+/* Buffer pools, as provided-buffer rings. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/io_uring/driver.h"
+
+static int register_ring(tl_driver *driver, struct tl_group_state *state)
+{
+    int error = -EEXIST;
+    for (int tries = 0; error == -EEXIST && tries <= UINT16_MAX; tries++) {
+        state->id = ++driver->last_group;
+        struct io_uring_buf_reg reg = {.ring_addr = (uintptr_t)state->ring,
+                                       .ring_entries = (uint32_t)state->mask + 1,
+                                       .bgid = state->id};
+        driver->host->syscalls++;
+        error = io_uring_register_buf_ring(&driver->ring, &reg, 0);
+    }
+    return error;
+}
+
+int tl__uring_group_open(tl_driver *driver, tl_group *group)
+{
+    size_t entries = 1;
+    while (entries < group->count)
+        entries *= 2;
+    size_t size = entries * sizeof(struct io_uring_buf);
+    size_t page = (size_t)getpagesize();
+    const tl_allocator *allocator = &driver->host->allocator;
+    struct tl_group_state *state = allocator->alloc(allocator->arg, sizeof *state + page + size);
+    if (!state)
+        return -ENOMEM;
+    char *ring = (char *)(state + 1);
+    state->ring = memset(ring + -(uintptr_t)ring % page, 0, size);
+    state->mask = (int)entries - 1;
+    int error = register_ring(driver, state);
+    if (error)
+        allocator->free(allocator->arg, state);
+    else
+        group->state = state;
+    return error;
+}
+
+void tl__uring_group_give(tl_driver *driver, tl_group *group, uint32_t index, void *data)
+{
+    (void)driver;
+    struct tl_group_state *state = group->state;
+    io_uring_buf_ring_add(state->ring, data, group->size, (uint16_t)index, state->mask, 0);
+    io_uring_buf_ring_advance(state->ring, 1);
+}
+
+/* Should this fail the kernel still never reads the ring, for no request will name its id again. */
+void tl__uring_group_close(tl_driver *driver, tl_group *group)
+{
+    driver->host->syscalls++;
+    (void)io_uring_unregister_buf_ring(&driver->ring, group->state->id);
+    driver->host->allocator.free(driver->host->allocator.arg, group->state);
+}

@@ -1,0 +1,186 @@
+/* The io_uring backend: setting its rings up and taking them down. */
+#include "backends/io_uring/io_uring.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <thinloop/io_uring.h>
+
+#include "backends/io_uring/driver.h"
+#include "backends/io_uring/kernel.h"
+
+enum {
+    /* With 8 CQEs each, this gives the kernel's table of polls its full 256 chains. A cancel walks
+     * one of them. */
+    DEFAULT_SQ = 1024,
+    CQ_PER_SQ = 8,
+    SMALLEST_DEFAULT_SQ = 16,
+    MAX_SQ = 32768,
+    MAX_CQ = 65536,
+    ALL_FLAGS =
+        TL_IO_URING_SQPOLL | TL_IO_URING_PIN_SQPOLL | TL_IO_URING_IOPOLL | TL_IO_URING_PREFER_NAPI,
+};
+
+static bool valid(const tl_io_uring_opts *opts)
+{
+    return !(opts->flags & ~(uint32_t)ALL_FLAGS) && opts->sq_entries <= MAX_SQ &&
+           opts->cq_entries <= MAX_CQ &&
+           (!opts->cq_entries || opts->cq_entries >= opts->sq_entries) &&
+           (opts->flags & TL_IO_URING_SQPOLL || !(opts->flags & TL_IO_URING_PIN_SQPOLL));
+}
+
+static unsigned setup_flags(const tl_host *host, const tl_io_uring_opts *opts)
+{
+    if (opts->flags & TL_IO_URING_SQPOLL)
+        return IORING_SETUP_SQPOLL |
+               (opts->flags & TL_IO_URING_PIN_SQPOLL ? IORING_SETUP_SQ_AFF : 0);
+    /* Deferred work does not wake an outer loop that sleeps on the ring's fd. */
+    return host->flags & TL_EMBEDDED ? 0 : IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_TASKRUN_FLAG;
+}
+
+static int try_ring(struct io_uring *ring, unsigned sq, const tl_io_uring_opts *opts,
+                    unsigned flags)
+{
+    unsigned cq = sq < MAX_CQ / CQ_PER_SQ ? sq * CQ_PER_SQ : MAX_CQ;
+    struct io_uring_params params = {
+        .cq_entries = opts->cq_entries ? opts->cq_entries : cq,
+        .flags = flags | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+        .sq_thread_cpu = opts->sqpoll_cpu,
+        .sq_thread_idle = opts->sqpoll_idle_ms,
+    };
+    int error = io_uring_queue_init_params(sq, ring, &params);
+    if (error)
+        ring->ring_fd = -1;
+    /* The sizes have been checked, so only a CPU or a flag that is too new can be invalid. */
+    return error == -EINVAL && !(flags & IORING_SETUP_SQ_AFF) ? -EOPNOTSUPP : error;
+}
+
+static int open_ring(struct io_uring *ring, const tl_io_uring_opts *opts, unsigned flags)
+{
+    unsigned sq = opts->sq_entries ? opts->sq_entries : DEFAULT_SQ;
+    if (opts->cq_entries && opts->cq_entries < sq)
+        sq = opts->cq_entries;
+    int error = try_ring(ring, sq, opts, flags);
+    /* Rings count toward RLIMIT_MEMLOCK. */
+    while (error == -ENOMEM && !opts->sq_entries && sq > SMALLEST_DEFAULT_SQ)
+        error = try_ring(ring, sq /= 2, opts, flags);
+    return error;
+}
+
+/* Tries the other two system calls, which a seccomp filter may treat differently, and asks for an
+ * opcode that came with Linux 6.1. */
+static int probe(struct io_uring *ring)
+{
+    union {
+        struct io_uring_probe probe;
+        char room[sizeof(struct io_uring_probe) +
+                  (IORING_OP_SENDMSG_ZC + 1) * sizeof(struct io_uring_probe_op)];
+    } answer = {.room = {0}};
+    int error = io_uring_register_probe(ring, &answer.probe, IORING_OP_SENDMSG_ZC + 1);
+    if (error < 0 || ((error = io_uring_get_events(ring)) < 0 && error != -EINTR))
+        return error;
+    return answer.probe.last_op < IORING_OP_SENDMSG_ZC ? -EOPNOTSUPP : 0;
+}
+
+static int enable_napi(tl_driver *driver, const tl_io_uring_opts *opts)
+{
+    struct napi napi = {.busy_poll_us = opts->napi_us,
+                        .prefer_busy_poll = (opts->flags & TL_IO_URING_PREFER_NAPI) != 0};
+    int error = io_uring_register((unsigned)driver->ring.ring_fd, REGISTER_NAPI, &napi, 1);
+    driver->napi = !(opts->flags & TL_IO_URING_SQPOLL);
+    return error == -EINVAL ? -EOPNOTSUPP : error;
+}
+
+static int set_up(tl_driver *driver, const tl_io_uring_opts *opts)
+{
+    int error = open_ring(&driver->ring, opts, setup_flags(driver->host, opts));
+    if (error || (error = probe(&driver->ring)))
+        return error;
+    if (opts->napi_us && (error = enable_napi(driver, opts)))
+        return error;
+    /* An IOPOLL ring refuses polls, cancels and timeouts, hence a second one. */
+    if (opts->flags & TL_IO_URING_IOPOLL &&
+        (error = open_ring(&driver->polled, opts, IORING_SETUP_IOPOLL)))
+        return error;
+    (void)io_uring_register_ring_fd(&driver->ring); /* only a saving, and a thread has just 16 */
+    driver->scratch = epoll_create1(EPOLL_CLOEXEC);
+    return driver->scratch < 0 ? -errno : 0;
+}
+
+static void close_ring(struct io_uring *ring, bool forked)
+{
+    if (ring->ring_fd < 0)
+        return;
+    if (!forked) {
+        io_uring_queue_exit(ring);
+        return;
+    }
+    /* The ring is the parent's too, so nothing is to be unregistered. One mapping has both queues.
+     */
+    munmap(ring->sq.sqes, ring->sq.ring_entries * sizeof *ring->sq.sqes);
+    munmap(ring->sq.ring_ptr, ring->sq.ring_sz);
+    close(ring->ring_fd);
+}
+
+static void uring_close(tl_driver *driver, bool forked)
+{
+    /* Closing a ring would let go of its files too, but only some milliseconds later. */
+    if (!forked && driver->ring.ring_fd >= 0)
+        tl__uring_release(driver);
+    close_ring(&driver->ring, forked);
+    close_ring(&driver->polled, forked);
+    if (driver->scratch >= 0)
+        close(driver->scratch);
+    if (!forked)
+        driver->host->allocator.free(driver->host->allocator.arg, driver);
+}
+
+static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **out)
+{
+    tl_io_uring_opts opts = tl_io_uring_defaults();
+    int error = given ? tl_opts_read(&opts, sizeof opts, given) : 0;
+    if (error || !valid(&opts))
+        return error ? error : -EINVAL;
+    tl_driver *driver = host->allocator.alloc(host->allocator.arg, sizeof *driver);
+    if (!driver)
+        return -ENOMEM;
+    *driver = (tl_driver){.host = host,
+                          .ring.ring_fd = -1,
+                          .polled.ring_fd = -1,
+                          .scratch = -1,
+                          .alarm = TL_WAIT_FOREVER};
+    if ((error = set_up(driver, &opts)))
+        uring_close(driver, false);
+    else
+        *out = driver;
+    return error;
+}
+
+static int uring_pollable_fd(tl_driver *driver)
+{
+    return driver->ring.ring_fd;
+}
+
+const tl_backend tl__io_uring_backend = {
+    .struct_size = sizeof(tl_backend),
+    .name = "io_uring",
+    .modes = TL_MODES,
+    .open = uring_open,
+    .close = uring_close,
+    .add = tl__uring_add,
+    .modify = tl__uring_modify,
+    .remove = tl__uring_remove,
+    .wait = tl__uring_wait,
+    .release = tl__uring_release,
+    .pollable_fd = uring_pollable_fd,
+    .park = tl__uring_park,
+    .submit = tl__uring_submit,
+    .cancel = tl__uring_cancel,
+    .group_open = tl__uring_group_open,
+    .group_give = tl__uring_group_give,
+    .group_close = tl__uring_group_close,
+    .can_poll = tl__uring_can_poll,
+    .register_region = tl__uring_register_region,
+};

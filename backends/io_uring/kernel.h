@@ -1,0 +1,21 @@
+/* What kernels have gained since liburing 2.3, under names that later headers will not clash with.
+ * Each is probed at run time. */
+#ifndef THINLOOP_BACKENDS_IO_URING_KERNEL_H
+#define THINLOOP_BACKENDS_IO_URING_KERNEL_H
+
+#include <stdint.h>
+
+/* Linux 6.9: IORING_REGISTER_NAPI and struct io_uring_napi. */
+#define REGISTER_NAPI 27u
+
+struct napi {
+    uint32_t busy_poll_us;
+    uint8_t prefer_busy_poll;
+    uint8_t reserved[11];
+};
+
+/* Linux 6.10: IORING_FEAT_RECVSEND_BUNDLE. The same release taught accept to set
+ * IORING_CQE_F_SOCK_NONEMPTY. */
+#define FEAT_LINUX_6_10 (1u << 14)
+
+#endif

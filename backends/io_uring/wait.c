@@ -1,0 +1,154 @@
+/* Entering the kernel and reading what it has completed. */
+#include <errno.h>
+
+#include "backends/io_uring/driver.h"
+
+enum {
+    /* An enter runs at most 20 deferred wake-ups. Nearly that many CQEs hint at more. */
+    FULL_ENTER = 16,
+    /* Bounds the enters of one wait, so that no flood can keep it from returning. */
+    MAX_ENTERS = 256,
+    /* Bounds the failed enters of one release. */
+    MAX_FAILURES = 16,
+};
+
+static unsigned sq_flags(const tl_driver *driver)
+{
+    return IO_URING_READ_ONCE(*driver->ring.sq.kflags);
+}
+
+/* Whether there are completions that only an enter will bring to the CQ. */
+static bool kernel_holds_more(const tl_driver *driver)
+{
+    return sq_flags(driver) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
+}
+
+/* A signal, or a shortage that reading the CQ or trying again will cure, is no error. */
+static int error_of(int result)
+{
+    return result >= 0 || result == -EINTR || result == -EAGAIN || result == -EBUSY ? 0 : result;
+}
+
+/* Submits and gathers in one system call, or in none if there is nothing to do. */
+static inline int enter(tl_driver *driver, bool block)
+{
+    struct io_uring *ring = &driver->ring;
+    bool submits = io_uring_sq_ready(ring) && !(ring->flags & IORING_SETUP_SQPOLL);
+    if (!block && !submits && !kernel_holds_more(driver) && !driver->napi)
+        return error_of(tl__uring_flush(driver, ring));
+    driver->host->syscalls++;
+    return error_of(block ? io_uring_submit_and_wait(ring, 1)
+                          : io_uring_submit_and_get_events(ring));
+}
+
+static inline unsigned reap(tl_driver *driver, struct io_uring *ring)
+{
+    unsigned head;
+    unsigned count = 0;
+    const struct io_uring_cqe *cqe;
+    io_uring_for_each_cqe(ring, head, cqe)
+    {
+        count++;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
+        void *address = (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
+        enum tag tag = cqe->user_data & TAG_MASK;
+        if (tag == TAG_WATCH)
+            tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
+        else if (tag == TAG_REQUEST)
+            tl__uring_completed(driver, address, cqe->res, cqe->flags);
+        else if (tag == TAG_ALARM)
+            driver->alarm = TL_WAIT_FOREVER;
+    }
+    io_uring_cq_advance(ring, count);
+    return count;
+}
+
+/* A timeout on every wait is dear. This is moved only when a deadline comes sooner than the last;
+ * one that has moved away since costs a single early return, as does an update that is too late. */
+static bool set_alarm(tl_driver *driver, int64_t deadline)
+{
+    if (deadline >= driver->alarm)
+        return true;
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
+    if (!sqe)
+        return false;
+    driver->alarm_time = (struct __kernel_timespec){deadline / TL_SEC, deadline % TL_SEC};
+    if (driver->alarm == TL_WAIT_FOREVER) {
+        io_uring_prep_timeout(sqe, &driver->alarm_time, 0, IORING_TIMEOUT_ABS);
+        sqe->user_data = TAG_ALARM;
+    } else {
+        io_uring_prep_timeout_update(sqe, &driver->alarm_time, TAG_ALARM, IORING_TIMEOUT_ABS);
+        sqe->flags |= IOSQE_CQE_SKIP_SUCCESS;
+        sqe->user_data = TAG_IGNORE;
+    }
+    driver->alarm = deadline;
+    return true;
+}
+
+/* The device is looked at only inside an enter, so the loop spins while this ring has requests. */
+static int poll_storage(tl_driver *driver)
+{
+    driver->host->syscalls++;
+    int error = error_of(io_uring_submit_and_get_events(&driver->polled));
+    reap(driver, &driver->polled);
+    return error;
+}
+
+static bool has_work(const tl_driver *driver)
+{
+    return driver->ready.length || driver->dirty.length || driver->polled_count;
+}
+
+/* Whether this wait should enter again: for a watch whose cancel has just ended, so that it is as
+ * prompt after a modify as on epoll, or for the rest of a large batch. */
+static bool is_unfinished(const tl_driver *driver, unsigned reaped, int capacity)
+{
+    if (reaped && driver->dirty.length)
+        return true;
+    if (!kernel_holds_more(driver) || driver->ready.length >= (size_t)capacity)
+        return false;
+    bool overflowed = sq_flags(driver) & IORING_SQ_CQ_OVERFLOW;
+    driver->host->overflows += overflowed;
+    return overflowed || reaped >= FULL_ENTER;
+}
+
+int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    bool may_block = deadline != TL_WAIT_NONE;
+    for (int enters = 0; enters < MAX_ENTERS; enters++) {
+        if (driver->dirty.length)
+            tl__uring_arm(driver);
+        int error = enter(driver, may_block && !has_work(driver) && set_alarm(driver, deadline));
+        if (error)
+            return error;
+        if (!is_unfinished(driver, reap(driver, &driver->ring), capacity))
+            break;
+        may_block = false;
+    }
+    int error = driver->polled_count ? poll_storage(driver) : 0;
+    if (error)
+        return error;
+    return driver->ready.length ? tl__uring_collect(driver, records, capacity) : 0;
+}
+
+/* A poll holds its file, which keeps a closed socket's FIN unsent and its port bound. Only the
+ * poll's last CQE says that it has let go. What else arrives meanwhile waits for the next turn. */
+void tl__uring_release(tl_driver *driver)
+{
+    tl__uring_purge(driver);
+    for (int failures = 0; driver->unreleased && failures < MAX_FAILURES;) {
+        if (enter(driver, !driver->missed_cancel) || driver->missed_cancel)
+            failures++;
+        reap(driver, &driver->ring);
+        tl__uring_purge(driver);
+    }
+    driver->stale = driver->ready.length;
+}
+
+int tl__uring_park(tl_driver *driver)
+{
+    tl__uring_arm(driver);
+    int error = error_of(tl__uring_flush(driver, &driver->ring));
+    bool unsent = !(driver->ring.flags & IORING_SETUP_SQPOLL) && io_uring_sq_ready(&driver->ring);
+    return error ? error : has_work(driver) || unsent;
+}

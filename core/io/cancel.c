@@ -1,0 +1,104 @@
+/* Ending operations early: by request, with their subscriber, and with the loop. */
+#include "core/io/bufpool.h"
+#include "core/io/op.h"
+#include "core/registry.h"
+#include "core/sub.h"
+#include "core/turn.h"
+
+/* How many waits in a row may fail before tl_loop_free gives up. */
+enum {
+    CLOSE_ATTEMPTS = 16
+};
+
+void tl__op_recall(tl_ctx *ctx, struct op *op)
+{
+    assert(op->stage == OP_ACTIVE);
+    op->flags &= (uint8_t)~OP_OWES_CANCEL;
+    if (op_needs_worker(ctx, op)) {
+        if (tl__workers_withdraw(ctx, op))
+            tl__op_stepped(ctx, op, -ECANCELED);
+    } else if (!ctx->backend.cancel) {
+        tl__op_stepped(ctx, op, -ECANCELED);
+    } else if (!ctx->backend.cancel(ctx->driver, &op->request)) {
+        op->flags |= OP_OWES_CANCEL;
+        tl__op_mark_due(ctx, op);
+    }
+}
+
+void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
+{
+    if (op->stop)
+        return;
+    op->stop = reason;
+    if (op->stage == OP_BEHIND) {
+        tl__op_leave_lane(ctx, op);
+    } else if (op->stage == OP_ACTIVE) {
+        tl__op_recall(ctx, op);
+    } else if (op->stage != OP_STEPPED) {
+        if (op->stage == OP_STARVED)
+            ctx->ops.starved--;
+        list_remove(&op->queue);
+        tl__op_stepped(ctx, op, -ECANCELED);
+    }
+    note_change(ctx);
+}
+
+int tl_op_cancel(tl_ctx *ctx, tl_op *op)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    if (!tl_op_in_flight(op) || op_inside(op)->ctx != ctx)
+        return -ENOENT;
+    tl__op_stop(ctx, op_inside(op), -ECANCELED);
+    return 0;
+}
+
+/* Those behind it are only marked: each ends as it comes to the head, so in the order submitted. */
+static void stop_with_lane(tl_ctx *ctx, struct owned *owned)
+{
+    struct op *head = container_of(owned, struct op, owned);
+    if (head->lane)
+        for (struct link *link = head->peers.next; link != &head->peers; link = link->next)
+            container_of(link, struct op, peers)->stop = -ECANCELED;
+    tl__op_stop(ctx, head, -ECANCELED);
+}
+
+const struct owned_kind tl__op_kind = {.stop = stop_with_lane};
+
+/* No handler runs any more, so a subscriber that is ready would keep the wait from sleeping. */
+static void silence(tl_ctx *ctx, tl_watch *watch)
+{
+    struct box *box = box_of_watch(watch);
+    if (box == &ctx->waker)
+        tl__mailbox_rung(ctx);
+    else if (box->state == BOX_LIVE)
+        (void)tl__rewatch(ctx, box, 0, 0);
+}
+
+static int wait_for_ops(tl_ctx *ctx)
+{
+    if (ctx->remote)
+        (void)tl__mailbox_take(ctx);
+    int count = tl__sleep(ctx, tl__ops_have_work(ctx) ? TL_WAIT_NONE : TL_WAIT_FOREVER);
+    for (int i = 0; i < count; i++)
+        silence(ctx, ctx->batch[i].watch);
+    return count < 0 ? count : 0;
+}
+
+int tl__ops_close(tl_ctx *ctx)
+{
+    if (ctx->ops.in_flight)
+        for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
+            for (struct owned *owned = box->owned; owned && owned->kind == &tl__op_kind;
+                 owned = owned_next(owned))
+                stop_with_lane(ctx, owned);
+    int failures = 0;
+    for (tl__ops_report(ctx); ctx->ops.in_flight; tl__ops_report(ctx)) {
+        int error = wait_for_ops(ctx);
+        failures = error ? failures + 1 : 0;
+        if (failures == CLOSE_ATTEMPTS)
+            return error;
+    }
+    tl__workers_close(ctx);
+    return 0;
+}

@@ -1,0 +1,163 @@
+/* From ended steps to callbacks. */
+#include <poll.h>
+#include <unistd.h>
+
+#include <thinloop/timer.h>
+
+#include "core/handling.h"
+#include "core/io/bufpool.h"
+#include "core/io/op.h"
+#include "core/registry.h"
+
+/* The most connections that an accept stream takes in a turn. */
+enum {
+    ACCEPT_BURST = 64
+};
+
+void tl__op_mark_due(tl_ctx *ctx, struct op *op)
+{
+    if (!list_linked(&op->queue))
+        list_append(&ctx->ops.due, &op->queue);
+}
+
+void tl__op_stepped(tl_ctx *ctx, struct op *op, int64_t result)
+{
+    op->stage = OP_STEPPED;
+    op->result = result;
+    tl__op_mark_due(ctx, op);
+}
+
+void tl_request_complete(tl_host *host, tl_request *request, int64_t result)
+{
+    assert(op_of_request(request)->stage == OP_ACTIVE);
+    tl__op_stepped(ctx_of_host(host), op_of_request(request), result);
+}
+
+void tl_request_backlogged(tl_request *request)
+{
+    op_of_request(request)->flags |= OP_BACKLOGGED;
+}
+
+static void call(tl_ctx *ctx, struct op *op, struct box *box, const tl_result *result)
+{
+    tl_op *outer = container_of(op, tl_op, opaque);
+    ctx->callbacks++;
+    TIMED(ctx, TL_CALLBACK_COMPLETION, box_sub(box), outer->on_done,
+          outer->on_done(ctx, box_payload(box), outer, result));
+}
+
+static void finish(tl_ctx *ctx, struct op *op, int error, int fd)
+{
+    struct box *box = op_box(op);
+    tl_result result = {.error = error, .fd = fd, .bytes = op->bytes};
+    tl__op_retire(ctx, op);
+    if (box->state != BOX_LIVE)
+        tl__settle(ctx, box); /* held, so this only frees a borrowed fd's number */
+    call(ctx, op, box, &result);
+}
+
+static void deliver_buffers(tl_ctx *ctx, struct op *op)
+{
+    for (struct buffer *buffer; (buffer = op->received.first);) {
+        op->received.first = buffer->next;
+        buffer->stage = BUFFER_LENT;
+        if (op_box(op)->state == BOX_LIVE) {
+            tl_result result = {
+                .fd = -1, .bytes = buffer->buf.size, .buf = &buffer->buf, .more = true};
+            call(ctx, op, op_box(op), &result);
+        }
+        if (buffer->stage == BUFFER_LENT)
+            tl__buffer_give(ctx, buffer);
+    }
+}
+
+/* Asked before accepting because an accept that finds nothing costs ten times as much. */
+static bool is_readable(tl_ctx *ctx, int fd)
+{
+    ctx->host.syscalls++;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Takes one more connection of a backlog, as the result of the same step. */
+static bool accept_another(tl_ctx *ctx, struct op *op)
+{
+    if (!(op->flags & OP_BACKLOGGED) || op->stop || !is_readable(ctx, op->request.watch->fd))
+        return false;
+    ctx->host.syscalls++;
+    op->result = tl__request_run(&op->request);
+    return op->result >= 0; /* the next step will meet any error that lasts */
+}
+
+static void deliver_connections(tl_ctx *ctx, struct op *op)
+{
+    if (op_box(op)->state != BOX_LIVE) {
+        close((int)op->result);
+        finish(ctx, op, -ECANCELED, -1);
+        return;
+    }
+    if (!(op->flags & OP_STREAM)) {
+        finish(ctx, op, 0, (int)op->result);
+        return;
+    }
+    int taken = 0;
+    do {
+        call(ctx, op, op_box(op), &(tl_result){.fd = (int)op->result, .more = true});
+    } while (++taken < ACCEPT_BURST && accept_another(ctx, op));
+    op->flags &= (uint8_t)~OP_BACKLOGGED;
+    tl__op_restart(ctx, op);
+}
+
+static void conclude_step(tl_ctx *ctx, struct op *op)
+{
+    if (op->request.kind == TL_REQ_ACCEPT && op->result >= 0) {
+        deliver_connections(ctx, op);
+        return;
+    }
+    bool dry = op->request.kind == TL_REQ_RECV_STREAM && op->result == -ENOBUFS;
+    int verdict = dry ? OP_GOES_ON : tl__op_advance(op);
+    if (verdict != OP_GOES_ON)
+        finish(ctx, op, verdict, -1);
+    else if (op->stop)
+        finish(ctx, op, op->stop, -1);
+    else if (dry)
+        tl__bufpool_starve(ctx, op);
+    else
+        tl__op_restart(ctx, op);
+}
+
+void tl__op_report(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    hold(box);
+    /* It stays on its list meanwhile, so whatever those callbacks cause is seen just below. */
+    if (op->request.kind == TL_REQ_RECV_STREAM)
+        deliver_buffers(ctx, op);
+    list_remove(&op->queue);
+    if (op->stage == OP_STEPPED)
+        conclude_step(ctx, op);
+    else if (op->flags & OP_OWES_CANCEL)
+        tl__op_recall(ctx, op);
+    unhold(ctx, box);
+}
+
+static void expire(tl_ctx *ctx)
+{
+    struct heap *deadlines = &ctx->ops.deadlines;
+    while (deadlines->first && deadlines->first->deadline <= tl_now(ctx)) {
+        struct op *op = container_of(deadlines->first, struct op, expiry);
+        tl__heap_remove(deadlines, &op->expiry);
+        op->flags &= (uint8_t)~OP_HAS_DEADLINE;
+        tl__op_stop(ctx, op, -ETIMEDOUT);
+    }
+}
+
+void tl__ops_report(tl_ctx *ctx)
+{
+    if (workers_have_results(&ctx->workers))
+        tl__workers_collect(ctx);
+    expire(ctx);
+    struct link due;
+    list_snapshot(&due, &ctx->ops.due);
+    while (!list_empty(&due))
+        tl__op_report(ctx, container_of(due.next, struct op, queue));
+}

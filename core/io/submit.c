@@ -1,0 +1,180 @@
+/* Taking operations on, keeping each lane in order, and handing steps over. */
+#include "core/io/bufpool.h"
+#include "core/io/op.h"
+#include "core/registry.h"
+
+static struct op *op_of_owned(struct owned *owned)
+{
+    return owned && owned->kind == &tl__op_kind ? container_of(owned, struct op, owned) : NULL;
+}
+
+/* The heads of the lanes are the first two, at most, of the ring of what a box owns. */
+struct op *tl__lane_head(const struct box *box, enum lane lane)
+{
+    for (struct op *op = op_of_owned(box->owned); op && op->lane != LANE_NONE;
+         op = op_of_owned(owned_next(&op->owned)))
+        if (op->lane == lane)
+            return op;
+    return NULL;
+}
+
+static void join_box(struct op *op, enum lane place)
+{
+    struct box *box = op_box(op);
+    struct owned *before = box->owned;
+    for (struct op *head; place == LANE_NONE && (head = op_of_owned(before)) && head->lane;)
+        before = owned_next(before);
+    owned_join(&op->owned, box, before);
+}
+
+void tl__op_restart(tl_ctx *ctx, struct op *op)
+{
+    if (op->stop) {
+        tl__op_stepped(ctx, op, -ECANCELED);
+        return;
+    }
+    op->stage = OP_STARTING;
+    list_append(&ctx->ops.starting, &op->queue);
+}
+
+static void enqueue(tl_ctx *ctx, struct op *op)
+{
+    struct op *head = op->lane ? tl__lane_head(op_box(op), op->lane) : NULL;
+    if (head) {
+        op->stage = OP_BEHIND;
+        list_append(&head->peers, &op->peers);
+        return;
+    }
+    list_init(&op->peers);
+    join_box(op, op->lane);
+    tl__op_restart(ctx, op);
+}
+
+void tl__op_leave_lane(tl_ctx *ctx, struct op *op)
+{
+    assert(op->stage == OP_BEHIND);
+    list_remove(&op->peers);
+    list_init(&op->peers);
+    op->lane = LANE_NONE;
+    join_box(op, LANE_NONE);
+    tl__op_restart(ctx, op);
+}
+
+void tl__op_retire(tl_ctx *ctx, struct op *op)
+{
+    assert(!list_linked(&op->queue));
+    if (op->flags & OP_HAS_DEADLINE)
+        tl__heap_remove(&ctx->ops.deadlines, &op->expiry);
+    if (op->request.kind == TL_REQ_RECV_STREAM)
+        pool_of(op)->streams--;
+    owned_leave(&op->owned);
+    if (op->lane && !list_empty(&op->peers)) {
+        struct op *next = container_of(op->peers.next, struct op, peers);
+        list_remove(&op->peers);
+        join_box(next, next->lane);
+        tl__op_restart(ctx, next);
+    }
+    op->stage = OP_IDLE;
+    ctx->ops.in_flight--;
+}
+
+static int check_op(tl_ctx *ctx, const struct box *box, tl_op *op, uint8_t kind)
+{
+    if (tl_op_in_flight(op))
+        return -EBUSY;
+    if (!op->on_done || op->flags & ~(uint64_t)TL_OP_POLLED || box->watch.interest & TL_MODES)
+        return -EINVAL;
+    if (box->watch.fd < 0 && kind != REQ_WORK)
+        return -EBADF;
+    if (!(op->flags & TL_OP_POLLED))
+        return 0;
+    if (kind < TL_REQ_PREAD || kind > TL_REQ_PWRITEV)
+        return -EINVAL;
+    return ctx->backend.can_poll && ctx->backend.can_poll(ctx->driver) ? 0 : -EOPNOTSUPP;
+}
+
+static void follow_plan(struct op *op, struct box *box, const struct op_plan *plan)
+{
+    op->lane = (uint8_t)plan->lane;
+    op->flags = plan->flags;
+    op->stop = 0;
+    op->bytes = 0;
+    op->owned.kind = &tl__op_kind;
+    op->request = plan->request;
+    op->request.watch = &box->watch;
+    if (plan->vectors) {
+        op->flags |= OP_VECTORED;
+        op->rest = *plan->vectors;
+        if (op->request.kind == TL_REQ_SENDMSG)
+            op->request.message = &op->rest;
+    } else if (plan->work) {
+        op->work = plan->work;
+    } else if (op->request.kind == TL_REQ_RECV_STREAM) {
+        op->received.first = NULL;
+        pool_of(op)->streams++;
+    } else if (op->flags & OP_ANY_FD && box->flags & BOX_NO_SOCKET) {
+        op->request.kind = TL_REQ_WRITE;
+    }
+}
+
+int tl__op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct op_plan *plan)
+{
+    struct box *box;
+    int error = check_open(ctx);
+    if (error || (error = find_box(ctx, sub, &box)) ||
+        (error = check_op(ctx, box, op, plan->request.kind)))
+        return error;
+    struct op *inside = op_inside(op);
+    inside->ctx = ctx;
+    follow_plan(inside, box, plan);
+    inside->request.polled = op->flags & TL_OP_POLLED;
+    if (op->deadline) {
+        inside->flags |= OP_HAS_DEADLINE;
+        inside->expiry.deadline = op->deadline;
+        inside->expiry.order = ++ctx->ops.deadlines.last_order;
+        tl__heap_insert(&ctx->ops.deadlines, &inside->expiry);
+    }
+    ctx->ops.in_flight++;
+    enqueue(ctx, inside);
+    note_change(ctx);
+    return 0;
+}
+
+bool tl_op_in_flight(const tl_op *op)
+{
+    return ((const struct op *)&op->opaque)->stage != OP_IDLE;
+}
+
+/* False if the backend has no room. */
+static bool start(tl_ctx *ctx, struct op *op)
+{
+    op->stage = OP_ACTIVE;
+    op->request.state = 0;
+    if (op_needs_worker(ctx, op))
+        tl__workers_queue(ctx, op);
+    else if (ctx->backend.submit)
+        return ctx->backend.submit(ctx->driver, &op->request);
+    else
+        tl__emulate_start(ctx, op);
+    return true;
+}
+
+void tl__ops_start(tl_ctx *ctx)
+{
+    if (ctx->ops.starved)
+        tl__bufpools_feed(ctx);
+    for (struct link *link; (link = list_pop(&ctx->ops.starting));) {
+        struct op *op = container_of(link, struct op, queue);
+        if (!start(ctx, op)) {
+            op->stage = OP_STARTING;
+            list_append(ctx->ops.starting.next, link);
+            break;
+        }
+    }
+}
+
+bool tl__ops_have_work(const tl_ctx *ctx)
+{
+    return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
+           workers_have_results(&ctx->workers) || (ctx->ops.starved && tl__bufpools_can_feed(ctx));
+}

@@ -1,0 +1,116 @@
+/* Signals, by signalfd, and children, by pidfd. */
+#include <thinloop/process.h>
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/registry.h"
+#include "core/sub.h"
+
+/* The payload of either kind. */
+struct source {
+    union {
+        tl_signal_fn *on_signal;
+        tl_child_fn *on_exit;
+    };
+    tl_drop_fn *on_drop;
+    void *arg;
+    pid_t pid;
+};
+
+static void drop_source(tl_ctx *ctx, void *self)
+{
+    const struct source *source = self;
+    if (source->on_drop)
+        source->on_drop(ctx, source->arg);
+}
+
+/* `made` is the result of the system call that made the fd. */
+static int add_source(tl_ctx *ctx, int made, tl_event_fn *on_event, const struct source *source,
+                      tl_sub *sub)
+{
+    int fd = tl__registry_claim(ctx, made);
+    if (fd < 0)
+        return fd;
+    tl_sub_opts opts = tl_sub_make(fd, TL_READ, on_event);
+    opts.size = sizeof *source;
+    opts.flags = TL_OWN_FD;
+    opts.on_drop = drop_source;
+    int error = tl__add_adapter(ctx, &opts, source, sub);
+    if (error)
+        close(fd);
+    return error;
+}
+
+static void take_signal(tl_ctx *ctx, void *self, const tl_event *ready)
+{
+    const struct source *source = self;
+    struct signalfd_siginfo info;
+    if (read(ready->fd, &info, sizeof info) != sizeof info)
+        return; /* another reader had it first */
+    tl_signal_event event = {.sub = ready->sub,
+                             .signo = (int)info.ssi_signo,
+                             .pid = (pid_t)info.ssi_pid,
+                             .uid = info.ssi_uid,
+                             .value = info.ssi_int};
+    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, source->on_signal,
+          source->on_signal(ctx, source->arg, &event));
+}
+
+int tl_signal_add(tl_ctx *ctx, const tl_signal_opts *opts, tl_sub *sub)
+{
+    tl_signal_opts read;
+    int error = check_open(ctx);
+    if (error || (error = tl_opts_read(&read, sizeof read, opts)))
+        return error;
+    sigset_t set;
+    pthread_sigmask(SIG_BLOCK, NULL, &set);
+    if (!read.on_signal || read.flags || sigismember(&set, read.signo) != 1)
+        return -EINVAL;
+    sigemptyset(&set);
+    sigaddset(&set, read.signo);
+    struct source source = {.on_signal = read.on_signal, .on_drop = read.on_drop, .arg = read.arg};
+    return add_source(ctx, signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), take_signal, &source,
+                      sub);
+}
+
+static void reap_child(tl_ctx *ctx, void *self, const tl_event *ready)
+{
+    const struct source *source = self;
+    tl_child_event event = {.sub = ready->sub, .pid = source->pid, .exit_code = -1};
+    siginfo_t info = {0};
+    if (waitid(P_PIDFD, (id_t)ready->fd, &info, WEXITED | WNOHANG) < 0)
+        event.error = -errno;
+    else if (info.si_pid == 0)
+        return;
+    else if (info.si_code == CLD_EXITED)
+        event.exit_code = info.si_status;
+    else
+        event.signo = info.si_status;
+    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, source->on_exit,
+          source->on_exit(ctx, source->arg, &event));
+    tl_delete(ctx, ready->sub);
+}
+
+int tl_child_add(tl_ctx *ctx, const tl_child_opts *opts, tl_sub *sub)
+{
+    tl_child_opts read;
+    int error = check_open(ctx);
+    if (error || (error = tl_opts_read(&read, sizeof read, opts)))
+        return error;
+    if (!read.on_exit || read.flags || read.pid <= 0)
+        return -EINVAL;
+    int fd = (int)syscall(SYS_pidfd_open, read.pid, 0);
+    siginfo_t info;
+    if (fd >= 0 && waitid(P_PIDFD, (id_t)fd, &info, WEXITED | WNOHANG | WNOWAIT) < 0) {
+        error = -errno;
+        close(fd);
+        return error;
+    }
+    struct source source = {
+        .on_exit = read.on_exit, .on_drop = read.on_drop, .arg = read.arg, .pid = read.pid};
+    return add_source(ctx, fd, reap_child, &source, sub);
+}

@@ -1,0 +1,107 @@
+/* The turn, and running a loop. */
+#include "core/turn.h"
+
+#include "core/handling.h"
+#include "core/io/io.h"
+
+/* Whether the wait is nothing more than a call of the backend's. One branch, not one a feature. */
+static inline bool waits_plainly(const tl_ctx *ctx, int64_t timeout_ns)
+{
+    return !((timeout_ns > 0) | (ctx->hook_phases != 0) | (ctx->remote != NULL) |
+             (ctx->timer_heap.first != NULL) | !list_empty(&ctx->deferred) |
+             (ctx->again.count != 0) | (ctx->ops.in_flight != 0) | (ctx->opts.spin_ns != 0) |
+             ((ctx->opts.flags & TL_TIME_IDLE) != 0));
+}
+
+static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
+{
+    int count;
+    do {
+        ctx->stats.waits++;
+        count = ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
+    } while (unlikely(count == 0) && deadline != TL_WAIT_NONE);
+    return count;
+}
+
+/* Failing to grow loses nothing: what does not fit in one turn comes in the next. */
+static void grow_batch(tl_ctx *ctx)
+{
+    ctx->stats.overflows++;
+    uint32_t size = ctx->batch_size * 2;
+    if (size > ctx->opts.max_batch)
+        size = ctx->opts.max_batch;
+    tl_ready *batch = size > ctx->batch_size ? tl_alloc(ctx, size * sizeof *batch) : NULL;
+    if (!batch)
+        return;
+    tl_dealloc(ctx, ctx->batch);
+    ctx->batch = batch;
+    ctx->batch_size = size;
+}
+
+static inline void run_callbacks(tl_ctx *ctx, size_t count)
+{
+    if (unlikely(ctx->again.count || ctx->on_slow))
+        tl__dispatch_with_care(ctx, count);
+    else
+        tl__dispatch(ctx, count);
+    if (unlikely(count == ctx->batch_size))
+        grow_batch(ctx);
+    if (ctx->ops.in_flight)
+        tl__ops_report(ctx);
+    if (ctx->timer_heap.first)
+        tl__timers_run(ctx);
+    if (ctx->remote || !list_empty(&ctx->deferred))
+        tl__tasks_run(ctx, 0);
+    run_hooks(ctx, TL_END_OF_TURN);
+}
+
+/* Always inlined: every frame that a system call returns through costs a mispredicted return. */
+static inline __attribute__((always_inline)) int turn(tl_ctx *ctx, int64_t timeout_ns)
+{
+    uint64_t before = ctx->stats.events + ctx->callbacks;
+    ctx->stats.turns++;
+    ctx->in_turn = true;
+    ctx->now = 0;
+    int count = likely(waits_plainly(ctx, timeout_ns))
+                    ? wait_plainly(ctx, timeout_ns ? TL_WAIT_FOREVER : TL_WAIT_NONE)
+                    : tl__wait(ctx, timeout_ns);
+    if (likely(count >= 0))
+        run_callbacks(ctx, (size_t)count);
+    if (unlikely(ctx->owes_release || ctx->buried))
+        tl__sweep(ctx);
+    ctx->in_turn = false;
+    return count < 0 ? count : (int)(ctx->stats.events + ctx->callbacks - before);
+}
+
+int(tl_loop_run_once)(tl_loop *loop, int64_t timeout_ns)
+{
+    tl_ctx *ctx = &loop->ctx;
+    int error = check_idle(ctx);
+    if (error || (error = check_open(ctx)))
+        return error;
+    return timeout_ns < TL_FOREVER ? -EINVAL : turn(ctx, timeout_ns);
+}
+
+int(tl_loop_run)(tl_loop *loop)
+{
+    tl_ctx *ctx = &loop->ctx;
+    int result = check_idle(ctx);
+    if (result || (result = check_open(ctx)))
+        return result;
+    ctx->running = true;
+    while (!ctx->quit && result >= 0)
+        result = turn(ctx, TL_FOREVER);
+    ctx->running = false;
+    if (result < 0)
+        return result;
+    ctx->quit = false;
+    return 0;
+}
+
+int tl_quit(tl_ctx *ctx)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    ctx->quit = true;
+    return 0;
+}
