@@ -73,6 +73,18 @@ static void clear_tombstones(tl_driver *driver)
     driver->tombstone_count = 0;
 }
 
+/* A timeout on every wait is dear. This is set only when a deadline comes sooner than the last;
+ * one that has moved away since costs a single early return. */
+static int set_alarm(tl_driver *driver, int64_t deadline)
+{
+    struct itimerspec when = {.it_value = {deadline / TL_SEC, deadline % TL_SEC}};
+    driver->host->syscalls++;
+    if (timerfd_settime(driver->timer, TFD_TIMER_ABSTIME, &when, NULL) < 0)
+        return -errno;
+    driver->alarm = deadline;
+    return 0;
+}
+
 static int make_set(tl_driver *driver)
 {
     driver->set = epoll_create1(EPOLL_CLOEXEC);
@@ -98,9 +110,13 @@ static int rebuild(tl_driver *driver)
         (void)control(driver, driver->outer, EPOLL_CTL_DEL, driver->set, (struct epoll_event){0});
     if (driver->set >= 0)
         close(driver->set);
+    driver->set = -1;
     clear_tombstones(driver);
     driver->host->syscalls += 2;
-    int error = make_set(driver);
+    /* The timer is never read, so it is reset lest the new set report an old expiry. */
+    int error = set_alarm(driver, TL_WAIT_FOREVER);
+    if (!error)
+        error = make_set(driver);
     for (tl_watch *watch = NULL; !error && (watch = tl_watch_next(driver->host, watch));) {
         error = watch->wanted ? control_watch(driver, EPOLL_CTL_ADD, watch) : 0;
         if (error != -ENOMEM && error != -ENOSPC)
@@ -192,18 +208,6 @@ static void epoll_remove(tl_driver *driver, tl_watch *watch, uint32_t before)
 {
     if (before)
         unregister(driver, watch);
-}
-
-/* A timeout on every wait is dear. This is set only when a deadline comes sooner than the last;
- * one that has moved away since costs a single early return. */
-static int set_alarm(tl_driver *driver, int64_t deadline)
-{
-    struct itimerspec when = {.it_value = {deadline / TL_SEC, deadline % TL_SEC}};
-    driver->host->syscalls++;
-    if (timerfd_settime(driver->timer, TFD_TIMER_ABSTIME, &when, NULL) < 0)
-        return -errno;
-    driver->alarm = deadline;
-    return 0;
 }
 
 /* Takes out the timer's record, and if a tombstone may have fired, any watch's second. */

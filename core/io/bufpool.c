@@ -45,9 +45,8 @@ void tl_request_received(tl_host *host, tl_request *request, uint32_t index, siz
 
 void tl__bufpool_starve(tl_ctx *ctx, struct op *op)
 {
-    /* One whose last chance was eaten by others keeps its place at the front. */
-    struct link *starved = &pool_of(op)->starved;
-    list_append(op->flags & OP_HUNGRY ? starved->next : starved, &op->queue);
+    tl_bufpool *pool = pool_of(op);
+    list_append(op->flags & OP_HUNGRY ? &pool->cheated : &pool->starved, &op->queue);
     op->stage = OP_STARVED;
     ctx->ops.starved++;
 }
@@ -59,6 +58,7 @@ void tl__bufpools_feed(tl_ctx *ctx)
     list_snapshot(&others, &ctx->ops.starting);
     for (struct link *link = ctx->ops.pools.next; link != &ctx->ops.pools; link = link->next) {
         tl_bufpool *pool = container_of(link, tl_bufpool, link);
+        list_splice(pool->starved.next, &pool->cheated);
         for (size_t i = 0; i < pool->available && !list_empty(&pool->starved); i++) {
             struct op *op = container_of(list_pop(&pool->starved), struct op, queue);
             op->flags |= OP_HUNGRY;
@@ -73,7 +73,7 @@ bool tl__bufpools_can_feed(const tl_ctx *ctx)
 {
     for (struct link *link = ctx->ops.pools.next; link != &ctx->ops.pools; link = link->next) {
         const tl_bufpool *pool = container_of(link, tl_bufpool, link);
-        if (pool->available && !list_empty(&pool->starved))
+        if (pool->available && !(list_empty(&pool->starved) && list_empty(&pool->cheated)))
             return true;
     }
     return false;
@@ -105,6 +105,7 @@ int tl_bufpool_new(tl_ctx *ctx, size_t count, size_t size, tl_bufpool **out)
         tl__buffer_give(ctx, &pool->buffers[i]);
     }
     list_init(&pool->starved);
+    list_init(&pool->cheated);
     list_append(&ctx->ops.pools, &pool->link);
     *out = pool;
     return 0;

@@ -28,6 +28,7 @@ struct tl_bufpool {
     size_t available;
     size_t streams;
     struct link starved; /* streams, in the order in which they are to be fed */
+    struct link cheated; /* those whose turn came, and others ate it: they go first next time */
     struct link link;
     struct buffer buffers[];
 };
