@@ -4,10 +4,11 @@
  * much as io_uring keeps one until its last completion has been read. */
 #include "backends/mock/driver.h"
 
-/* A watch's state is a count of its queued events, above one flag. */
+/* A watch's state is a count of its queued events, above two flags. */
 enum {
     REPORTED = 1, /* by the wait that is under way */
-    ONE_EVENT = 2,
+    PINNED = 2,   /* and in the driver's `removed`, even if tl_set_fd has added it again */
+    ONE_EVENT = 4,
 };
 
 typedef struct mock_event {
@@ -44,6 +45,9 @@ void tl__mock_remove(tl_driver *mock, tl_watch *watch, uint32_t before)
 {
     (void)before;
     note(mock, TL_MOCK_DELETE, watch, 0);
+    if (watch->state & PINNED)
+        return;
+    watch->state += PINNED;
     tl_watch_pin(watch);
     watch->link = mock->removed;
     mock->removed = watch;
@@ -57,6 +61,7 @@ static void unpin_finished(tl_driver *mock)
             at = &watch->link;
         } else {
             *at = watch->link;
+            watch->state -= PINNED;
             tl_watch_unpin(mock->host, watch);
         }
     }
