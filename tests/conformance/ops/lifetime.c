@@ -111,18 +111,15 @@ static void ignore_event(tl_ctx *ctx UNUSED, void *self UNUSED, const tl_event *
 {
 }
 
-LOOP_TEST_EACH(the_kernel_has_let_go_of_the_fd_by_on_drop, 4)
+LOOP_TEST_EACH(the_kernel_has_let_go_of_the_fd_by_on_drop, 2)
 {
     watch.fd = make_listener();
-    tl_sub_opts opts = tl_sub_make(watch.fd, _i & 1 ? TL_READ : 0, ignore_event);
+    tl_sub_opts opts = tl_sub_make(watch.fd, _i ? TL_READ : 0, ignore_event);
     opts.on_drop = close_and_rebind;
     MUST(tl_add(fx.ctx, &opts, &watch.sub, NULL));
     MUST(tl_accept_stream(fx.ctx, watch.sub, op_of(&a)));
     settle();
-    if (_i & 2)
-        close_loop();
-    else
-        MUST(tl_delete(fx.ctx, watch.sub));
+    MUST(tl_delete(fx.ctx, watch.sub));
     RUN_UNTIL(watch.drops);
 }
 
@@ -179,21 +176,29 @@ LOOP_TEST(an_operation_and_its_buffer_may_live_in_the_payload)
     expect_idle();
 }
 
-LOOP_TEST_EACH(a_connection_for_a_deleted_subscriber_is_closed, 4)
+LOOP_TEST_EACH(a_connection_for_a_deleted_subscriber_is_closed, 2)
 {
     int listener = make_listener();
     add_watched(&watch, listener, 0, TL_OWN_FD);
-    MUST((_i & 1 ? tl_accept_stream : tl_accept)(fx.ctx, watch.sub, op_of(&a)));
+    MUST((_i ? tl_accept_stream : tl_accept)(fx.ctx, watch.sub, op_of(&a)));
     settle();
     int clients[] = {connect_to(address_of(listener)), connect_to(address_of(listener))};
-    if (_i & 2)
-        close_loop();
-    else
-        MUST(tl_delete(fx.ctx, watch.sub));
+    MUST(tl_delete(fx.ctx, watch.sub));
     RUN_UNTIL(watch.drops);
     EXPECT(a.calls == 1 && a.last.error == -ECANCELED);
     await_fd(clients[0], POLLIN);
     await_fd(clients[1], POLLIN);
+}
+
+LOOP_TEST(freeing_the_loop_frees_the_port_of_a_listener_that_is_accepting)
+{
+    int listener = make_listener();
+    struct sockaddr_in address = address_of(listener);
+    add_watched(&watch, listener, TL_READ, TL_OWN_FD);
+    MUST(tl_accept_stream(fx.ctx, watch.sub, op_of(&a)));
+    settle();
+    close_loop();
+    EXPECT(can_bind(address));
 }
 
 LOOP_TEST(buffers_filled_for_a_deleted_subscriber_go_back)

@@ -1,0 +1,150 @@
+/* Stands between the library and each call of libc's that can fail for a reason other than a bad
+ * argument. BUILD.bazel lists the same names for the linker. */
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "tests/faults/inject.h"
+#include "tests/faults/verdict.h"
+
+static atomic_long blocks;
+
+long blocks_in_use(void)
+{
+    return blocks;
+}
+
+static void *count_block(void *block)
+{
+    blocks += block != NULL;
+    return block;
+}
+
+#define ALLOCATOR(name, params, args)                                                              \
+    WRAPPER(void *, name, params)                                                                  \
+    {                                                                                              \
+        return verdict(#name, ENOMEM, ALLOCATES) ? NULL : count_block(__real_##name args);         \
+    }
+
+ALLOCATOR(malloc, (size_t size), (size))
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size))
+ALLOCATOR(aligned_alloc, (size_t align, size_t size), (align, size))
+
+WRAPPER(void, free, (void *block))
+{
+    blocks -= block != NULL;
+    __real_free(block);
+}
+
+static bool fails(const char *call, int error, call_nature nature)
+{
+    error = verdict(call, error, nature);
+    if (error)
+        errno = error;
+    return error != 0;
+}
+
+/* A call that returns -1 and sets errno, and can fail whenever `can_fail` holds. */
+#define CALL_IF(can_fail, type, name, error, nature, params, args)                                 \
+    WRAPPER(type, name, params)                                                                    \
+    {                                                                                              \
+        return (can_fail) && fails(#name, error, nature) ? -1 : __real_##name args;                \
+    }
+#define CALL(...) CALL_IF(true, __VA_ARGS__)
+
+/* Reading an eventfd, a signalfd or a timerfd has nothing to go wrong. */
+static bool carries_data(int fd)
+{
+    struct stat file;
+    return fstat(fd, &file) == 0 && (S_ISSOCK(file.st_mode) || S_ISFIFO(file.st_mode));
+}
+
+/* clang-format off */
+CALL(int, eventfd, EMFILE, PLAIN, (unsigned count, int flags), (count, flags))
+CALL(int, signalfd, EMFILE, PLAIN, (int fd, const sigset_t *set, int flags), (fd, set, flags))
+CALL(int, timerfd_create, EMFILE, PLAIN, (int clock, int flags), (clock, flags))
+CALL(int, epoll_create1, EMFILE, PLAIN, (int flags), (flags))
+CALL_IF(op == EPOLL_CTL_ADD, int, epoll_ctl, ENOSPC, PLAIN,
+        (int set, int op, int fd, struct epoll_event *event), (set, op, fd, event))
+CALL(int, epoll_wait, ENOMEM, BLOCKS,
+     (int set, struct epoll_event *events, int count, int ms), (set, events, count, ms))
+CALL(int, poll, ENOMEM, BLOCKS, (struct pollfd *fds, nfds_t count, int ms), (fds, count, ms))
+CALL(int, ppoll, ENOMEM, BLOCKS,
+     (struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask),
+     (fds, count, timeout, mask))
+
+CALL(int, socket, EMFILE, PLAIN, (int family, int type, int protocol), (family, type, protocol))
+CALL(int, bind, EADDRINUSE, PLAIN, (int fd, const void *name, socklen_t size), (fd, name, size))
+CALL(int, listen, EADDRINUSE, PLAIN, (int fd, int backlog), (fd, backlog))
+CALL(int, connect, ENETUNREACH, PLAIN, (int fd, const void *name, socklen_t size), (fd, name, size))
+CALL(int, accept4, ENFILE, BLOCKS,
+     (int fd, void *name, socklen_t *size, int flags), (fd, name, size, flags))
+CALL(int, getsockname, ENOBUFS, PLAIN, (int fd, void *name, socklen_t *size), (fd, name, size))
+CALL(int, getpeername, ENOBUFS, PLAIN, (int fd, void *name, socklen_t *size), (fd, name, size))
+CALL(int, getsockopt, ENOBUFS, PLAIN,
+     (int fd, int level, int option, void *value, socklen_t *size),
+     (fd, level, option, value, size))
+CALL(int, setsockopt, ENOBUFS, PLAIN,
+     (int fd, int level, int option, const void *value, socklen_t size),
+     (fd, level, option, value, size))
+
+CALL_IF(carries_data(fd), ssize_t, read, EIO, BLOCKS,
+        (int fd, void *data, size_t size), (fd, data, size))
+CALL_IF(carries_data(fd), ssize_t, write, EIO, BLOCKS,
+        (int fd, const void *data, size_t size), (fd, data, size))
+CALL(ssize_t, recv, ENOMEM, BLOCKS,
+     (int fd, void *data, size_t size, int flags), (fd, data, size, flags))
+CALL(ssize_t, send, ENOBUFS, BLOCKS,
+     (int fd, const void *data, size_t size, int flags), (fd, data, size, flags))
+CALL(ssize_t, recvmsg, ENOMEM, BLOCKS,
+     (int fd, struct msghdr *message, int flags), (fd, message, flags))
+CALL(ssize_t, sendmsg, ENOBUFS, BLOCKS,
+     (int fd, const struct msghdr *message, int flags), (fd, message, flags))
+
+CALL(ssize_t, pread, EIO, BLOCKS,
+     (int fd, void *data, size_t size, off_t at), (fd, data, size, at))
+CALL(ssize_t, pwrite, ENOSPC, BLOCKS,
+     (int fd, const void *data, size_t size, off_t at), (fd, data, size, at))
+CALL(ssize_t, preadv, EIO, BLOCKS,
+     (int fd, const struct iovec *iov, int count, off_t at), (fd, iov, count, at))
+CALL(ssize_t, pwritev, ENOSPC, BLOCKS,
+     (int fd, const struct iovec *iov, int count, off_t at), (fd, iov, count, at))
+CALL(int, fallocate, ENOSPC, BLOCKS, (int fd, int mode, off_t at, off_t size), (fd, mode, at, size))
+CALL(int, fsync, EIO, PLAIN, (int fd), (fd))
+CALL(int, fdatasync, EIO, PLAIN, (int fd), (fd))
+
+/* The registers that hold a system call's arguments are passed on, used or not. */
+CALL_IF(number == SYS_pidfd_open, long, syscall, EMFILE, PLAIN,
+        (long number, long a, long b, long c, long d, long e, long f), (number, a, b, c, d, e, f))
+/* clang-format on */
+
+WRAPPER(int, pthread_create,
+        (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg))
+{
+    int error = verdict("pthread_create", EAGAIN, PLAIN);
+    return error ? error : __real_pthread_create(thread, attr, run, arg);
+}
+
+WRAPPER(int, pthread_setaffinity_np, (pthread_t thread, size_t size, const cpu_set_t *cpus))
+{
+    int error = verdict("pthread_setaffinity_np", EINVAL, PLAIN);
+    return error ? error : __real_pthread_setaffinity_np(thread, size, cpus);
+}
+
+WRAPPER(int, getaddrinfo,
+        (const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **out))
+{
+    return verdict("getaddrinfo", ENOMEM, ALLOCATES) ? EAI_MEMORY
+                                                     : __real_getaddrinfo(host, port, hints, out);
+}

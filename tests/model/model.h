@@ -1,0 +1,168 @@
+/* A model of the contract, kept beside a real loop while a random program drives both.
+ *
+ * Each file models one kind of thing. Its actions make a call and compare the result with the
+ * model's, its callbacks check that they were allowed (safety), and its "owed" function says
+ * whether the loop has yet to make a callback that it must (liveness). Any callback may act. */
+#ifndef TESTS_MODEL_MODEL_H
+#define TESTS_MODEL_MODEL_H
+
+#include <thinloop/thinloop.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define foreach(type, item, array) for (type *item = (array); item < (array) + COUNT(array); item++)
+#define ANY(array) (&(array)[below(COUNT(array))])
+
+/* report.c: the record of the program under way, which outlives a crash. */
+
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void broken(const char *file, int line, const char *rule);
+void compare(const char *file, int line, const char *call, int64_t actual, int64_t expected);
+
+#define REQUIRE(rule) ((rule) ? (void)0 : broken(__FILE__, __LINE__, #rule))
+#define EXPECT(call, expected) compare(__FILE__, __LINE__, #call, (int64_t)(call), expected)
+
+/* The parts of a turn, in order. */
+enum stage {
+    OUTSIDE,
+    BEFORE_WAIT,
+    WAITING,
+    IO,
+    TIMERS,
+    TASKS,
+    END_OF_TURN
+};
+
+/* The life of a subscriber, timer or hook. A GONE one keeps its id, as a stale one to try. */
+struct life {
+    enum {
+        GONE,
+        LIVE,
+        DYING
+    } state;
+    uint64_t serial; /* of its birth */
+    uint64_t turn;   /* in which it was born */
+    int running;     /* its callbacks on the stack, and those of what it owns */
+    struct sub *owner;
+};
+
+/* An open file, with its far end in the program's hands. */
+struct wire {
+    enum {
+        UNUSED,
+        SOCKET,
+        LISTENER,
+        REGULAR
+    } kind;
+    int fd, peer, duplicate; /* -1 once closed */
+    struct sub *holder;      /* that makes the fd present */
+    uint64_t fed, consumed;  /* inbound bytes or connections */
+    uint64_t sent, drained;  /* hashes of the outbound bytes reported, and of those that came */
+    bool input_ended;
+};
+
+struct sub {
+    struct life life;
+    tl_sub id;
+    struct wire *wire; /* NULL if it has no fd, or no longer */
+    void *payload;
+    int fd;
+    uint32_t interest;
+    uint32_t news;     /* conditions that an edge subscriber has not been told of */
+    uint32_t again;    /* from tl_call_again, and owed */
+    uint32_t invented; /* all that tl_call_again was ever given */
+    uint64_t last_call;
+    int ops, inbound, outbound; /* in flight */
+    bool owns_fd, closed_early, spent, had_ops, lost_input;
+};
+
+extern struct world {
+    tl_loop *loop;
+    tl_ctx *ctx;
+    tl_remote *remote;
+    tl_bufpool *pool;
+    uint64_t random, serial, turn;
+    uint64_t moment;     /* differs whenever the loop may have waited */
+    uint64_t owed_since; /* a level-triggered subscriber called after this turn is paid */
+    enum stage stage;
+    int depth, drops, cancelled_tasks; /* callbacks on the stack: all, and of two kinds */
+    int calls, cancellations;          /* in this turn: what tl_loop_run_once counts, or may */
+    int fuel;                          /* actions left for callbacks to take */
+    long blocks;                       /* from the allocator */
+    bool must_not_allocate, must_wake, freeing, real_time;
+    struct wire wires[12];
+    struct sub subs[16];
+} world;
+
+/* world.c */
+size_t below(size_t limit);
+bool one_in(size_t n);
+struct life born(struct sub *owner);
+bool is_live(const struct life *life);
+struct sub *any_owner(void);
+tl_sub id_of(const struct sub *owner);
+int refusal(const struct sub *target);
+void enter_stage(enum stage stage);
+void act_in_callback(struct life *life);
+void act_in_drop(struct life *life);
+void check_ended(const struct life *life, uint64_t serial, bool held);
+void act(void);
+
+/* Makes a call that is documented not to allocate. The callbacks under it may. */
+#define WITHOUT_ALLOCATING(statement)                                                              \
+    do {                                                                                           \
+        world.must_not_allocate = true;                                                            \
+        statement;                                                                                 \
+        world.must_not_allocate = false;                                                           \
+    } while (0)
+
+/* wires.c */
+#define FILE_SIZE 8192
+unsigned char pattern(uint64_t position);
+uint64_t hash_bytes(uint64_t hash, const unsigned char *bytes, size_t size);
+uint32_t readiness(const struct wire *wire);
+void consume(struct wire *wire, const unsigned char *bytes, size_t size);
+void read_some(struct wire *wire);
+void discard_input(struct wire *wire);
+void drain(struct wire *wire);
+void check_released(void);
+void close_wires(void);
+void open_wire(void), close_wire(void), close_duplicate(void);
+void feed_wire(void), drain_wire(void), end_input(void);
+
+/* subs.c */
+void add_sub(void), modify_sub(void), delete_sub(void), look_up_sub(void);
+void call_again(void), disown_fd(void), close_before_delete(void);
+void hush_subs(void);
+void check_drops_done(void);
+bool event_owed(void);
+
+/* timers.c */
+void set_timer(void), rearm_timer(void), cancel_timer(void);
+void hush_timers(void), forget_timers(void);
+int timers_of(const struct sub *owner);
+bool timer_owed(void);
+
+/* tasks.c */
+void defer_task(void), post_task(void), wake_loop(void);
+int tasks_of(const struct sub *owner);
+void check_tasks_ran(void);
+bool task_owed(void);
+
+/* hooks.c */
+void add_hook(void), delete_hook(void);
+int hooks_of(const struct sub *owner);
+void check_hooks_ran(void), forget_hooks(void);
+
+/* ops.c */
+#define POOL_BUFFERS 3
+#define POOL_BUFFER_SIZE 64
+void submit_op(void), cancel_op(void), release_buffer(void);
+void check_buffers_untouched(void);
+bool op_owed(void), output_pending(void);
+
+/* program.c */
+bool anything_owed(void);
+/* Runs the program that `seed` stands for. Returns 0, or the error that refused it a ring. */
+int run_program(uint64_t seed);
+
+#endif

@@ -1,0 +1,368 @@
+/* Operations: one final callback each, an honest result, and no byte lost, doubled or moved. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/model/model.h"
+
+#define POISON 0xdb
+
+enum kind {
+    READ,
+    RECV,
+    STREAM,
+    ACCEPT,
+    ACCEPTS,
+    SEND,
+    SENDV,
+    PREAD,
+    PWRITE,
+    SYNC,
+    WORK
+};
+
+static const char *const kind_names[] = {"read",  "recv",  "stream", "accept", "accepts", "send",
+                                         "sendv", "pread", "pwrite", "sync",   "work"};
+
+/* An operation's bytes. They outlive it, poisoned, since no sanitizer sees the kernel write. */
+struct buffer {
+    struct buffer *next;
+    size_t size;
+    unsigned char bytes[];
+};
+
+static struct op {
+    tl_op *real; /* NULL unless in flight; freed in its final callback */
+    struct sub *sub;
+    struct buffer *buffer;
+    struct iovec iov[2];
+    enum kind kind;
+    int64_t offset, deadline;
+    uint64_t serial, moment;
+    atomic_bool worked;
+    bool cancelled, never_started;
+} ops[24];
+
+static struct buffer *retired;
+
+/* Pool buffers that the program has kept, with what they held. */
+static struct kept {
+    tl_buf *buf;
+    uint64_t hash;
+} kept[POOL_BUFFERS];
+
+static bool is_inbound(const struct op *op)
+{
+    return op->kind <= ACCEPTS;
+}
+
+static bool is_outbound(const struct op *op)
+{
+    return op->kind == SEND || op->kind == SENDV;
+}
+
+static bool may_be_cancelled(const struct op *op)
+{
+    return op->cancelled || op->sub->life.state != LIVE || world.freeing;
+}
+
+static void count_in_flight(const struct op *op, int change)
+{
+    op->sub->ops += change;
+    op->sub->inbound += is_inbound(op) ? change : 0;
+    op->sub->outbound += is_outbound(op) ? change : 0;
+}
+
+/* Whether an earlier operation in the same direction has yet to end. */
+static bool is_behind_another(const struct op *op)
+{
+    foreach (struct op, other, ops)
+        if (other->real && other->sub == op->sub && other->serial < op->serial &&
+            is_inbound(other) == is_inbound(op) && is_outbound(other) == is_outbound(op))
+            return true;
+    return false;
+}
+
+static void check_error(const struct op *op, const tl_result *result)
+{
+    if (result->error == -ETIMEDOUT)
+        REQUIRE(op->deadline && op->deadline <= tl_clock(world.ctx));
+    else if (result->error == -ECANCELED)
+        REQUIRE(may_be_cancelled(op));
+    else
+        EXPECT(result->error, 0);
+    REQUIRE(!op->never_started || (result->error && !result->bytes));
+    REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS)));
+    REQUIRE((result->buf != NULL) == (op->kind == STREAM && result->more));
+    REQUIRE((result->fd >= 0) == ((op->kind == ACCEPT || op->kind == ACCEPTS) && !result->error));
+}
+
+static void maybe_keep(tl_buf *buf)
+{
+    struct kept *slot = ANY(kept);
+    foreach (struct kept, other, kept)
+        REQUIRE(other->buf != buf);
+    if (slot->buf || one_in(2))
+        return;
+    EXPECT(tl_buf_keep(world.ctx, buf), 0);
+    *slot = (struct kept){buf, hash_bytes(0, buf->data, buf->size)};
+}
+
+void release_buffer(void)
+{
+    struct kept *slot = ANY(kept);
+    if (!slot->buf)
+        return;
+    note("release a buffer");
+    REQUIRE(hash_bytes(0, slot->buf->data, slot->buf->size) == slot->hash);
+    EXPECT(tl_buf_release(world.ctx, slot->buf), 0);
+    slot->buf = NULL;
+}
+
+static void check_input(const struct op *op, const tl_result *result)
+{
+    struct wire *wire = op->sub->wire;
+    REQUIRE(result->error ? !result->bytes : !is_behind_another(op));
+    if (result->fd >= 0) {
+        REQUIRE(op->sub->life.state == LIVE && wire->consumed++ < wire->fed);
+        EXPECT(close(result->fd), 0);
+    } else if (result->buf) {
+        REQUIRE(result->bytes && result->buf->size == result->bytes);
+        consume(wire, result->buf->data, result->bytes);
+        maybe_keep(result->buf);
+    } else if (result->bytes) {
+        REQUIRE(op->kind != STREAM && result->bytes <= op->buffer->size);
+        consume(wire, op->buffer->bytes, result->bytes);
+    } else if (!result->error) {
+        REQUIRE(wire->input_ended && (wire->consumed == wire->fed || op->sub->life.state != LIVE));
+    }
+    op->sub->lost_input |= op->sub->life.state != LIVE || world.freeing;
+}
+
+/* The peer gets exactly the bytes that the results own up to, in the order submitted. */
+static void check_output(const struct op *op, const tl_result *result)
+{
+    struct wire *wire = op->sub->wire;
+    REQUIRE(result->error ? result->bytes < op->buffer->size : result->bytes == op->buffer->size);
+    REQUIRE(!result->bytes || !is_behind_another(op));
+    wire->sent = hash_bytes(wire->sent, op->buffer->bytes, result->bytes);
+    if (op->sub->outbound == 1) {
+        drain(wire);
+        REQUIRE(wire->sent == wire->drained);
+    }
+}
+
+static void check_blocking(struct op *op, const tl_result *result)
+{
+    if (op->kind == WORK)
+        EXPECT(atomic_load(&op->worked), !result->error);
+    if (!result->error)
+        EXPECT(result->bytes, (int64_t)op->buffer->size);
+    for (size_t i = 0; op->kind == PREAD && i < result->bytes; i++)
+        EXPECT(op->buffer->bytes[i], pattern((uint64_t)op->offset + i));
+}
+
+static void retire(struct op *op)
+{
+    memset(op->buffer->bytes, POISON, op->buffer->size);
+    memset(op->iov, 0, sizeof op->iov);
+    op->buffer->next = retired;
+    retired = op->buffer;
+    free(op->real);
+    op->real = NULL;
+}
+
+static struct op *op_of(const tl_op *real)
+{
+    foreach (struct op, op, ops)
+        if (op->real == real)
+            return op;
+    broken(__FILE__, __LINE__, "a callback for an operation that is not in flight");
+}
+
+static void on_done(tl_ctx *ctx, void *self, tl_op *real, const tl_result *result)
+{
+    struct op *op = op_of(real);
+    struct sub *sub = op->sub;
+    note("op %d (%s) of sub %d: error %d, %zu bytes, more %d", (int)(op - ops),
+         kind_names[op->kind], (int)(sub - world.subs), result->error, result->bytes, result->more);
+    REQUIRE(ctx == world.ctx && self == sub->payload && sub->life.state != GONE);
+    enter_stage(IO);
+    EXPECT(tl_op_in_flight(real), result->more);
+    check_error(op, result);
+    if (is_inbound(op))
+        check_input(op, result);
+    else if (is_outbound(op))
+        check_output(op, result);
+    else
+        check_blocking(op, result);
+    if (!result->more) {
+        EXPECT(tl_op_cancel(ctx, real), -ENOENT);
+        count_in_flight(op, -1);
+        sub->had_ops = true;
+        retire(op);
+    }
+    act_in_callback(&sub->life);
+}
+
+static int64_t work(void *arg)
+{
+    struct op *op = arg;
+    REQUIRE(!atomic_exchange(&op->worked, true));
+    return (int64_t)op->buffer->size;
+}
+
+static int submit_real(struct op *op)
+{
+    tl_ctx *ctx = world.ctx;
+    tl_sub id = op->sub->id;
+    unsigned char *bytes = op->buffer->bytes;
+    size_t size = op->buffer->size;
+    switch (op->kind) {
+    case READ:
+        return tl_read(ctx, id, op->real, bytes, size);
+    case RECV:
+        return tl_recv(ctx, id, op->real, bytes, size, 0);
+    case STREAM:
+        return tl_recv_stream(ctx, id, op->real, world.pool);
+    case ACCEPT:
+        return tl_accept(ctx, id, op->real);
+    case ACCEPTS:
+        return tl_accept_stream(ctx, id, op->real);
+    case SEND:
+        return tl_send(ctx, id, op->real, bytes, size, 0);
+    case SENDV:
+        return tl_sendv(ctx, id, op->real, op->iov, COUNT(op->iov), 0);
+    case PREAD:
+        return tl_pread(ctx, id, op->real, bytes, size, op->offset);
+    case PWRITE:
+        return tl_pwrite(ctx, id, op->real, bytes, size, op->offset);
+    case SYNC:
+        return tl_pwrite_sync(ctx, id, op->real, bytes, size, op->offset);
+    default:
+        return tl_work(ctx, id, op->real, work, op);
+    }
+}
+
+static enum kind any_kind(const struct wire *wire)
+{
+    static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SEND, SENDV};
+    static const enum kind on_listener[] = {ACCEPT, ACCEPTS};
+    static const enum kind on_file[] = {PREAD, PWRITE, SYNC};
+    if (!wire || one_in(20))
+        return WORK;
+    return wire->kind == SOCKET     ? *ANY(on_socket)
+           : wire->kind == LISTENER ? *ANY(on_listener)
+                                    : *ANY(on_file);
+}
+
+static void make_buffer(struct op *op)
+{
+    size_t size = 1 + below(is_outbound(op) && one_in(3) ? 12000 : 100);
+    op->buffer = calloc(1, sizeof *op->buffer + size);
+    REQUIRE(op->buffer);
+    op->buffer->size = size;
+    op->offset = (int64_t)below(FILE_SIZE / 2);
+    for (size_t i = 0; op->kind != PREAD && !is_inbound(op) && i < size; i++)
+        op->buffer->bytes[i] = pattern((uint64_t)op->offset + i);
+    size_t split = below(size + 1);
+    op->iov[0] = (struct iovec){op->buffer->bytes, split};
+    op->iov[1] = (struct iovec){op->buffer->bytes + split, size - split};
+}
+
+static int64_t any_deadline(void)
+{
+    if (!one_in(5))
+        return 0;
+    return world.real_time ? tl_clock(world.ctx) + (int64_t)below(300) * TL_USEC : 1;
+}
+
+static int submit_refusal(const struct sub *sub)
+{
+    int refused = refusal(sub);
+    return refused ? refused : sub->interest & (TL_EDGE | TL_ONESHOT) ? -EINVAL : 0;
+}
+
+void submit_op(void)
+{
+    struct op *op = ANY(ops);
+    struct sub *sub = any_owner();
+    if (op->real && !refusal(op->sub) && one_in(4))
+        EXPECT(submit_real(op), -EBUSY);
+    if (op->real || !sub || sub->closed_early)
+        return;
+    *op = (struct op){.real = malloc(sizeof(tl_op)), .sub = sub, .kind = any_kind(sub->wire)};
+    REQUIRE(op->real);
+    *op->real = tl_op_make(on_done);
+    op->real->deadline = op->deadline = any_deadline();
+    op->serial = ++world.serial;
+    op->moment = world.moment;
+    make_buffer(op);
+    note("submit op %d (%s) on sub %d: %zu bytes, deadline %d", (int)(op - ops),
+         kind_names[op->kind], (int)(sub - world.subs), op->buffer->size, op->deadline != 0);
+    WITHOUT_ALLOCATING(EXPECT(submit_real(op), submit_refusal(sub)));
+    if (submit_refusal(sub))
+        retire(op);
+    else
+        count_in_flight(op, 1);
+}
+
+void cancel_op(void)
+{
+    struct op *op = ANY(ops);
+    if (!op->real)
+        return;
+    note("cancel op %d", (int)(op - ops));
+    WITHOUT_ALLOCATING(EXPECT(tl_op_cancel(world.ctx, op->real), 0));
+    op->cancelled = true;
+    op->never_started |= op->moment == world.moment;
+}
+
+static bool pool_is_dry(void)
+{
+    foreach (struct kept, slot, kept)
+        if (!slot->buf)
+            return false;
+    return true;
+}
+
+static bool has_input(const struct op *op)
+{
+    const struct wire *wire = op->sub->wire;
+    return (wire->consumed < wire->fed || wire->input_ended) && !is_behind_another(op) &&
+           !(op->kind == STREAM && pool_is_dry());
+}
+
+/* Whether a callback must come with no further help from the program. */
+bool op_owed(void)
+{
+    foreach (struct op, op, ops)
+        if (op->real && (may_be_cancelled(op) || op->deadline || op->kind >= PREAD ||
+                         (is_inbound(op) && has_input(op))))
+            return true;
+    return false;
+}
+
+/* Whether one must come if the peers keep reading. */
+bool output_pending(void)
+{
+    foreach (struct op, op, ops)
+        if (op->real && is_outbound(op))
+            return true;
+    return false;
+}
+
+/* Once the loop has gone. */
+void check_buffers_untouched(void)
+{
+    while (retired) {
+        struct buffer *buffer = retired;
+        for (size_t i = 0; i < buffer->size; i++)
+            REQUIRE(buffer->bytes[i] == POISON);
+        retired = buffer->next;
+        free(buffer);
+    }
+    memset(kept, 0, sizeof kept);
+}

@@ -1,0 +1,199 @@
+/* One program: a loop of random make, random actions between turns, and a teardown. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/model/model.h"
+
+#define PATIENCE (20 * TL_SEC)
+
+static int64_t now(void)
+{
+    return tl_clock(world.ctx);
+}
+
+static void *allocate(void *arg, size_t size)
+{
+    (void)arg;
+    REQUIRE(!world.must_not_allocate);
+    world.blocks++;
+    return malloc(size);
+}
+
+static void deallocate(void *arg, void *memory)
+{
+    (void)arg;
+    world.blocks--;
+    free(memory);
+}
+
+static const tl_backend *any_backend(void)
+{
+    /* io_uring has the most ways of being driven, and of going wrong. */
+    static const char *const names[] = {"epoll", "poll", "io_uring", "io_uring"};
+    return tl_backend_find(*ANY(names));
+}
+
+static tl_io_uring_opts any_ring(void)
+{
+    static const uint32_t sizes[] = {2, 8, 8, 64};
+    tl_io_uring_opts ring = tl_io_uring_defaults();
+    ring.sq_entries = *ANY(sizes);
+    ring.cq_entries = one_in(2) ? ring.sq_entries : 0;
+    ring.flags = one_in(4) ? TL_IO_URING_SQPOLL : 0;
+    ring.sqpoll_idle_ms = ring.flags ? 1 : 0;
+    return ring;
+}
+
+static int open_loop(void)
+{
+    static const int64_t spins[] = {0, 0, 0, 30 * TL_USEC, TL_FOREVER};
+    tl_loop_opts opts = tl_loop_defaults();
+    tl_io_uring_opts ring = any_ring();
+    opts.backend = any_backend();
+    const char *name = tl_backend_name(opts.backend);
+    opts.backend_opts = strcmp(name, "io_uring") == 0 ? &ring.base : NULL;
+    opts.allocator = (tl_allocator){allocate, deallocate, NULL};
+    opts.spin_ns = *ANY(spins);
+    opts.batch = opts.max_batch = (uint32_t)below(4);
+    opts.max_workers = 1 + (uint32_t)below(2);
+    world.real_time = one_in(3);
+    note("%s: spin %d, batch %u, real time %d; ring %u/%u, flags %u", name, (int)opts.spin_ns,
+         opts.batch, world.real_time, ring.sq_entries, ring.cq_entries, ring.flags);
+
+    /* The kernel takes a while to stop charging closed rings to RLIMIT_MEMLOCK. */
+    int result = tl_loop_new(&opts, &world.loop);
+    for (int tries = 0; result == -ENOMEM && tries < 1000; tries++) {
+        (void)poll(NULL, 0, 10);
+        result = tl_loop_new(&opts, &world.loop);
+    }
+    REQUIRE(result == 0 || opts.backend_opts);
+    return result;
+}
+
+bool anything_owed(void)
+{
+    return task_owed() || timer_owed() || op_owed() || event_owed();
+}
+
+static void check_outside(void)
+{
+    check_drops_done();
+    check_released();
+}
+
+/* Returns the number of callbacks, or -1 if there were none and it took all of its time. */
+static int turn(int64_t timeout_ns)
+{
+    note("turn %d, for up to %d us", (int)world.turn + 1, (int)(timeout_ns / TL_USEC));
+    world.turn++;
+    world.moment++;
+    world.stage = BEFORE_WAIT;
+    world.calls = world.cancellations = 0;
+    int64_t start = now();
+    int calls = tl_loop_run_once(world.loop, timeout_ns);
+    int64_t took = now() - start;
+    world.stage = OUTSIDE;
+    world.moment++;
+    note("turn over");
+    REQUIRE(calls >= world.calls && calls <= world.calls + world.cancellations);
+    REQUIRE(took < PATIENCE); /* or else it slept on a callback that it owed */
+    check_hooks_ran();
+    check_tasks_ran();
+    check_outside();
+    return calls == 0 && took >= timeout_ns ? -1 : calls;
+}
+
+/* A turn that may sleep for as long as it likes if it has no right to sleep at all. */
+static void take_turn(int64_t idle_timeout_ns)
+{
+    world.must_wake = anything_owed();
+    turn(world.must_wake ? PATIENCE : idle_timeout_ns);
+    world.must_wake = false;
+}
+
+/* With callbacks that only watch, everything owed is paid, however busy other subscribers are. */
+static void settle(void)
+{
+    note("settle");
+    world.fuel = 0;
+    world.owed_since = world.turn;
+    for (int64_t start = now(); anything_owed() || output_pending();) {
+        REQUIRE(now() - start < PATIENCE);
+        foreach (struct wire, wire, world.wires)
+            drain(wire);
+        take_turn(100 * TL_USEC);
+    }
+    world.owed_since = UINT64_MAX;
+}
+
+/* With nothing left to report, the loop comes to rest. */
+static void check_no_spin(void)
+{
+    settle();
+    hush_timers();
+    for (int turns = 0; hush_subs(), turn(500 * TL_USEC) >= 0; turns++)
+        REQUIRE(turns < 100);
+}
+
+static void step(void)
+{
+    world.fuel = 12;
+    if (one_in(100)) {
+        settle();
+    } else if (one_in(6)) {
+        take_turn(one_in(10) ? 100 * TL_USEC : 0);
+    } else {
+        act();
+        check_outside();
+    }
+}
+
+static void tear_down(void)
+{
+    note("free the loop");
+    world.fuel = 12;
+    world.freeing = true;
+    EXPECT(tl_loop_free(world.loop), 0);
+    tl_remote_release(world.remote);
+    foreach (struct sub, sub, world.subs)
+        EXPECT(sub->life.state, GONE);
+    EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
+    EXPECT(world.blocks, 0);
+    close_wires();
+    check_buffers_untouched();
+}
+
+/* The number of open fds, of those that a program can reach, with the `flags` that are asked. */
+static int count_fds(int flags)
+{
+    int count = 0;
+    for (int fd = 0; fd < 96; fd++)
+        count += fcntl(fd, F_GETFD) == flags;
+    return count;
+}
+
+int run_program(uint64_t seed)
+{
+    int inheritable = count_fds(0);
+    int close_on_exec = count_fds(FD_CLOEXEC);
+    world = (struct world){.random = seed, .owed_since = UINT64_MAX};
+    forget_timers();
+    forget_hooks();
+    int opened = open_loop();
+    if (opened < 0)
+        return opened;
+    world.ctx = tl_loop_ctx(world.loop);
+    EXPECT(tl_remote_get(world.ctx, &world.remote), 0);
+    EXPECT(tl_bufpool_new(world.ctx, POOL_BUFFERS, POOL_BUFFER_SIZE, &world.pool), 0);
+    for (size_t steps = below(1500); steps > 0; steps--)
+        step();
+    if (one_in(3))
+        check_no_spin();
+    EXPECT(count_fds(0), inheritable);
+    tear_down();
+    EXPECT(count_fds(FD_CLOEXEC), close_on_exec);
+    return 0;
+}

@@ -1,0 +1,341 @@
+/* Subscribers: readiness, and the rules of Handling. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/model/model.h"
+
+#define CONDITIONS (TL_READ | TL_WRITE | TL_READ_CLOSED)
+
+static int number(const struct sub *sub)
+{
+    return (int)(sub - world.subs);
+}
+
+static struct sub *sub_of(void *self)
+{
+    struct sub *sub = *(struct sub **)self;
+    REQUIRE(sub >= world.subs && sub < world.subs + COUNT(world.subs) && sub->payload == self);
+    return sub;
+}
+
+/* What a wire has ever been ready for. An event beyond that was meant for somebody else. */
+static uint32_t plausible(const struct sub *sub)
+{
+    uint32_t bits = sub->invented | (sub->wire->kind == SOCKET ? TL_WRITE : 0);
+    if (sub->wire->input_ended)
+        return bits | TL_READ | TL_READ_CLOSED;
+    return bits | (sub->wire->fed ? TL_READ : 0);
+}
+
+static void check_event(const struct sub *sub, const tl_event *event)
+{
+    REQUIRE(sub->life.state == LIVE && !world.freeing);
+    REQUIRE(event->sub.bits == sub->id.bits);
+    EXPECT(event->fd, sub->fd);
+    EXPECT(event->interest, sub->interest);
+    REQUIRE(event->ready != 0 && (sub->interest & CONDITIONS));
+    EXPECT(event->ready & ~((sub->interest & CONDITIONS) | TL_ERROR | TL_HANGUP), 0);
+    REQUIRE(sub->closed_early || !(event->ready & ~plausible(sub)));
+    REQUIRE(sub->last_call < world.turn);
+    REQUIRE(!sub->spent);
+}
+
+static void on_event(tl_ctx *ctx, void *self, const tl_event *event)
+{
+    struct sub *sub = sub_of(self);
+    note("event %#x for sub %d", event->ready, number(sub));
+    REQUIRE(ctx == world.ctx);
+    enter_stage(IO);
+    check_event(sub, event);
+    sub->last_call = world.turn;
+    sub->spent = sub->interest & TL_ONESHOT;
+    sub->news = 0;
+    sub->again = 0;
+    if (sub->wire && !sub->inbound && (event->ready & TL_READ) && !one_in(3))
+        read_some(sub->wire);
+    act_in_callback(&sub->life);
+}
+
+static void let_go_of_wire(struct sub *sub)
+{
+    if (sub->wire)
+        sub->wire->holder = NULL;
+    sub->wire = NULL;
+}
+
+static void check_dropped_newest_first(const struct sub *sub)
+{
+    foreach (struct sub, other, world.subs)
+        REQUIRE(other->life.state != LIVE || other->life.serial <= sub->life.serial);
+}
+
+static void on_drop(tl_ctx *ctx, void *self)
+{
+    struct sub *sub = sub_of(self);
+    note("drop sub %d", number(sub));
+    REQUIRE(tl_get(ctx, sub->id) == NULL);
+    EXPECT(sub->ops, 0);
+    EXPECT(timers_of(sub) + hooks_of(sub) + tasks_of(sub), 0);
+    if (sub->life.state == LIVE)
+        check_dropped_newest_first(sub);
+    if (sub->lost_input)
+        discard_input(sub->wire);
+    if (!sub->owns_fd)
+        let_go_of_wire(sub);
+    act_in_drop(&sub->life);
+    if (sub->owns_fd) {
+        REQUIRE(fcntl(sub->fd, F_GETFD) >= 0);
+        sub->wire->fd = -1;
+        let_go_of_wire(sub);
+    }
+}
+
+static uint32_t any_interest(void)
+{
+    static const uint32_t conditions[] = {
+        0, 0, TL_READ, TL_READ, TL_READ, TL_WRITE, TL_READ | TL_WRITE, TL_READ_CLOSED, CONDITIONS};
+    static const uint32_t modes[] = {0, 0, 0, 0, 0, TL_EDGE, TL_ONESHOT, TL_EDGE | TL_ONESHOT};
+    uint32_t condition = *ANY(conditions);
+    return condition | (*ANY(modes) & tl_modes(world.ctx));
+}
+
+static struct sub *live_sub_with(int fd)
+{
+    foreach (struct sub, sub, world.subs)
+        if (sub->life.state == LIVE && sub->fd == fd && fd >= 0)
+            return sub;
+    return NULL;
+}
+
+static int interest_refusal(const struct wire *wire, uint32_t interest)
+{
+    if (!(interest & CONDITIONS))
+        return 0;
+    return !wire ? -EBADF : wire->kind == REGULAR ? -EPERM : 0;
+}
+
+static int add_refusal(const struct wire *wire, uint32_t interest)
+{
+    if (world.freeing)
+        return -ESHUTDOWN;
+    if (wire && (wire->holder || live_sub_with(wire->fd)))
+        return -EEXIST;
+    return interest_refusal(wire, interest);
+}
+
+/* Whether the contract says if the fd is present: it does not between a dying borrower's last
+ * final callback and its drop. */
+static bool presence_is_known(const struct wire *wire)
+{
+    const struct sub *holder = wire->holder;
+    return !holder || holder->life.state == LIVE || holder->owns_fd || holder->ops;
+}
+
+static void record_add(struct sub *sub, struct wire *wire, const tl_sub_opts *opts, tl_sub id,
+                       unsigned char *self)
+{
+    REQUIRE((uintptr_t)self % opts->align == 0);
+    for (size_t i = 0; i < opts->size; i++)
+        EXPECT(self[i], 0);
+    *(struct sub **)self = sub;
+    *sub = (struct sub){.life = born(NULL),
+                        .id = id,
+                        .wire = wire,
+                        .payload = self,
+                        .fd = opts->fd,
+                        .interest = opts->interest,
+                        .news = CONDITIONS,
+                        .last_call = world.turn - (world.stage != OUTSIDE && world.stage < IO),
+                        .owns_fd = opts->flags & TL_OWN_FD};
+    if (wire)
+        wire->holder = sub;
+}
+
+void add_sub(void)
+{
+    struct sub *sub = ANY(world.subs);
+    struct wire *wire = one_in(30) ? NULL : ANY(world.wires);
+    if (sub->life.state != GONE ||
+        (wire && (wire->kind == UNUSED || wire->fd < 0 || !presence_is_known(wire))))
+        return;
+    tl_sub_opts opts = tl_sub_make(wire ? wire->fd : -1, any_interest(), on_event);
+    opts.on_drop = on_drop;
+    opts.size = sizeof(struct sub *) + below(100);
+    opts.align = (size_t)8 << below(10);
+    opts.flags = wire && one_in(3) ? TL_OWN_FD : 0;
+    note("add sub %d: fd %d, interest %#x, flags %d", number(sub), opts.fd, opts.interest,
+         (int)opts.flags);
+    tl_sub id;
+    void *self;
+    int expected = add_refusal(wire, opts.interest);
+    EXPECT(tl_add(world.ctx, &opts, &id, &self), expected);
+    if (expected == 0)
+        record_add(sub, wire, &opts, id, self);
+}
+
+/* Mostly a live one. In teardown the contract does not say which ids still are. */
+static struct sub *any_sub(void)
+{
+    struct sub *sub = ANY(world.subs);
+    return !world.freeing && (sub->life.state == LIVE || one_in(4)) ? sub : NULL;
+}
+
+static int modify_refusal(const struct sub *sub, uint32_t interest)
+{
+    if (sub->life.state != LIVE)
+        return -ENOENT;
+    if (!sub->wire && (interest & CONDITIONS))
+        return -EBADF;
+    if (sub->ops && (interest & (TL_EDGE | TL_ONESHOT)))
+        return -EINVAL;
+    return interest_refusal(sub->wire, interest);
+}
+
+static void modify(struct sub *sub, uint32_t interest)
+{
+    note("modify sub %d: %#x", number(sub), interest);
+    int result = tl_modify(world.ctx, sub->id, interest);
+    if (!sub->closed_early || sub->life.state != LIVE || !(interest & CONDITIONS))
+        EXPECT(result, modify_refusal(sub, interest));
+    if (result < 0)
+        return;
+    sub->interest = interest;
+    sub->news = CONDITIONS;
+    sub->again = 0;
+    sub->spent = false;
+}
+
+void modify_sub(void)
+{
+    struct sub *sub = any_sub();
+    /* Whether a call that was asked for uses up a one-shot is left open. */
+    if (sub)
+        modify(sub, any_interest() & ~(sub->invented ? TL_ONESHOT : 0));
+}
+
+static void delete_one(struct sub *sub)
+{
+    note("delete sub %d", number(sub));
+    if (sub->life.state != LIVE) {
+        EXPECT(tl_delete(world.ctx, sub->id), -ENOENT);
+        return;
+    }
+    uint64_t serial = sub->life.serial;
+    bool held = sub->life.running || sub->ops;
+    sub->life.state = DYING;
+    sub->had_ops |= sub->ops > 0;
+    if (!sub->owns_fd && !sub->had_ops)
+        let_go_of_wire(sub);
+    WITHOUT_ALLOCATING(EXPECT(tl_delete(world.ctx, sub->id), 0));
+    check_ended(&sub->life, serial, held);
+}
+
+void delete_sub(void)
+{
+    struct sub *sub = any_sub();
+    if (sub)
+        delete_one(sub);
+}
+
+void close_before_delete(void)
+{
+    struct sub *sub = any_sub();
+    if (!sub || sub->life.state != LIVE || !sub->wire || sub->owns_fd || sub->ops || sub->had_ops)
+        return;
+    struct wire *wire = sub->wire;
+    if (one_in(2))
+        wire->duplicate = fcntl(wire->fd, F_DUPFD_CLOEXEC, 0);
+    note("close fd %d under sub %d, keeping %d", wire->fd, number(sub), wire->duplicate);
+    EXPECT(close(wire->fd), 0);
+    wire->fd = -1;
+    let_go_of_wire(sub);
+    sub->closed_early = true;
+    if (one_in(2))
+        delete_one(sub);
+}
+
+void disown_fd(void)
+{
+    struct sub *sub = any_sub();
+    if (!sub || (sub->life.state == LIVE && !sub->owns_fd))
+        return;
+    note("disown the fd of sub %d", number(sub));
+    EXPECT(tl_disown_fd(world.ctx, sub->id), refusal(sub));
+    if (sub->life.state == LIVE)
+        sub->owns_fd = false;
+}
+
+void call_again(void)
+{
+    struct sub *sub = any_sub();
+    if (!sub || (sub->interest & TL_ONESHOT))
+        return;
+    note("call sub %d again", number(sub));
+    EXPECT(tl_call_again(world.ctx, sub->id, TL_READ), refusal(sub));
+    sub->invented = TL_READ;
+    sub->again = sub->interest & TL_READ;
+}
+
+void look_up_sub(void)
+{
+    struct sub *sub = any_sub();
+    if (!sub)
+        return;
+    REQUIRE(tl_get(world.ctx, sub->id) == (sub->life.state == LIVE ? sub->payload : NULL));
+    REQUIRE(tl_find(world.ctx, sub->fd).bits == id_of(live_sub_with(sub->fd)).bits);
+    int unseen = 0;
+    foreach (struct sub, other, world.subs)
+        unseen += other->life.state == LIVE;
+    for (tl_sub id = tl_next(world.ctx, tl_no_sub()); id.bits; id = tl_next(world.ctx, id))
+        unseen -= sub_of(tl_get(world.ctx, id))->life.state == LIVE;
+    EXPECT(unseen, 0);
+}
+
+/* Whenever no callback is running, only operations can keep a deleted subscriber undropped. */
+void check_drops_done(void)
+{
+    foreach (struct sub, sub, world.subs) {
+        if (sub->life.state == DYING)
+            REQUIRE(sub->ops || (sub->had_ops && world.stage != OUTSIDE));
+        else if (!sub->ops)
+            sub->had_ops = false;
+    }
+}
+
+/* The wanted conditions that hold now and that no operation is about to take away. */
+static uint32_t lasting_conditions(const struct sub *sub)
+{
+    if (!sub->wire || !(sub->interest & CONDITIONS))
+        return 0;
+    uint32_t contested = (sub->inbound ? TL_READ : 0) | (sub->outbound ? TL_WRITE : 0);
+    return readiness(sub->wire) & sub->interest & CONDITIONS & ~contested;
+}
+
+bool event_owed(void)
+{
+    foreach (struct sub, sub, world.subs) {
+        if (sub->life.state != LIVE || sub->spent)
+            continue;
+        bool unpaid = sub->last_call <= world.owed_since;
+        uint32_t due = sub->interest & TL_EDGE ? sub->news : unpaid ? CONDITIONS : 0;
+        if (sub->again || (due && (due & lasting_conditions(sub))))
+            return true;
+    }
+    return false;
+}
+
+/* Takes away every reason for the loop to keep calling, and no interest beyond that. */
+void hush_subs(void)
+{
+    foreach (struct sub, sub, world.subs) {
+        if (sub->life.state != LIVE)
+            continue;
+        if (sub->closed_early)
+            delete_one(sub);
+        else if (sub->wire && !(sub->interest & (TL_EDGE | TL_ONESHOT)) &&
+                 (readiness(sub->wire) & sub->interest))
+            modify(sub, sub->interest & ~readiness(sub->wire));
+    }
+}
