@@ -31,6 +31,7 @@ struct tl_ctx {
     uint64_t thread; /* the tl__thread of its maker */
     tl_driver *driver;
     tl_ready *batch;
+    size_t batch_used; /* while it is being dispatched */
     uint32_t batch_size;
     uint32_t hook_phases; /* at least those that some hook takes */
     uint64_t callbacks;   /* run so far, other than handlers, hooks and drops */
@@ -39,6 +40,7 @@ struct tl_ctx {
     bool in_turn;         /* or in tl_loop_prepare or tl_loop_free, which are like one */
     bool dropping;        /* a final callback is on the stack */
     bool in_task;         /* tl_remote_run is */
+    bool hook_has_more;   /* as an end-of-turn hook said last */
     bool quit;
     bool closing;
     bool parked;       /* an outer loop may be asleep on our fd */

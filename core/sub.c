@@ -155,11 +155,17 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
     tl__unwatch(ctx, box);
     if (old >= 0)
         tl__registry_set_aside(ctx, old, false);
-    if ((error = watch_fd(ctx, box, fd)))
+    if ((error = watch_fd(ctx, box, fd))) {
         (void)watch_fd(ctx, box, old); /* fails only if that has been closed meanwhile */
-    else if (old >= 0 && box->flags & BOX_OWNS_FD)
+        return error;
+    }
+    if (old >= 0 && box->flags & BOX_OWNS_FD)
         close(old);
-    return error;
+    /* What the old fd has reported in this batch is not true of the new one. */
+    for (size_t i = 0; i < ctx->batch_used; i++)
+        if (ctx->batch[i].watch == &box->watch)
+            ctx->batch[i].ready = 0;
+    return 0;
 }
 
 int tl_get_fd(tl_ctx *ctx, tl_sub sub, int *fd)

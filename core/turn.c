@@ -40,10 +40,12 @@ static void grow_batch(tl_ctx *ctx)
 
 static inline void run_callbacks(tl_ctx *ctx, size_t count)
 {
+    ctx->batch_used = count;
     if (unlikely(ctx->again.count || ctx->on_slow))
         tl__dispatch_with_care(ctx, count);
     else
         tl__dispatch(ctx, count);
+    ctx->batch_used = 0;
     if (unlikely(count == ctx->batch_size))
         grow_batch(ctx);
     if (ctx->ops.in_flight)
@@ -52,7 +54,7 @@ static inline void run_callbacks(tl_ctx *ctx, size_t count)
         tl__timers_run(ctx);
     if (ctx->remote || !list_empty(&ctx->deferred))
         tl__tasks_run(ctx, 0);
-    run_hooks(ctx, TL_END_OF_TURN);
+    ctx->hook_has_more = run_hooks(ctx, TL_END_OF_TURN);
 }
 
 /* Always inlined: every frame that a system call returns through costs a mispredicted return. */

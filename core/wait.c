@@ -12,8 +12,8 @@ enum {
 
 static bool has_work(const tl_ctx *ctx)
 {
-    return !list_empty(&ctx->deferred) || ctx->again.count || (ctx->quit && ctx->running) ||
-           (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
+    return !list_empty(&ctx->deferred) || ctx->again.count || ctx->hook_has_more ||
+           (ctx->quit && ctx->running) || (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
            (ctx->remote && tl__mailbox_has_mail(ctx));
 }
 
