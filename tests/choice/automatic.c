@@ -1,8 +1,11 @@
 /* Which backend a loop takes when all are linked. Each test has a process, so filters can stay. */
+#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/choice/choice.h"
 #include "tests/support/seccomp.h"
@@ -42,6 +45,17 @@ TEST(epoll_is_taken_where_a_ring_can_be_made_but_not_entered)
     filter_syscalls(enter, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
     choice made = choose(NULL, NULL);
     ck_assert_str_eq(made.backend, "epoll");
+}
+
+/* Kernels that charge rings to RLIMIT_MEMLOCK exempt whoever has CAP_IPC_LOCK. */
+TEST_EACH(a_loop_is_made_however_little_memory_may_be_locked, 2)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    rlim_t limit = _i ? 64 << 10 : 0;
+    SYS(syscall(SYS_capset, &header, none));
+    SYS(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}));
+    ck_assert_int_eq(choose(NULL, NULL).error, 0);
 }
 
 TEST(a_backend_that_is_named_works_or_fails)

@@ -149,7 +149,7 @@ static bool finish_hook(tl_ctx *ctx, void *hook, tl_phase phase UNUSED)
 {
     done++;
     MUST(tl_hook_delete(ctx, *(tl_hook *)hook));
-    return false;
+    return true;
 }
 
 enum {

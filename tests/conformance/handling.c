@@ -79,6 +79,23 @@ LOOP_TEST(an_event_for_a_deleted_fd_does_not_reach_the_next_holder_of_its_number
     probe_next(&c);
 }
 
+static void move_the_other(probe *self)
+{
+    probe *other = self->other;
+    other->on_event = NULL;
+    MUST(tl_modify(fx.ctx, other->sub, 0));
+    MUST(tl_set_fd(fx.ctx, other->sub, other->fd = make_eventfd()));
+    MUST(tl_modify(fx.ctx, other->sub, TL_READ));
+    probe_delete(self);
+}
+
+LOOP_TEST(an_event_for_a_subscribers_old_fd_is_not_reported_for_its_new_one)
+{
+    race(move_the_other);
+    settle();
+    ck_assert_int_eq(a.calls + b.calls, 1);
+}
+
 static void delete_self_and_use_payload(tl_ctx *ctx, void *self, const tl_event *event)
 {
     MUST(tl_delete(ctx, event->sub));

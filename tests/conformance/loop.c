@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "tests/conformance/bystander.h"
 #include "tests/conformance/probe.h"
@@ -322,6 +323,25 @@ LOOP_TEST(ids_from_another_loop_miss)
     ck_assert_int_eq(tl_delete(fx.ctx, a.sub), -ENOENT);
     ck_assert_int_eq(tl_timer_cancel(fx.ctx, timer), -ENOENT);
     ck_assert_int_eq(tl_hook_delete(fx.ctx, hook), -ENOENT);
+}
+
+static nlink_t thread_count(void)
+{
+    struct stat threads;
+    SYS(stat("/proc/self/task", &threads));
+    return threads.st_nlink - 2;
+}
+
+TEST(a_loop_starts_no_thread_unasked)
+{
+    static int ticks;
+    nlink_t before = thread_count();
+    open_loop(fixture_opts());
+    MUST(tl_remote_wake(loop_remote()));
+    timer_after(TL_MSEC, tally_tick, &ticks);
+    settle();
+    RUN_UNTIL(ticks == 1);
+    ck_assert_uint_eq(thread_count(), before + variant.sqpoll);
 }
 
 TEST(a_loop_changes_nothing_process_wide)

@@ -138,7 +138,7 @@ LOOP_TEST(an_exclusive_subscriber_is_level_triggered_and_cannot_be_modified)
 LOOP_TEST(exclusive_has_the_same_limits_everywhere)
 {
     static const uint32_t others[] = {TL_ONESHOT, TL_PRIORITY, TL_READ_CLOSED};
-    if (!has_mode(TL_EXCLUSIVE | TL_ONESHOT))
+    if (!has_mode(TL_EXCLUSIVE) || !has_mode(TL_ONESHOT))
         return;
     int fd = make_eventfd();
     for (int i = 0; i < COUNT_OF(others); i++)

@@ -1,7 +1,10 @@
 /* What a level-triggered subscriber is told, and what it is not. */
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -291,6 +294,21 @@ LOOP_TEST(inotify_can_be_watched)
     probe_expect_silence(&a);
     SYS(close(SYS(open("/proc/self/fd/200", O_RDONLY | O_CLOEXEC))));
     SYS(close(file));
+    ck_assert_uint_eq(probe_next(&a), TL_READ);
+}
+
+LOOP_TEST(a_terminal_can_be_watched)
+{
+    int flags = O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
+    int master = posix_openpt(flags);
+    if (master < 0)
+        skip("no terminal can be made: %s", strerror(errno));
+    SYS(unlockpt(close_at_end(master)));
+    int terminal = close_at_end(SYS(ioctl(master, TIOCGPTPEER, flags)));
+    probe_add(&a, terminal, TL_READ);
+    probe_expect_silence(&a);
+    put(master, "line\n");
+    ck_assert_uint_eq(probe_next(&a), TL_READ);
     ck_assert_uint_eq(probe_next(&a), TL_READ);
 }
 

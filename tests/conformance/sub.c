@@ -196,7 +196,8 @@ LOOP_TEST(a_bad_fd_is_refused_at_the_call)
     expect_refused(INT_MAX, TL_READ, -EBADF);
     expect_refused(close_at_end(SYS(open("/", O_PATH | O_CLOEXEC))), TL_READ, -EBADF);
     ck_assert_uint_lt(fx.memory.bytes, 1 << 20);
-    ck_assert_int_eq(tl_modify(fx.ctx, add_paused(-1), TL_READ), -EBADF);
+    probe_add(&a, -1, 0);
+    ck_assert_int_eq(tl_modify(fx.ctx, a.sub, TL_READ), -EBADF);
 }
 
 static void expect_no_readiness(int fd)
