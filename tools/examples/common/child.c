@@ -30,6 +30,13 @@ const char *child_backend(int index)
     return name;
 }
 
+const char *child_path_of(int fd)
+{
+    static char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    return path;
+}
+
 /* Returns the child's standard output, with its standard error if `both`. */
 static FILE *spawn(const char *const *args, bool both, pid_t *pid)
 {

@@ -15,6 +15,9 @@
 #define CHILD_BACKENDS 3
 const char *child_backend(int index);
 
+/* A path by which a child can open one of the test's fds. It lasts until the next call. */
+const char *child_path_of(int fd);
+
 typedef struct {
     pid_t pid;
     struct sockaddr_in address;
