@@ -259,3 +259,20 @@ LOOP_TEST(deadlines_come_in_order_whichever_others_were_cancelled)
         previous = i % 3 ? many[i].ended_at : previous;
     }
 }
+
+/* The half-close wakes io_uring's own poll at once, over and over, and between two of those the
+ * kernel cannot find the send to cancel it. */
+LOOP_TEST(a_send_on_a_full_half_closed_socket_can_be_cancelled_at_any_moment)
+{
+    fd_pair pair = make_socket_pair();
+    tl_sub sub = add_paused(pair.near);
+    fill(pair.near);
+    SYS(shutdown(pair.far, SHUT_WR));
+    for (int round = 1; round <= 12; round++) {
+        MUST(tl_send(fx.ctx, sub, op_of(&a), "x", 1, 0));
+        for (int turns = 0; turns < round; turns++)
+            turn(0);
+        MUST(tl_op_cancel(fx.ctx, &a.op));
+        EXPECT_END(&a, -ECANCELED, 0);
+    }
+}
