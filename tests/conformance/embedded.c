@@ -275,7 +275,7 @@ EMBEDDED_TEST(an_fd_closed_before_its_delete_does_the_outer_loop_no_harm)
 EMBEDDED_TEST(deleting_after_prepare_frees_the_port_and_misses_no_other_event)
 {
     a.flags = TL_OWN_FD;
-    probe_add(&a, make_listener(), TL_READ);
+    probe_add(&a, make_private_listener(), TL_READ);
     probe_add(&b, make_eventfd(), TL_READ);
     struct sockaddr_in address = address_of(a.fd);
     expect_outer_sleep();

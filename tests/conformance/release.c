@@ -24,7 +24,7 @@ static struct sockaddr_in add_listener(int round)
     int history = round % HISTORIES;
     uint32_t mode = round / HISTORIES % 2 ? tl_modes(fx.ctx) & TL_EDGE : 0;
     victim.flags = round < ROUNDS / 2 ? 0 : TL_OWN_FD;
-    probe_add(&victim, make_listener(), TL_READ | mode);
+    probe_add(&victim, make_private_listener(), TL_READ | mode);
     struct sockaddr_in address = address_of(victim.fd);
     if (history != JUST_ADDED)
         settle();
@@ -108,7 +108,7 @@ LOOP_TEST(a_hundred_ports_closed_in_one_turn_are_all_free_when_it_ends)
     struct sockaddr_in addresses[COUNT_OF(listeners)];
     for (int i = 0; i < COUNT_OF(listeners); i++) {
         listeners[i] = (probe){.on_event = probe_delete, .flags = TL_OWN_FD};
-        probe_add(&listeners[i], make_listener(), TL_READ);
+        probe_add(&listeners[i], make_private_listener(), TL_READ);
         addresses[i] = address_of(listeners[i].fd);
     }
     settle();

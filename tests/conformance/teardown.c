@@ -167,7 +167,7 @@ LOOP_TEST(a_child_can_make_its_own_loop_once_it_has_freed_the_inherited_one)
 LOOP_TEST(a_child_that_lives_on_without_the_loop_holds_none_of_its_ports)
 {
     a.flags = TL_OWN_FD;
-    probe_add(&a, make_listener(), TL_READ);
+    probe_add(&a, make_private_listener(), TL_READ);
     struct sockaddr_in address = address_of(a.fd);
     int freed = make_eventfd(), done = make_eventfd();
     settle();

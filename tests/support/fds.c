@@ -99,13 +99,25 @@ int renumber(int fd, int number)
     return close_at_end(number);
 }
 
-int make_listener(void)
+static int listen_on(uint32_t host)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(host)}};
     int fd = close_at_end(SYS(socket(AF_INET, STREAM, 0)));
     SYS(bind(fd, (struct sockaddr *)&address, sizeof address));
     SYS(listen(fd, SOMAXCONN));
     return fd;
+}
+
+int make_listener(void)
+{
+    return listen_on(INADDR_LOOPBACK);
+}
+
+int make_private_listener(void)
+{
+    uint32_t bits = 0;
+    SYS(getentropy(&bits, sizeof bits));
+    return listen_on(INADDR_LOOPBACK | (bits & 0x7ffffe) | 0x100);
 }
 
 struct sockaddr_in address_of(int fd)

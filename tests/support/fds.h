@@ -34,7 +34,9 @@ int make_listener(void);
 struct sockaddr_in address_of(int fd);
 int connect_to(struct sockaddr_in address);
 
-/* Whether a new listener could take this address. */
+/* A listener on a random loopback address, where no other process takes the port once it is free;
+ * and whether a new listener could take an address. */
+int make_private_listener(void);
 bool can_bind(struct sockaddr_in address);
 
 /* Writes all of `text`. */
