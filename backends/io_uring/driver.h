@@ -10,8 +10,10 @@
 enum tag {
     TAG_WATCH,
     TAG_REQUEST,
+    TAG_CANCEL, /* of that request */
     TAG_ALARM,
-    TAG_IGNORE, /* a cancel or an update: only what its target reports is to be trusted */
+    TAG_FENCE,
+    TAG_IGNORE, /* a poll's cancel or an update: only what its target reports is to be trusted */
     TAG_MASK = 0x7,
 };
 
@@ -38,7 +40,8 @@ struct tl_driver {
     /* wait.c */
     int64_t alarm; /* when the timeout in flight ends; TL_WAIT_FOREVER if there is none */
     struct __kernel_timespec alarm_time;
-    bool napi; /* only inside io_uring_enter does the kernel poll the device */
+    bool fencing; /* a TAG_FENCE is in flight */
+    bool napi;    /* only inside io_uring_enter does the kernel poll the device */
 
     /* request.c */
     struct io_uring polled; /* ring_fd is -1 without TL_IO_URING_IOPOLL */
@@ -63,9 +66,6 @@ static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *
     struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
     return sqe ? sqe : tl__uring_make_room(driver, ring);
 }
-
-/* Queues the cancel of whatever has `user_data`; false if there is no SQE. */
-bool tl__uring_cancel_tagged(tl_driver *driver, uint64_t user_data);
 
 /* Submits without waiting. */
 int tl__uring_flush(tl_driver *driver, struct io_uring *ring);
@@ -101,8 +101,9 @@ bool tl__uring_cancel(tl_driver *driver, tl_request *request);
 bool tl__uring_can_poll(tl_driver *driver);
 int tl__uring_register_region(tl_driver *driver, void *data, size_t size);
 
-/* Takes in the CQE of a request. */
+/* Take in the CQE of a request, and that of its cancel. */
 void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags);
+void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result);
 
 /* group.c */
 

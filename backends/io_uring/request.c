@@ -7,8 +7,11 @@
 
 /* The state of a request. */
 enum {
-    CANCELLED = 0x1,
-    POLLING = 0x2, /* it said -EAGAIN, and a poll stands in for it */
+    POLLING = 0x1,    /* it said -EAGAIN, and a poll stands in for it */
+    MULTISHOT = 0x2,  /* of that poll */
+    UNWANTED = 0x4,   /* what the kernel has is to be cancelled */
+    CANCELLING = 0x8, /* a cancel's CQE, which names the request, is yet to come */
+    ENDED = 0x10,     /* all but for that */
 };
 
 /* The most that Linux moves in one call. The core sees to any rest. */
@@ -84,10 +87,10 @@ static void prepare(const tl_driver *driver, struct io_uring_sqe *sqe, const tl_
         io_uring_prep_write(sqe, fd, request->data, size, UINT64_MAX);
         break;
     case TL_REQ_SEND:
-        io_uring_prep_send(sqe, fd, request->data, size, request->flags);
+        io_uring_prep_send(sqe, fd, request->data, size, request->flags | MSG_DONTWAIT);
         break;
     case TL_REQ_SENDMSG:
-        io_uring_prep_sendmsg(sqe, fd, request->message, (unsigned)request->flags);
+        io_uring_prep_sendmsg(sqe, fd, request->message, (unsigned)request->flags | MSG_DONTWAIT);
         break;
     default:
         prepare_for_file(driver, sqe, request, size);
@@ -114,44 +117,89 @@ bool tl__uring_submit(tl_driver *driver, tl_request *request)
 
 bool tl__uring_cancel(tl_driver *driver, tl_request *request)
 {
-    request->state |= CANCELLED;
-    return request->polled || tl__uring_cancel_tagged(driver, tagged(request, TAG_REQUEST));
+    request->state |= UNWANTED;
+    if (request->polled || request->state & CANCELLING)
+        return true;
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
+    if (!sqe)
+        return false;
+    io_uring_prep_cancel64(sqe, tagged(request, TAG_REQUEST), 0);
+    sqe->user_data = tagged(request, TAG_CANCEL);
+    request->state |= CANCELLING;
+    return true;
 }
 
-/* The ring waits by itself, except on some kernels for some non-blocking files, such as terminals.
- */
-static bool await_readiness(tl_driver *driver, tl_request *request)
+static void complete(tl_driver *driver, tl_request *request, int result)
 {
-    if (request->state & CANCELLED ||
-        (request->kind != TL_REQ_READ && request->kind != TL_REQ_WRITE))
+    if (request->state & CANCELLING) {
+        request->state |= ENDED;
+        if (!(request->state & POLLING))
+            request->flags = result; /* the core has cancelled it, and has no more use for them */
+        return;
+    }
+    driver->polled_count -= request->polled;
+    tl_request_complete(driver->host, request, request->state & POLLING ? -EAGAIN : result);
+}
+
+void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result)
+{
+    request->state &= (uint16_t)~CANCELLING;
+    if (request->state & ENDED)
+        complete(driver, request, request->flags);
+    /* Between two tries a socket's request is in no table. A file's is on its way to ending. */
+    else if (result == -ENOENT && request->kind < TL_REQ_PREAD)
+        (void)tl__uring_cancel(driver, request);
+}
+
+/* Sends wait here rather than in the kernel, whose own poll a half-closed peer ends at once, every
+ * time, until a kernel worker is set to block in the send. Reads and writes come here on some
+ * kernels for some non-blocking files, such as terminals. */
+static bool await_readiness(tl_driver *driver, tl_request *request, uint16_t state)
+{
+    bool reads = request->kind == TL_REQ_READ;
+    bool writes = request->kind >= TL_REQ_WRITE && request->kind <= TL_REQ_SENDMSG;
+    if (request->state & UNWANTED || !(reads || writes))
         return false;
     struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (!sqe)
         return false;
-    io_uring_prep_poll_add(sqe, request->watch->fd,
-                           request->kind == TL_REQ_READ ? POLLIN : POLLOUT);
+    io_uring_prep_poll_add(sqe, request->watch->fd, reads ? POLLIN : POLLOUT);
+    sqe->len = state & MULTISHOT ? IORING_POLL_ADD_MULTI : 0;
     sqe->user_data = tagged(request, TAG_REQUEST);
-    request->state |= POLLING;
+    request->state |= state;
     return true;
+}
+
+/* A one-shot poll reports RDHUP unasked, however often it is armed. A multishot one does so once.
+ */
+static void readiness_came(tl_driver *driver, tl_request *request, int result, bool more)
+{
+    bool in_vain = result == POLLRDHUP && request->kind != TL_REQ_READ;
+    if (more && !in_vain)
+        (void)tl__uring_cancel(driver, request);
+    else if (!more && !(in_vain && await_readiness(driver, request, MULTISHOT)))
+        complete(driver, request, -EAGAIN);
 }
 
 void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags)
 {
+    if (request->state & POLLING) {
+        readiness_came(driver, request, result, flags & IORING_CQE_F_MORE);
+        return;
+    }
     if (flags & IORING_CQE_F_BUFFER)
         tl_request_received(driver->host, request, flags >> IORING_CQE_BUFFER_SHIFT,
                             result > 0 ? (size_t)result : 0);
-    if (flags & IORING_CQE_F_MORE)
-        return;
-    if (result == -EAGAIN && await_readiness(driver, request))
+    if (flags & IORING_CQE_F_MORE ||
+        (result == -EAGAIN && await_readiness(driver, request, POLLING)))
         return;
     /* A multishot receive also ends, with its bytes, when the CQ overflows. */
-    if (result > 0 && (request->state & POLLING || request->kind == TL_REQ_RECV_STREAM))
+    if (result > 0 && request->kind == TL_REQ_RECV_STREAM)
         result = -EAGAIN;
     if (request->kind == TL_REQ_ACCEPT &&
         (flags & IORING_CQE_F_SOCK_NONEMPTY || !(driver->ring.features & FEAT_LINUX_6_10)))
         tl_request_backlogged(request);
-    driver->polled_count -= request->polled;
-    tl_request_complete(driver->host, request, result);
+    complete(driver, request, result);
 }
 
 bool tl__uring_can_poll(tl_driver *driver)

@@ -19,16 +19,3 @@ struct io_uring_sqe *tl__uring_make_room(tl_driver *driver, struct io_uring *rin
     }
     return io_uring_get_sqe(ring);
 }
-
-/* Never POLL_REMOVE: aimed at a poll that has just been woken it says -EALREADY, and a multishot
- * one lives on. */
-bool tl__uring_cancel_tagged(tl_driver *driver, uint64_t user_data)
-{
-    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
-    if (!sqe)
-        return false;
-    io_uring_prep_cancel64(sqe, user_data, 0);
-    sqe->flags |= IOSQE_CQE_SKIP_SUCCESS;
-    sqe->user_data = TAG_IGNORE;
-    return true;
-}

@@ -56,8 +56,12 @@ static inline unsigned reap(tl_driver *driver, struct io_uring *ring)
             tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
         else if (tag == TAG_REQUEST)
             tl__uring_completed(driver, address, cqe->res, cqe->flags);
+        else if (tag == TAG_CANCEL)
+            tl__uring_cancelled(driver, address, cqe->res);
         else if (tag == TAG_ALARM)
             driver->alarm = TL_WAIT_FOREVER;
+        else if (tag == TAG_FENCE)
+            driver->fencing = false;
     }
     io_uring_cq_advance(ring, count);
     return count;
@@ -131,17 +135,37 @@ int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t d
     return driver->ready.length ? tl__uring_collect(driver, records, capacity) : 0;
 }
 
-/* A poll holds its file, which keeps a closed socket's FIN unsent and its port bound. Only the
- * poll's last CQE says that it has let go. What else arrives meanwhile waits for the next turn. */
-void tl__uring_release(tl_driver *driver)
+static void await_releases(tl_driver *driver)
 {
-    tl__uring_purge(driver);
-    for (int failures = 0; driver->unreleased && failures < MAX_FAILURES;) {
+    for (int failures = 0; (driver->unreleased || driver->fencing) && failures < MAX_FAILURES;) {
         if (enter(driver, !driver->missed_cancel) || driver->missed_cancel)
             failures++;
         reap(driver, &driver->ring);
         tl__uring_purge(driver);
     }
+}
+
+/* The SQPOLL thread posts a last CQE a moment before it lets go of the file, but takes no further
+ * SQE until it has. */
+static void fence(tl_driver *driver)
+{
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
+    if (!sqe)
+        return;
+    io_uring_prep_nop(sqe);
+    sqe->user_data = TAG_FENCE;
+    driver->fencing = true;
+    await_releases(driver);
+}
+
+/* A poll holds its file, which keeps a closed socket's FIN unsent and its port bound. Only the
+ * poll's last CQE says that it has let go. What else arrives meanwhile waits for the next turn. */
+void tl__uring_release(tl_driver *driver)
+{
+    tl__uring_purge(driver);
+    await_releases(driver);
+    if (driver->ring.flags & IORING_SETUP_SQPOLL)
+        fence(driver);
     driver->stale = driver->ready.length;
 }
 

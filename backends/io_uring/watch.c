@@ -86,11 +86,20 @@ static bool needs_cancel(const tl_watch *watch)
     return (watch->state & (ARMED | OUTDATED | CANCELLING)) == (ARMED | OUTDATED);
 }
 
+/* Never POLL_REMOVE: aimed at a poll that has just been woken it says -EALREADY, and a multishot
+ * one lives on. */
 static bool cancel(tl_driver *driver, tl_watch *watch)
 {
-    if (needs_cancel(watch) && tl__uring_cancel_tagged(driver, tagged(watch, TAG_WATCH)))
-        watch->state |= CANCELLING;
-    return !needs_cancel(watch);
+    if (!needs_cancel(watch))
+        return true;
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
+    if (!sqe)
+        return false;
+    io_uring_prep_cancel64(sqe, tagged(watch, TAG_WATCH), 0);
+    sqe->flags |= IOSQE_CQE_SKIP_SUCCESS;
+    sqe->user_data = TAG_IGNORE;
+    watch->state |= CANCELLING;
+    return true;
 }
 
 static bool arm(tl_driver *driver, tl_watch *watch)

@@ -178,7 +178,8 @@ struct tl_backend {
 
     /* Starts a request, by the next `wait` at the latest; false if there is no room until then. */
     bool (*submit)(tl_driver *driver, tl_request *request);
-    /* Asks for a submitted request to be completed soon; false as for submit. */
+    /* Asks for a submitted request to be completed soon; false as for submit. It will not be
+     * submitted again, so from now on its `flags` are the backend's. */
     bool (*cancel)(tl_driver *driver, tl_request *request);
     /* A group starts empty, and is given each buffer whenever it becomes free. */
     int (*group_open)(tl_driver *driver, tl_group *group);
