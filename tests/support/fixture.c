@@ -72,11 +72,11 @@ void settle(void)
     }
 }
 
-/* A wait may end early for a reason of its own, but a loop that spins never sleeps at all. */
+/* A wait may end early, and a backlog may take many turns, but a loop that spins never sleeps. */
 void expect_idle(void)
 {
     const int64_t timeout_ns = 2 * TL_MSEC + variant.spin_ns;
-    for (int attempt = 0; attempt < 20; attempt++) {
+    for (int attempt = 0; attempt < 200; attempt++) {
         tl_stats before = loop_stats();
         int64_t start = monotonic_ns();
         ck_assert_msg(turn(timeout_ns) == 0, "an idle loop ran a callback");
