@@ -14,7 +14,7 @@ declared() {
 }
 
 exported() {
-    nm --dynamic --defined-only tools/dist/libthinloop.so.1 |
+    nm --dynamic --extern-only --defined-only tools/dist/libthinloop.so.1 |
         awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }'
 }
 
@@ -34,4 +34,9 @@ declared | matches_list "declared in the headers" || status=1
 exported | matches_list "exported by the shared library" || status=1
 archived | matches_list "defined by the static library" || status=1
 ((status == 0)) || echo "List each new public function in tools/dist/exports.lds. Remove none."
+
+if readelf --dynamic tools/dist/libthinloop.so.1 | grep NEEDED | grep -Ev 'liburing|libc\.|ld-'; then
+    echo "The library may need libc and liburing alone."
+    status=1
+fi
 exit $status

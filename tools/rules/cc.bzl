@@ -7,8 +7,9 @@ COPTS = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra"]
 def tl_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
 
-def tl_binary(name, copts = [], **kwargs):
-    cc_binary(name = name, copts = COPTS + copts, **kwargs)
+def tl_binary(name, copts = [], linkopts = [], **kwargs):
+    # Bazel links libstdc++ into everything.
+    cc_binary(name = name, copts = COPTS + copts, linkopts = ["-Wl,--as-needed"] + linkopts, **kwargs)
 
 def tl_test(name, copts = [], deps = [], size = "small", **kwargs):
     cc_test(
