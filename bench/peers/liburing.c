@@ -1,41 +1,140 @@
-/* A bare liburing loop, with deferred task work and the ring and the file both registered. */
+/* Bare liburing loops, with deferred task work and a registered ring fd. */
 #include <errno.h>
 #include <liburing.h>
+#include <poll.h>
 #include <string.h>
 
+#include "bench/scenarios/dispatch.h"
 #include "bench/scenarios/files.h"
 
-static void start_read(struct io_uring *ring, read_load *load, size_t slot)
-{
-    struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
-    io_uring_prep_read(sqe, 0, &load->blocks[slot], READ_SIZE, (uint64_t)load->offsets[slot]);
-    io_uring_sqe_set_flags(sqe, IOSQE_FIXED_FILE);
-    io_uring_sqe_set_data64(sqe, slot);
-}
+enum {
+    ENTRIES = 1024 /* no load here has more requests than this */
+};
 
-static void read_file(read_load *load)
+static struct io_uring ring;
+
+static void open_ring(void)
 {
-    struct io_uring ring;
-    int error = io_uring_queue_init(READ_DEPTH, &ring,
+    int error = io_uring_queue_init(ENTRIES, &ring,
                                     IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
     if (error)
         leave_out("the kernel refuses this ring: %s", strerror(-error));
     MUST(io_uring_register_ring_fd(&ring));
-    MUST(io_uring_register_files(&ring, &load->fd, 1));
-    for (size_t slot = 0; slot < READ_DEPTH; slot++)
-        start_read(&ring, load, slot);
+}
+
+static struct io_uring_sqe *next_request(void)
+{
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
+    if (!sqe)
+        fail("the ring is full");
+    return sqe;
+}
+
+typedef void completion_fn(const struct io_uring_cqe *cqe);
+
+static inline _Noreturn void run(completion_fn *on_completion)
+{
     for (;;) {
         int submitted = io_uring_submit_and_wait(&ring, 1);
-        if (submitted != -EINTR)
+        if (submitted < 0 && submitted != -EINTR)
             checked_code(submitted, "io_uring_submit_and_wait");
-        struct io_uring_cqe *cqes[READ_DEPTH];
-        unsigned count = io_uring_peek_batch_cqe(&ring, cqes, READ_DEPTH);
-        for (unsigned i = 0; i < count; i++) {
-            read_done(load, cqes[i]->user_data, cqes[i]->res);
-            start_read(&ring, load, cqes[i]->user_data);
-        }
+        static struct io_uring_cqe *cqes[ENTRIES];
+        unsigned count = io_uring_peek_batch_cqe(&ring, cqes, ENTRIES);
+        for (unsigned i = 0; i < count; i++)
+            on_completion(cqes[i]);
         io_uring_cq_advance(&ring, count);
     }
 }
 
-const peer liburing_peer = {.name = "liburing", .read_file = read_file};
+static unsigned poll_flags;
+
+static void start_poll(source *s)
+{
+    struct io_uring_sqe *sqe = next_request();
+    io_uring_prep_poll_add(sqe, s->fd, POLLIN);
+    sqe->len = poll_flags;
+    io_uring_sqe_set_data(sqe, s);
+}
+
+static void on_poll(const struct io_uring_cqe *cqe)
+{
+    source *s = io_uring_cqe_get_data(cqe);
+    if (!(cqe->flags & IORING_CQE_F_MORE))
+        start_poll(s);
+    source_ready(s);
+}
+
+static void dispatch_level(dispatch_load *load)
+{
+    open_ring();
+    for (source *s = load->sources; s < load->sources + load->count; s++)
+        start_poll(s);
+    run(on_poll);
+}
+
+static void dispatch_edge(dispatch_load *load)
+{
+    poll_flags = IORING_POLL_ADD_MULTI;
+    dispatch_level(load);
+}
+
+typedef struct {
+    source source;
+    uint64_t value;
+} drain;
+
+static void start_drain(drain *d)
+{
+    struct io_uring_sqe *sqe = next_request();
+    io_uring_prep_read(sqe, d->source.fd, &d->value, sizeof d->value, 0);
+    io_uring_sqe_set_data(sqe, d);
+}
+
+static void on_drained(const struct io_uring_cqe *cqe)
+{
+    drain *d = io_uring_cqe_get_data(cqe);
+    checked_code(cqe->res, "read");
+    start_drain(d);
+    source_drained(&d->source, d->value);
+}
+
+static void dispatch_reads(dispatch_load *load)
+{
+    open_ring();
+    drain *drains = NEW(drain, load->count);
+    for (size_t i = 0; i < load->count; i++) {
+        drains[i].source = load->sources[i];
+        start_drain(&drains[i]);
+    }
+    run(on_drained);
+}
+
+static read_load *reads;
+
+static void start_read(size_t slot)
+{
+    struct io_uring_sqe *sqe = next_request();
+    io_uring_prep_read(sqe, 0, &reads->blocks[slot], READ_SIZE, (uint64_t)reads->offsets[slot]);
+    io_uring_sqe_set_flags(sqe, IOSQE_FIXED_FILE);
+    io_uring_sqe_set_data64(sqe, slot);
+}
+
+static void on_read(const struct io_uring_cqe *cqe)
+{
+    read_done(reads, cqe->user_data, cqe->res);
+    start_read(cqe->user_data);
+}
+
+static void read_file(read_load *load)
+{
+    reads = load;
+    open_ring();
+    MUST(io_uring_register_files(&ring, &load->fd, 1));
+    for (size_t slot = 0; slot < READ_DEPTH; slot++)
+        start_read(slot);
+    run(on_read);
+}
+
+const peer liburing_peer = {.name = "liburing", .dispatch = dispatch_level, .read_file = read_file};
+const peer liburing_edge_peer = {.name = "liburing-edge", .dispatch = dispatch_edge};
+const peer liburing_op_peer = {.name = "liburing-op", .dispatch = dispatch_reads};

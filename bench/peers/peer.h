@@ -25,7 +25,8 @@ struct peer {
 };
 
 /* Written here. */
-extern const peer bare_peer, hash1_peer, hash3_peer, locked_queue_peer, liburing_peer;
+extern const peer bare_peer, hash1_peer, hash3_peer, locked_queue_peer;
+extern const peer liburing_peer, liburing_edge_peer, liburing_op_peer;
 
 /* Libraries. */
 extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;

@@ -3,7 +3,7 @@
 
 static void print_row(const row *r)
 {
-    printf("%-40s %13s %7s", r->name.text, format_amount(r->value.median, r->metric->unit).text,
+    printf("%-42s %13s %7s", r->name.text, format_amount(r->value.median, r->metric->unit).text,
            format_spread(r->value).text);
     if (has_ratio(r))
         printf(" %7.3f %7s  %s", r->ratio.median, format_spread(r->ratio).text,
@@ -13,12 +13,12 @@ static void print_row(const row *r)
 
 static void print_targets(const scenario *of)
 {
-    const char *const columns = "%-40s %13s   %-22s %s\n";
+    const char *const columns = "%-42s %13s   %-22s %s\n";
     bool any = false;
     for (const row *r = next_row(of, NULL); r; r = next_row(of, r)) {
         for (const verdict *v = r->verdicts; v < r->verdicts + MAX_TARGETS && v->target; v++) {
             if (!any)
-                printf("\n%-40s %13s   %s\n", "target", "result", "at most");
+                printf("\n%-42s %13s   %s\n", "target", "result", "at most");
             any = true;
             printf(columns, r->name.text, format_result(r, v).text, format_bound(r, v).text,
                    format_outcome(v));
@@ -28,7 +28,7 @@ static void print_targets(const scenario *of)
 
 static void print_grid(const grid *g)
 {
-    printf("\n%s\n%-40s %13s %7s %7s %7s  %s\n", g->figure->title, "row", "median", "+-", "ratio",
+    printf("\n%s\n%-42s %13s %7s %7s %7s  %s\n", g->figure->title, "row", "median", "+-", "ratio",
            "+-", "to");
     for (size_t m = 0; m < g->metric_count; m++) {
         if (m > 0)

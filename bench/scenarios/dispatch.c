@@ -37,7 +37,7 @@ static void fire_next(dispatch_load *load)
             fire(load->fds[i]);
 }
 
-static void source_drained(const source *s, uint64_t value)
+void source_drained(const source *s, uint64_t value)
 {
     dispatch_load *load = s->load;
     if (value != (uint64_t)s->fd)
@@ -185,7 +185,16 @@ static experiment *plan_case(shape kind, size_t size, unsigned starts)
     return e;
 }
 
-/* The cases that have targets get most of the time. */
+/* The cases that have targets get most of the time, and hand-written rings to show the limit. */
+static experiment *plan_main_case(shape kind, size_t size)
+{
+    experiment *e = plan_case(kind, size, 24);
+    add_peer(e, &liburing_peer, run_peer);
+    add_peer(e, &liburing_edge_peer, run_peer);
+    add_peer(e, &liburing_op_peer, run_peer);
+    return e;
+}
+
 static void plan(void)
 {
     static const figure drift = {NULL, "Greatest ratio to the bare loop over the least, for N from "
@@ -194,13 +203,15 @@ static void plan(void)
     plan_case(ONE_READY, 1, 4);
     scaling.drift_over[0] = plan_case(ONE_READY, 10, 10);
     scaling.drift_over[1] = plan_case(ONE_READY, 100, 10);
-    scaling.drift_over[2] = plan_case(ONE_READY, 1000, 30);
+    scaling.drift_over[2] = plan_main_case(ONE_READY, 1000);
     scaling.drift_over[3] = plan_case(ONE_READY, 10000, 6);
     plan_case(ONE_READY, 100000, 2);
     for (size_t size = 1; size <= 100000; size *= 10)
         plan_case(ONE_READY_OF_FOURS, size, 3);
-    for (size_t size = 16; size <= 1024; size *= 4)
-        plan_case(ALL_READY, size, size == 256 ? 30 : 4);
+    plan_case(ALL_READY, 16, 4);
+    plan_case(ALL_READY, 64, 4);
+    plan_main_case(ALL_READY, 256);
+    plan_case(ALL_READY, 1024, 4);
 
     experiment *e = add_experiment(&scaling);
     add_backends(e, "", NULL, 0);

@@ -32,6 +32,9 @@ struct dispatch_load {
 /* The handler: reads the eventfd, and checks that the event came to the right one. */
 void source_ready(const source *s);
 
+/* The same, for a subject that has read the eventfd itself. */
+void source_drained(const source *s, uint64_t value);
+
 /* Adds the experiments on what subscribers cost to keep and to delete. */
 void plan_upkeep(void);
 

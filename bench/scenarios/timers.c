@@ -41,7 +41,7 @@ static rearm_load *make_rearm_load(const experiment *e)
         .count = scaled(e->size),
         .fd = SYS(eventfd(1, EFD_CLOEXEC)),
         .random_delays = e->variant,
-        .pace = pace_make(2 * TL_MSEC, 4 * TL_MSEC),
+        .pace = pace_make(e->size > 1000 ? 15 * TL_MSEC : TL_MSEC, 4 * TL_MSEC),
     };
     return &load;
 }
@@ -139,7 +139,7 @@ static void plan_rearm(size_t timers, bool random_delays)
         .metrics = {{labelled("rearm-%s%zu", random_delays ? "random-" : "", timers), "ns",
                      &rearming}},
         .starts = timers < 1000000 ? 6 : 3,
-        .rounds = 15,
+        .rounds = timers > 1000 ? 8 : 15,
         .size = timers,
         .variant = random_delays,
     });
