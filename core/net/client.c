@@ -144,12 +144,13 @@ static int read_opts(const tl_client_opts *opts, tl__dial *dial)
     int64_t backoff_ns = opts->backoff_ns ? opts->backoff_ns : DEFAULT_BACKOFF;
     int64_t usual_max_ns = backoff_ns > DEFAULT_MAX_BACKOFF ? backoff_ns : DEFAULT_MAX_BACKOFF;
     *dial = (tl__dial){
-        .from = opts->from ? *opts->from : (tl_address){0},
         .retries = opts->retries,
         .timeout_ns = opts->timeout_ns == TL_FOREVER ? 0 : opts->timeout_ns,
         .backoff_ns = backoff_ns,
         .max_backoff_ns = opts->max_backoff_ns ? opts->max_backoff_ns : usual_max_ns,
     };
+    if (opts->from)
+        dial->from = *opts->from;
     dial->to.count = 1;
     int error = tl_address_parse(opts->to, &dial->to.addresses[0], NULL);
     if (error != -ENXIO)

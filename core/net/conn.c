@@ -50,7 +50,6 @@ void tl__conn_establish(tl__conn *conn)
 {
     conn->established = conn->open_due = true;
     tl__group_touch(conn);
-    tl__output_schedule(conn);
 }
 
 int tl__conn_find(tl_ctx *ctx, tl_conn id, tl__conn **out)
@@ -147,6 +146,7 @@ static int steer(tl__conn *conn)
         /* It fails only after a reset, which the input side reports with its proper error. */
         (void)shutdown(conn->fd, SHUT_WR);
     }
+    tl__output_schedule(conn);
     return tl__input_steer(conn);
 }
 

@@ -43,7 +43,6 @@ static void on_drained(tl_ctx *ctx, tl__conn *conn)
 {
     tl_conn_fn *callback = conn->group->opts.on_drained;
     tl__output_free(conn);
-    conn->high_water_due = false;
     if (callback && !conn->closing && tl_conn_get(ctx, conn->id))
         callback(ctx, conn->payload, conn->id);
     if (conn->shutting || conn->closing)
@@ -81,12 +80,18 @@ static void start_write(tl_ctx *ctx, tl__output *output)
         tl__conn_fail(output->conn, error);
 }
 
+/* on_drained must not overtake on_open or on_high_water. Tending schedules the write again. */
+static bool held_back(const tl__conn *conn)
+{
+    return conn->doomed || (!conn->closing && (conn->open_due || conn->high_water_due));
+}
+
 void tl__output_flush(tl__hub *hub)
 {
     while (!tl__ring_alone(&hub->unsent)) {
         tl__output *output = TL__HOLDER(hub->unsent.next, tl__output, place);
         tl__ring_leave(&output->place);
-        if (!output->conn->doomed)
+        if (!held_back(output->conn))
             start_write(hub->ctx, output);
     }
 }

@@ -1,0 +1,97 @@
+/* The framing buffer. */
+#include <stdlib.h>
+
+#include "tests/net/probe.h"
+
+static void expect_bytes(const tl_buffer *buffer, const char *text)
+{
+    ck_assert_uint_eq(buffer->size, strlen(text));
+    ck_assert_mem_eq(buffer->data, text, buffer->size);
+}
+
+TEST(a_header_is_prepended_without_moving_the_body)
+{
+    tl_buffer buffer = {0};
+    MUST(tl_buffer_append(&buffer, "body", 4));
+    const char *body = buffer.data;
+    MUST(tl_buffer_prepend(&buffer, "sixteen byte hd:", 16));
+    ck_assert_ptr_eq(buffer.data + 16, body);
+    expect_bytes(&buffer, "sixteen byte hd:body");
+    tl_buffer_consume(&buffer, 99);
+    ck_assert_uint_eq(buffer.size, 0);
+    tl_buffer_free(&buffer);
+}
+
+TEST(lines_end_in_lf_or_crlf)
+{
+    tl_buffer buffer = tl_buffer_make(NULL);
+    size_t length = 99;
+    ck_assert_uint_eq(tl_buffer_find_line(&buffer, &length), 0);
+    MUST(tl_buffer_append(&buffer, "one\r\n\nt\0o\nrest\r", 15));
+    const size_t expected[][2] = {{5, 3}, {1, 0}, {4, 3}};
+    for (int i = 0; i < COUNT_OF(expected); i++) {
+        ck_assert_uint_eq(tl_buffer_find_line(&buffer, &length), expected[i][0]);
+        ck_assert_uint_eq(length, expected[i][1]);
+        tl_buffer_consume(&buffer, expected[i][0]);
+    }
+    ck_assert_uint_eq(tl_buffer_find_line(&buffer, NULL), 0);
+    expect_bytes(&buffer, "rest\r");
+    tl_buffer_free(&buffer);
+}
+
+TEST(random_changes_match_a_plain_array)
+{
+    static char plain[8000], piece[2000];
+    tl_buffer buffer = {0};
+    size_t size = 0;
+    unsigned seed = 1;
+    for (int step = 0; step < 50000; step++) {
+        size_t count = rand_r(&seed) % (step % 7 ? 30 : sizeof piece);
+        const char *from =
+            count <= size && step % 3 == 0 ? buffer.data + size - count : pattern(step);
+        int action = size + count > sizeof plain ? 0 : rand_r(&seed) % 4;
+        if (count)
+            memcpy(piece, from, count);
+        if (action == 2) {
+            MUST(tl_buffer_append(&buffer, from, count));
+            memcpy(plain + size, piece, count);
+        } else if (action == 3) {
+            MUST(tl_buffer_prepend(&buffer, from, count));
+            memmove(plain + count, plain, size);
+            memcpy(plain, piece, count);
+        } else {
+            tl_buffer_consume(&buffer, count);
+            count = count < size ? count : size;
+            memmove(plain, plain + count, size - count);
+        }
+        size = action < 2 ? size - count : size + count;
+        EXPECT(buffer.size == size && (!size || memcmp(buffer.data, plain, size) == 0));
+    }
+    tl_buffer_free(&buffer);
+}
+
+LOOP_TEST(a_steady_flow_stops_allocating)
+{
+    tl_buffer buffer = tl_buffer_make(fx.ctx);
+    size_t calls = 0;
+    MUST(tl_buffer_append(&buffer, pattern(0), 500));
+    for (int i = 0; i < 10000; i++) {
+        calls = i == 100 ? fx.memory.calls : calls;
+        MUST(tl_buffer_append(&buffer, pattern(0), 1000));
+        tl_buffer_consume(&buffer, 1000);
+    }
+    ck_assert_uint_eq(fx.memory.calls, calls);
+    tl_buffer_free(&buffer);
+}
+
+LOOP_TEST(a_refused_change_leaves_the_bytes)
+{
+    tl_buffer buffer = tl_buffer_make(fx.ctx);
+    MUST(tl_buffer_append(&buffer, "kept", 4));
+    ck_assert_int_eq(tl_buffer_append(&buffer, "", SIZE_MAX), -ENOMEM);
+    fx.memory.fail_all = true;
+    ck_assert_int_eq(tl_buffer_append(&buffer, pattern(0), MIB), -ENOMEM);
+    ck_assert_int_eq(tl_buffer_prepend(&buffer, pattern(0), MIB), -ENOMEM);
+    expect_bytes(&buffer, "kept");
+    tl_buffer_free(&buffer);
+}

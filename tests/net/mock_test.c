@@ -1,0 +1,348 @@
+/* The layer on the mock: short writes, an error at each step, and exact times. */
+#include <thinloop/mock.h>
+
+#include "tests/net/probe.h"
+
+static probe a, b;
+
+static int fd_of(const probe *self)
+{
+    int fd;
+    MUST(tl_get_fd(fx.ctx, self->conn.sub, &fd));
+    return fd;
+}
+
+/* Enough for anything asked so far to reach the mock, with the clock standing still. */
+static void turns(void)
+{
+    for (int i = 0; i < 4; i++)
+        turn(0);
+}
+
+static const tl_request *held(tl_request_kind kind)
+{
+    const tl_request *request = NULL;
+    while ((request = tl_mock_next(fx.ctx, request)) && request->kind != kind)
+        continue;
+    return request;
+}
+
+static const tl_request *held_write(void)
+{
+    return held(TL_REQ_SEND) ? held(TL_REQ_SEND) : held(TL_REQ_SENDMSG);
+}
+
+static void complete(const tl_request *request, int64_t result)
+{
+    MUST(tl_mock_complete(fx.ctx, request, result));
+    turns();
+}
+
+static void feed(const probe *self, const char *data, size_t size)
+{
+    const tl_request *stream = tl_mock_find(fx.ctx, fd_of(self), TL_REQ_RECV_STREAM);
+    EXPECT(tl_mock_feed(fx.ctx, stream, data, size) == (int64_t)size);
+}
+
+static void pass(int64_t delay_ns)
+{
+    MUST(tl_mock_advance(fx.ctx, delay_ns));
+    turns();
+}
+
+static int open_probe(probe *self, tl_conn_opts opts)
+{
+    int peer = adopt_pair(self, opts, make_socket_pair());
+    turns();
+    return peer;
+}
+
+static void send_from_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
+{
+    say(&a, "+task");
+}
+
+static void defer_a_send(tl_ctx *ctx, probe *self, int event)
+{
+    static tl_task task = {.run = send_from_task};
+    if (event == DATA && self->got == 6)
+        MUST(tl_defer(ctx, tl_no_sub(), &task));
+}
+
+LOOP_TEST(a_turns_sends_leave_as_one_write)
+{
+    a.echo = true;
+    a.then = defer_a_send;
+    open_probe(&a, probe_opts());
+    feed(&a, "one", 3);
+    feed(&a, "two", 3);
+    turns();
+    char text[32] = "";
+    MUST(tl_mock_drain(fx.ctx, held(TL_REQ_SEND), text, sizeof text));
+    ck_assert_str_eq(text, "onetwo+task");
+    turns();
+    EXPECT(!held_write());
+}
+
+LOOP_TEST_EACH(short_writes_keep_the_order_and_the_fin_comes_last, 3)
+{
+    static char bytes[MIB];
+    const size_t steps[] = {1, 777, 70001}, step = steps[_i], total = 300 * step;
+    int peer = open_probe(&a, probe_opts());
+    for (size_t sent = 0, got = 0; got < total; turns()) {
+        if (sent < total) {
+            MUST(tl_conn_send(fx.ctx, a.conn, pattern(sent), 3 * step));
+            if ((sent += 3 * step) == total)
+                MUST(tl_conn_shutdown(fx.ctx, a.conn));
+            turns();
+        }
+        EXPECT(!poll_now(peer, POLLIN));
+        size_t count = MUST(tl_mock_drain(fx.ctx, held_write(), bytes, step));
+        EXPECT(memcmp(bytes, pattern(got), count) == 0);
+        got += count;
+    }
+    EXPECT(read(peer, bytes, 1) == 0 && saw(&a, DRAINED) && !a.closed);
+}
+
+static const char *shown_at;
+
+static void pass_on_twice(tl_ctx *ctx, void *self UNUSED, tl_conn conn UNUSED, tl_buffer *input)
+{
+    shown_at = input->data;
+    MUST(tl_conn_send(ctx, b.conn, input->data + 4, input->size - 4));
+    MUST(tl_conn_send(ctx, a.conn, input->data, input->size));
+    tl_buffer_consume(input, input->size);
+}
+
+LOOP_TEST(a_large_input_is_sent_on_without_a_copy_and_outlives_its_connection)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.on_data = pass_on_twice;
+    open_probe(&a, opts);
+    open_probe(&b, probe_opts());
+    feed(&a, pattern(0), 30000);
+    turns();
+    const tl_request *loan = tl_mock_find(fx.ctx, fd_of(&b), TL_REQ_SEND);
+    ck_assert_ptr_eq(loan->data, shown_at + 4);
+    ck_assert_mem_eq(tl_mock_find(fx.ctx, fd_of(&a), TL_REQ_SEND)->data, pattern(0), 30000);
+    MUST(tl_conn_abort(fx.ctx, a.conn, -EIO));
+    for (int i = 0; i < 300; i++, turns())
+        feed(&b, "overwrite?", 10);
+    ck_assert_mem_eq(loan->data, pattern(4), 29996);
+}
+
+LOOP_TEST_EACH(a_failed_write_closes_once_with_its_error, 3)
+{
+    open_probe(&a, probe_opts());
+    say(&a, "0123456789");
+    turns();
+    say(&a, "behind");
+    if (_i > 0)
+        complete(held_write(), 4);
+    if (_i > 1)
+        MUST(tl_conn_close(fx.ctx, a.conn));
+    complete(held_write(), -EHOSTUNREACH);
+    ck_assert_str_eq(a.log, "oc");
+    ck_assert_int_eq(a.reason, -EHOSTUNREACH);
+}
+
+LOOP_TEST(bytes_ahead_of_a_receive_error_are_delivered)
+{
+    open_probe(&a, probe_opts());
+    feed(&a, "last", 4);
+    complete(held(TL_REQ_RECV_STREAM), -EIO);
+    ck_assert_str_eq(a.log, "odc");
+    ck_assert_int_eq(a.reason, -EIO);
+}
+
+LOOP_TEST(bytes_and_an_end_that_beat_the_cancel_wait_for_the_resume)
+{
+    open_probe(&a, probe_opts());
+    MUST(tl_mock_resist_cancel(fx.ctx, held(TL_REQ_RECV_STREAM)));
+    MUST(tl_conn_pause(fx.ctx, a.conn));
+    turns();
+    feed(&a, "late", 4);
+    complete(held(TL_REQ_RECV_STREAM), 0);
+    ck_assert_str_eq(a.log, "o");
+    MUST(tl_conn_resume(fx.ctx, a.conn));
+    turns();
+    ck_assert_str_eq(a.log, "ode");
+    EXPECT(!held(TL_REQ_RECV_STREAM));
+}
+
+LOOP_TEST(a_resume_that_overtakes_the_cancel_receives_again)
+{
+    open_probe(&a, probe_opts());
+    MUST(tl_mock_resist_cancel(fx.ctx, held(TL_REQ_RECV_STREAM)));
+    MUST(tl_conn_pause(fx.ctx, a.conn));
+    turns();
+    MUST(tl_conn_resume(fx.ctx, a.conn));
+    turns();
+    complete(held(TL_REQ_RECV_STREAM), -ECANCELED);
+    feed(&a, "again", 5);
+    turns();
+    ck_assert_str_eq(a.text, "again");
+}
+
+LOOP_TEST(on_close_waits_until_the_kernel_lets_go_of_the_output)
+{
+    open_probe(&a, probe_opts());
+    say(&a, "in the kernel");
+    turns();
+    MUST(tl_mock_resist_cancel(fx.ctx, held_write()));
+    MUST(tl_conn_abort(fx.ctx, a.conn, -EPROTO));
+    turns();
+    EXPECT(!a.closed);
+    ck_assert_mem_eq(held_write()->data, "in the kernel", 13);
+    complete(held_write(), 13);
+    ck_assert_str_eq(a.log, "oc");
+    ck_assert_int_eq(a.reason, -EPROTO);
+}
+
+LOOP_TEST(a_refused_watch_for_resets_closes_with_the_error)
+{
+    open_probe(&a, probe_opts());
+    MUST(tl_mock_fail(fx.ctx, TL_MOCK_MODIFY, -ENOSPC));
+    MUST(tl_conn_pause(fx.ctx, a.conn));
+    turns();
+    EXPECT(a.closed && a.reason == -ENOSPC);
+}
+
+LOOP_TEST(each_connection_idles_from_its_own_last_traffic)
+{
+    const int64_t minute = 60 * TL_SEC;
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = 60 * minute;
+    open_probe(&a, opts);
+    open_probe(&b, opts);
+    pass(30 * minute);
+    feed(&a, "x", 1);
+    turns();
+    pass(30 * minute - 1);
+    EXPECT(!b.closed);
+    pass(1);
+    EXPECT(b.closed && b.reason == -ETIMEDOUT && !a.closed);
+    say(&a, "y");
+    turns();
+    complete(held_write(), 1);
+    pass(60 * minute - 1);
+    EXPECT(!a.closed);
+    pass(1);
+    EXPECT(a.closed && a.reason == -ETIMEDOUT);
+}
+
+LOOP_TEST(the_idle_timeout_ends_a_close_that_the_peer_holds_up)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = TL_SEC;
+    open_probe(&a, opts);
+    say(&a, "never read");
+    MUST(tl_conn_close(fx.ctx, a.conn));
+    pass(TL_SEC / 2);
+    feed(&a, "chatter", 7);
+    turns();
+    pass(TL_SEC / 2);
+    EXPECT(a.closed && a.reason == -ETIMEDOUT);
+}
+
+LOOP_TEST(backoff_doubles_to_its_cap_and_the_last_error_is_the_reason)
+{
+    tl_conn_opts conn = probe_opts();
+    conn.idle_ns = TL_MSEC;
+    tl_client_opts opts = tl_client_make("127.0.0.1:1", &conn);
+    opts.retries = 4;
+    opts.backoff_ns = TL_SEC;
+    opts.max_backoff_ns = 5 * TL_SEC;
+    dial(&a, opts);
+    turns();
+    const int64_t delays[] = {TL_SEC, 2 * TL_SEC, 4 * TL_SEC, 5 * TL_SEC};
+    for (int i = 0; i < COUNT_OF(delays); i++) {
+        complete(held(TL_REQ_CONNECT), -ECONNREFUSED);
+        pass(delays[i] - 1);
+        EXPECT(!held(TL_REQ_CONNECT));
+        pass(1);
+    }
+    complete(held(TL_REQ_CONNECT), -ENETUNREACH);
+    ck_assert_str_eq(a.log, "c");
+    ck_assert_int_eq(a.reason, -ENETUNREACH);
+}
+
+LOOP_TEST(a_timed_out_try_is_retried_and_its_deadline_ends_with_it)
+{
+    tl_conn_opts conn = probe_opts();
+    conn.high_water = 4;
+    tl_client_opts opts = tl_client_make("127.0.0.1:1", &conn);
+    opts.timeout_ns = TL_SEC;
+    opts.retries = 1;
+    dial(&a, opts);
+    say(&a, "waiting");
+    turns();
+    EXPECT(!held_write());
+    pass(TL_SEC);
+    EXPECT(!held(TL_REQ_CONNECT));
+    pass(100 * TL_MSEC);
+    complete(held(TL_REQ_CONNECT), 0);
+    pass(10 * TL_SEC);
+    ck_assert_str_eq(a.log, "ho");
+    EXPECT(held_write() && held(TL_REQ_RECV_STREAM));
+}
+
+static int accept_one(void)
+{
+    fd_pair pair = make_socket_pair();
+    int fd = SYS(dup(pair.near));
+    close(pair.near);
+    complete(held(TL_REQ_ACCEPT), fd);
+    return pair.far;
+}
+
+static void start_mock_server(void)
+{
+    plan_server("127.0.0.1:0");
+    start_server();
+    turns();
+}
+
+LOOP_TEST(failed_accepts_are_reported_once_and_retried_at_a_bounded_pace)
+{
+    start_mock_server();
+    complete(held(TL_REQ_ACCEPT), -ECONNABORTED);
+    ck_assert_int_eq(server.errors, 0);
+    for (int i = 0; i < 20; i++) {
+        complete(held(TL_REQ_ACCEPT), -ENFILE);
+        EXPECT(!held(TL_REQ_ACCEPT));
+        pass(100 * TL_MSEC);
+    }
+    EXPECT(server.errors == 1 && server.error == -ENFILE);
+    accept_one();
+    EXPECT(served[0].opened);
+    complete(held(TL_REQ_ACCEPT), -EMFILE);
+    ck_assert_int_eq(server.errors, 2);
+    MUST(tl_server_stop(fx.ctx, server.id, 0));
+    turns();
+    ck_assert_int_eq(server.drops, 1);
+}
+
+LOOP_TEST(a_connection_that_cannot_be_added_is_closed_and_reported)
+{
+    start_mock_server();
+    MUST(tl_mock_fail(fx.ctx, TL_MOCK_ADD, -ENOSPC));
+    ck_assert_int_eq(await_end(accept_one()), 0);
+    ck_assert_int_eq(server.error, -ENOSPC);
+    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), 0);
+    accept_one();
+    ck_assert_int_eq(served_count, 1);
+}
+
+LOOP_TEST(a_drain_lasts_exactly_its_grace)
+{
+    start_mock_server();
+    accept_one();
+    MUST(tl_server_stop(fx.ctx, server.id, 3600 * TL_SEC));
+    turns();
+    EXPECT(!held(TL_REQ_ACCEPT));
+    pass(3600 * TL_SEC - 1);
+    ck_assert_str_eq(served[0].log, "os");
+    pass(1);
+    EXPECT(served[0].closed && server.drops == 1);
+}
