@@ -10,14 +10,14 @@
 _Thread_local int sparing;
 
 static atomic_bool armed;
-static _Atomic fault_kind kind;
+static _Atomic fault_kind chosen;
 static atomic_long target, counted;
 static _Atomic(const char *) failed_call;
 static atomic_int failed_with;
 
-void arm(fault_kind chosen, long number)
+void arm(fault_kind kind, long number)
 {
-    kind = chosen;
+    chosen = kind;
     target = number;
     counted = 0;
     failed_call = NULL;
@@ -38,14 +38,14 @@ bool sync_has_failed(void)
 
 int verdict(const char *call, int error, call_nature nature)
 {
-    if (!armed || sparing || (kind == INTERRUPTION && nature != BLOCKS) ||
-        (kind == EXHAUSTION && nature != ALLOCATES))
+    if (!armed || sparing || (chosen == INTERRUPTION && nature != BLOCKS) ||
+        (chosen == EXHAUSTION && nature != ALLOCATES))
         return 0;
     long number = ++counted;
-    error = kind == INTERRUPTION ? EINTR : error;
+    error = chosen == INTERRUPTION ? EINTR : error;
     if (number == target) {
         failed_with = error;
         failed_call = call;
     }
-    return number == target || (kind == EXHAUSTION && number > target) ? error : 0;
+    return number == target || (chosen == EXHAUSTION && number > target) ? error : 0;
 }

@@ -101,11 +101,11 @@ int hooks_of(const struct sub *owner)
     return count;
 }
 
-void check_hooks_ran(void)
+void check_hooks_ran(uint32_t phases)
 {
     foreach (struct hook, hook, hooks) {
         if (is_live(&hook->life))
-            EXPECT(hook->phases & ~(hook->seen | hook->missed | TL_BEFORE_SLEEP), 0);
+            EXPECT(hook->phases & phases & ~(hook->seen | hook->missed), 0);
         hook->seen = hook->missed = 0;
     }
 }

@@ -9,6 +9,7 @@
 #include <thinloop/thinloop.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `type` and `item` make a declaration */
 #define foreach(type, item, array) for (type *item = (array); item < (array) + COUNT(array); item++)
 #define ANY(array) (&(array)[below(COUNT(array))])
 
@@ -88,7 +89,8 @@ extern struct world {
     int calls, cancellations;          /* in this turn: what tl_loop_run_once counts, or may */
     int fuel;                          /* actions left for callbacks to take */
     long blocks;                       /* from the allocator */
-    bool must_not_allocate, must_wake, freeing, real_time;
+    bool must_not_allocate, must_wake, freeing;
+    bool real_time, embedded; /* whether deadlines may be near; whether an outer loop sleeps */
     struct wire wires[12];
     struct sub subs[16];
 } world;
@@ -131,7 +133,7 @@ void feed_wire(void), drain_wire(void), end_input(void);
 
 /* subs.c */
 void add_sub(void), modify_sub(void), delete_sub(void), look_up_sub(void);
-void call_again(void), disown_fd(void), close_before_delete(void);
+void call_again(void), set_fd(void), disown_fd(void), close_before_delete(void);
 void hush_subs(void);
 void check_drops_done(void);
 bool event_owed(void);
@@ -151,7 +153,7 @@ bool task_owed(void);
 /* hooks.c */
 void add_hook(void), delete_hook(void);
 int hooks_of(const struct sub *owner);
-void check_hooks_ran(void), forget_hooks(void);
+void check_hooks_ran(uint32_t phases), forget_hooks(void);
 
 /* ops.c */
 #define POOL_BUFFERS 3

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/model/model.h"
 
@@ -60,8 +61,11 @@ static int open_loop(void)
     opts.batch = opts.max_batch = (uint32_t)below(4);
     opts.max_workers = 1 + (uint32_t)below(2);
     world.real_time = one_in(3);
-    note("%s: spin %d, batch %u, real time %d; ring %u/%u, flags %u", name, (int)opts.spin_ns,
-         opts.batch, world.real_time, ring.sq_entries, ring.cq_entries, ring.flags);
+    world.embedded = one_in(5) && strcmp(name, "poll") != 0;
+    opts.flags = world.embedded ? TL_EMBEDDED : 0;
+    note("%s: spin %d, batch %u, real time %d, embedded %d; ring %u/%u, flags %u", name,
+         (int)opts.spin_ns, opts.batch, world.real_time, world.embedded, ring.sq_entries,
+         ring.cq_entries, ring.flags);
 
     /* The kernel takes a while to stop charging closed rings to RLIMIT_MEMLOCK. */
     int result = tl_loop_new(&opts, &world.loop);
@@ -100,15 +104,51 @@ static int turn(int64_t timeout_ns)
     note("turn over");
     REQUIRE(calls >= world.calls && calls <= world.calls + world.cancellations);
     REQUIRE(took < PATIENCE); /* or else it slept on a callback that it owed */
-    check_hooks_ran();
+    check_hooks_ran(TL_BEFORE_WAIT | TL_POLL | TL_END_OF_TURN);
     check_tasks_ran();
     check_outside();
     return calls == 0 && took >= timeout_ns ? -1 : calls;
 }
 
+/* Its hooks are the beginning of the next turn. */
+static int64_t prepare(void)
+{
+    int64_t timeout_ns;
+    note("prepare");
+    world.turn++;
+    world.stage = BEFORE_WAIT;
+    EXPECT(tl_loop_prepare(world.loop, &timeout_ns), 0);
+    world.turn--;
+    world.moment++;
+    world.stage = OUTSIDE;
+    check_hooks_ran(TL_BEFORE_WAIT);
+    check_outside();
+    return timeout_ns;
+}
+
+/* An outer loop, whose own callbacks act too, is not left asleep while anything is owed. */
+static void sleep_outside(void)
+{
+    int64_t timeout_ns = prepare();
+    for (; world.fuel > 0 && one_in(2); world.fuel--) {
+        act();
+        check_outside();
+    }
+    if (!anything_owed() || (timeout_ns >= 0 && timeout_ns < TL_SEC))
+        return;
+    note("sleep outside");
+    struct pollfd entry = {tl_loop_fd(world.loop), POLLIN, 0};
+    REQUIRE(TEMP_FAILURE_RETRY(poll(&entry, 1, (int)(PATIENCE / TL_MSEC))) == 1);
+}
+
 /* A turn that may sleep for as long as it likes if it has no right to sleep at all. */
 static void take_turn(int64_t idle_timeout_ns)
 {
+    if (world.embedded) {
+        sleep_outside();
+        turn(0);
+        return;
+    }
     world.must_wake = anything_owed();
     turn(world.must_wake ? PATIENCE : idle_timeout_ns);
     world.must_wake = false;

@@ -125,11 +125,13 @@ static int add_refusal(const struct wire *wire, uint32_t interest)
     return interest_refusal(wire, interest);
 }
 
-/* Whether the contract says if the fd is present: it does not between a dying borrower's last
- * final callback and its drop. */
-static bool presence_is_known(const struct wire *wire)
+/* Whether the fd is open and the contract says if it is present, which it does not between a dying
+ * borrower's last final callback and its drop. */
+static bool can_offer(const struct wire *wire)
 {
     const struct sub *holder = wire->holder;
+    if (wire->kind == UNUSED || wire->fd < 0)
+        return false;
     return !holder || holder->life.state == LIVE || holder->owns_fd || holder->ops;
 }
 
@@ -157,8 +159,7 @@ void add_sub(void)
 {
     struct sub *sub = ANY(world.subs);
     struct wire *wire = one_in(30) ? NULL : ANY(world.wires);
-    if (sub->life.state != GONE ||
-        (wire && (wire->kind == UNUSED || wire->fd < 0 || !presence_is_known(wire))))
+    if (sub->life.state != GONE || (wire && !can_offer(wire)))
         return;
     tl_sub_opts opts = tl_sub_make(wire ? wire->fd : -1, any_interest(), on_event);
     opts.on_drop = on_drop;
@@ -254,6 +255,27 @@ void close_before_delete(void)
     sub->closed_early = true;
     if (one_in(2))
         delete_one(sub);
+}
+
+void set_fd(void)
+{
+    struct sub *sub = any_sub();
+    struct wire *wire = ANY(world.wires);
+    if (!sub || !can_offer(wire))
+        return;
+    bool busy = sub->ops || (sub->interest & CONDITIONS);
+    int expected = refusal(sub) ? refusal(sub) : busy ? -EBUSY : add_refusal(wire, 0);
+    note("give fd %d to sub %d", wire->fd, number(sub));
+    EXPECT(tl_set_fd(world.ctx, sub->id, wire->fd), expected);
+    if (expected)
+        return;
+    if (sub->owns_fd)
+        sub->wire->fd = -1;
+    let_go_of_wire(sub);
+    sub->wire = wire;
+    sub->fd = wire->fd;
+    sub->closed_early = false;
+    wire->holder = sub;
 }
 
 void disown_fd(void)

@@ -120,12 +120,13 @@ static const struct {
     void (*action)(void);
     size_t weight;
 } actions[] = {
-    {open_wire, 8},   {close_wire, 2},  {close_duplicate, 1}, {feed_wire, 16},
-    {drain_wire, 3},  {end_input, 1},   {add_sub, 14},        {modify_sub, 10},
-    {delete_sub, 5},  {look_up_sub, 2}, {call_again, 1},      {close_before_delete, 2},
-    {disown_fd, 1},   {set_timer, 4},   {rearm_timer, 3},     {cancel_timer, 2},
-    {defer_task, 3},  {post_task, 2},   {wake_loop, 1},       {add_hook, 2},
-    {delete_hook, 1}, {submit_op, 24},  {cancel_op, 6},       {release_buffer, 3},
+    {open_wire, 8},      {close_wire, 2},  {close_duplicate, 1}, {feed_wire, 16},
+    {drain_wire, 3},     {end_input, 1},   {add_sub, 14},        {modify_sub, 10},
+    {delete_sub, 5},     {look_up_sub, 2}, {call_again, 1},      {close_before_delete, 2},
+    {disown_fd, 1},      {set_fd, 4},      {set_timer, 4},       {rearm_timer, 3},
+    {cancel_timer, 2},   {defer_task, 3},  {post_task, 2},       {wake_loop, 1},
+    {add_hook, 2},       {delete_hook, 1}, {submit_op, 24},      {cancel_op, 6},
+    {release_buffer, 3},
 };
 
 void act(void)

@@ -113,7 +113,7 @@ static void ignore_event(tl_ctx *ctx UNUSED, void *self UNUSED, const tl_event *
 
 LOOP_TEST_EACH(the_kernel_has_let_go_of_the_fd_by_on_drop, 2)
 {
-    watch.fd = make_listener();
+    watch.fd = make_private_listener();
     tl_sub_opts opts = tl_sub_make(watch.fd, _i ? TL_READ : 0, ignore_event);
     opts.on_drop = close_and_rebind;
     MUST(tl_add(fx.ctx, &opts, &watch.sub, NULL));
@@ -192,7 +192,7 @@ LOOP_TEST_EACH(a_connection_for_a_deleted_subscriber_is_closed, 2)
 
 LOOP_TEST(freeing_the_loop_frees_the_port_of_a_listener_that_is_accepting)
 {
-    int listener = make_listener();
+    int listener = make_private_listener();
     struct sockaddr_in address = address_of(listener);
     add_watched(&watch, listener, TL_READ, TL_OWN_FD);
     MUST(tl_accept_stream(fx.ctx, watch.sub, op_of(&a)));
