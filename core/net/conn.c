@@ -194,9 +194,13 @@ int tl_conn_pause(tl_ctx *ctx, tl_conn conn)
 {
     tl__conn *found = NULL;
     int error = find_to_change(ctx, conn, &found);
-    if (!error)
-        found->paused = true;
-    return error;
+    if (error)
+        return error;
+    found->paused = true;
+    /* Not left to the errand, which may be a turn away, and a pool's worth of input with it. */
+    if (found->receiving)
+        (void)tl_op_cancel(ctx, &found->op);
+    return 0;
 }
 
 int tl_conn_resume(tl_ctx *ctx, tl_conn conn)

@@ -25,6 +25,8 @@ struct tl__conn {
     int fd;
     int reason; /* for on_close, once it is doomed */
 
+    uint8_t bulk_credit; /* small reads until it leaves the bulk pool; 0 on the small one */
+
     /* What the user has asked for. */
     bool paused : 1;
     bool shutting : 1;

@@ -6,8 +6,11 @@
 
 /* How many of each kind are kept. With the inputs, that is under 14 MiB after the worst burst. */
 static const size_t spare_limits[TL__SPARE_KINDS] = {
-    [TL__SPARE_LOAN] = 128,       [TL__SPARE_SMALL_BLOCK] = 256, [TL__SPARE_MEDIUM_BLOCK] = 128,
-    [TL__SPARE_LARGE_BLOCK] = 64, [TL__SPARE_OUTPUT] = 256,
+    [TL__SPARE_LOAN] = TL__BULK_BUFFERS,
+    [TL__SPARE_SMALL_BLOCK] = 256,
+    [TL__SPARE_MEDIUM_BLOCK] = 128,
+    [TL__SPARE_LARGE_BLOCK] = 64,
+    [TL__SPARE_OUTPUT] = 256,
 };
 enum {
     SPARE_INPUT_CAPACITY = 132 * 1024
@@ -75,12 +78,13 @@ static void free_spares(tl__hub *hub)
         free_input(hub, tl__hub_take_input(hub));
 }
 
-int tl__hub_pool(tl__hub *hub, tl_bufpool **out)
+int tl__hub_pool(tl__hub *hub, bool bulk, tl_bufpool **out)
 {
-    int error = 0;
-    if (!hub->pool)
-        error = tl_bufpool_new(hub->ctx, TL__POOL_BUFFERS, TL__POOL_BUFFER_SIZE, &hub->pool);
-    *out = hub->pool;
+    tl_bufpool **pool = bulk ? &hub->bulk_pool : &hub->small_pool;
+    size_t count = bulk ? TL__BULK_BUFFERS : TL__SMALL_BUFFERS;
+    size_t size = bulk ? TL__BULK_BUFFER_SIZE : TL__SMALL_BUFFER_SIZE;
+    int error = *pool ? 0 : tl_bufpool_new(hub->ctx, count, size, pool);
+    *out = *pool;
     return error;
 }
 
@@ -161,7 +165,7 @@ int tl__hub_get(tl_ctx *ctx, tl__hub **out)
     return error;
 }
 
-/* The last reference goes inside tl_loop_free, which then frees the pool. */
+/* The last reference goes inside tl_loop_free, which then frees the pools. */
 void tl__hub_release(tl__hub *hub)
 {
     if (--hub->refs)

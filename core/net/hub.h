@@ -1,5 +1,5 @@
-/* What a loop's connections share: the receive pool, spare memory, and the two moments of a turn at
- * which they are seen to. A loop has one hub, from its first connection or server until it is
+/* What a loop's connections share: the receive pools, spare memory, and the two moments of a turn
+ * at which they are seen to. A loop has one hub, from its first connection or server until it is
  * freed.
  *
  * The API's calls only note what is wanted. Callbacks and closes follow from a task, so none runs
@@ -14,9 +14,14 @@
 
 #include "core/net/basics.h"
 
+/* Two receive pools: many small buffers for requests, and a few large ones for the connections that
+ * overflow those. One stream can take a whole pool before a pause reaches it, and io_uring goes
+ * through all of a pool's buffers in rotation, so each is kept small in total. */
 enum {
-    TL__POOL_BUFFERS = 256,
-    TL__POOL_BUFFER_SIZE = 64 * 1024
+    TL__SMALL_BUFFERS = 512,
+    TL__SMALL_BUFFER_SIZE = 2 * 1024,
+    TL__BULK_BUFFERS = 32,
+    TL__BULK_BUFFER_SIZE = 64 * 1024,
 };
 
 /* The kinds of memory that are kept for reuse. All of one kind have the same size. */
@@ -51,9 +56,9 @@ typedef struct tl__hub {
     bool task_queued;
     tl__spares spares[TL__SPARE_KINDS];
     tl_task task;
-    tl_bufpool *pool; /* NULL until a connection receives */
-    tl__ring groups;  /* those that adopted and client connections share, newest last */
-    size_t refs;      /* the hook and each group */
+    tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
+    tl__ring groups; /* those that adopted and client connections share, newest last */
+    size_t refs;     /* the hook and each group */
     struct tl__hub *next_on_thread;
     size_t input_count;
     tl_buffer *inputs[TL__SPARE_INPUTS]; /* empty, but with their memory */
@@ -67,8 +72,8 @@ void tl__hub_release(tl__hub *hub);
  * before that is seen to. */
 void tl__hub_enlist(tl__hub *hub, tl__ring *list, tl__ring *place);
 
-/* Gives the pool, which the first call makes. */
-int tl__hub_pool(tl__hub *hub, tl_bufpool **out);
+/* Gives a pool, which the first call for it makes. */
+int tl__hub_pool(tl__hub *hub, bool bulk, tl_bufpool **out);
 
 /* Memory that is not zeroed, or NULL; and its return. */
 void *tl__hub_take(tl__hub *hub, tl__spare_kind kind, size_t size);

@@ -5,6 +5,11 @@
 #include "core/net/conn.h"
 #include "core/net/socket.h"
 
+/* How many small reads in a row end a spell of bulk. */
+enum {
+    BULK_CREDIT = 16
+};
+
 void tl__input_free(tl__conn *conn)
 {
     if (conn->rest)
@@ -60,10 +65,23 @@ static void deliver_in_place(tl__conn *conn, tl_buf *buf, tl_buffer *view)
         tl_buffer_free(view);
 }
 
+/* To change pools the stream is cancelled, and its final callback starts it again. */
+static void choose_pool(tl_ctx *ctx, tl__conn *conn, size_t received)
+{
+    bool was_bulk = conn->bulk_credit > 0;
+    if (received >= TL__SMALL_BUFFER_SIZE)
+        conn->bulk_credit = BULK_CREDIT;
+    else if (was_bulk)
+        conn->bulk_credit--;
+    if (was_bulk != (conn->bulk_credit > 0))
+        (void)tl_op_cancel(ctx, &conn->op);
+}
+
 static void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
     tl__group_touch(conn);
+    choose_pool(ctx, conn, buf->size);
     if (!conn->group->opts.on_data)
         return;
     if (!conn->rest && !conn->paused) {
@@ -95,7 +113,7 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 static int start_receiving(tl_ctx *ctx, tl__conn *conn)
 {
     tl_bufpool *pool = NULL;
-    int error = tl__hub_pool(conn->group->hub, &pool);
+    int error = tl__hub_pool(conn->group->hub, conn->bulk_credit > 0, &pool);
     if (error || (conn->watching && (error = tl_modify(ctx, conn->id.sub, 0))))
         return error;
     conn->watching = false;

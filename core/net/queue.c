@@ -24,7 +24,7 @@ enum {
     LEAST_LOAN = 8192,
     /* Slow readers must leave the pool to the others: together they get half of it, and one that is
      * this far behind gets no more. */
-    MOST_LOANS = TL__POOL_BUFFERS / 2,
+    MOST_LOANS = TL__BULK_BUFFERS / 2,
     MOST_QUEUED_FOR_LOAN = 512 * 1024,
 };
 

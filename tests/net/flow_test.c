@@ -82,6 +82,7 @@ LOOP_TEST(pausing_at_high_water_holds_back_a_peer_that_does_not_read)
     int peer = adopt(&a, probe_opts());
     size_t written = write_until_held_back(peer, 512 * MIB);
     EXPECT(saw(&a, HIGH));
+    ck_assert_uint_lt(fx.memory.bytes, 16 * MIB);
     expect_pattern(peer, written);
 }
 
@@ -214,10 +215,10 @@ LOOP_TEST(output_past_the_cap_is_refused_whole)
     expect_text(peer, "12345678");
 }
 
-LOOP_TEST(slow_readers_do_not_starve_a_quiet_connection)
+LOOP_TEST(slow_readers_do_not_starve_other_connections)
 {
-    /* More of them than the pool has buffers, each with received bytes in its output. */
-    static probe slow[280];
+    /* More of them than the bulk pool has buffers, each with received bytes in its output. */
+    static probe slow[80];
     int peers[COUNT_OF(slow)];
     for (int i = 0; i < COUNT_OF(slow); i++) {
         fd_pair pair = make_socket_pair();
@@ -230,9 +231,9 @@ LOOP_TEST(slow_readers_do_not_starve_a_quiet_connection)
         EXPECT(tl_conn_queued(fx.ctx, slow[i].conn) > 0);
     }
     b.echo = true;
-    int quiet = adopt(&b, probe_opts());
-    put(quiet, "ping");
-    expect_text(quiet, "ping");
+    int other = adopt(&b, probe_opts());
+    size_t sent = 0, got = 0;
+    RUN_UNTIL((write_pattern(other, &sent, MIB), read_pattern(other, &got, MIB)));
     expect_pattern(peers[0], 32 * KIB);
     expect_pattern(peers[COUNT_OF(slow) - 1], 32 * KIB);
 }

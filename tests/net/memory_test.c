@@ -3,6 +3,13 @@
 
 #include "tests/net/probe.h"
 
+/* A sanitizer finds a leak in fewer, and takes several times as long over each. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define MANY 10000
+#else
+#define MANY 100000
+#endif
+
 static size_t opens, closes;
 
 static void count_open(tl_ctx *ctx UNUSED, void *self UNUSED, tl_conn conn UNUSED, void *arg UNUSED)
@@ -69,14 +76,14 @@ static void churn(size_t count)
     settle();
 }
 
-LOOP_TEST(a_hundred_thousand_connections_leave_fds_and_memory_as_they_were)
+LOOP_TEST(many_connections_leave_fds_and_memory_as_they_were)
 {
     start_counted_server();
     churn(1000);
     int fds = open_fd_count();
     size_t bytes = fx.memory.bytes;
-    churn(100000);
-    ck_assert_uint_eq(opens, 101000);
+    churn(MANY);
+    ck_assert_uint_eq(opens, 1000 + MANY);
     ck_assert_int_eq(open_fd_count(), fds);
     /* The loop's tables and spares follow the most that were open at once, which varies. */
     ck_assert_uint_le(fx.memory.bytes, bytes + 16 * KIB);

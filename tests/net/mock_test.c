@@ -104,11 +104,40 @@ LOOP_TEST_EACH(short_writes_keep_the_order_and_the_fin_comes_last, 3)
     EXPECT(read(peer, bytes, 1) == 0 && saw(&a, DRAINED) && !a.closed);
 }
 
+static size_t buffer_size_of(probe *self)
+{
+    const tl_request *stream = tl_mock_find(fx.ctx, fd_of(self), TL_REQ_RECV_STREAM);
+    return stream->group->size;
+}
+
+static void turn_to_bulk(probe *self)
+{
+    feed(self, pattern(0), buffer_size_of(self));
+    turns();
+}
+
+LOOP_TEST(a_connection_moves_to_large_buffers_and_back_with_its_traffic)
+{
+    a.patterned = true;
+    open_probe(&a, probe_opts());
+    size_t small = buffer_size_of(&a);
+    turn_to_bulk(&a);
+    ck_assert_uint_eq(buffer_size_of(&a), 64 * KIB);
+    for (int i = 0; i < 16; i++, turns())
+        feed(&a, pattern(a.got), 10);
+    ck_assert_uint_eq(buffer_size_of(&a), small);
+    ck_assert_uint_eq(a.got, small + 160);
+}
+
 static const char *shown_at;
 
 static void pass_on_twice(tl_ctx *ctx, void *self UNUSED, tl_conn conn UNUSED, tl_buffer *input)
 {
     shown_at = input->data;
+    if (input->size < 30000) {
+        tl_buffer_consume(input, input->size);
+        return;
+    }
     MUST(tl_conn_send(ctx, b.conn, input->data + 4, input->size - 4));
     MUST(tl_conn_send(ctx, a.conn, input->data, input->size));
     tl_buffer_consume(input, input->size);
@@ -120,14 +149,16 @@ LOOP_TEST(a_large_input_is_sent_on_without_a_copy_and_outlives_its_connection)
     opts.on_data = pass_on_twice;
     open_probe(&a, opts);
     open_probe(&b, probe_opts());
+    turn_to_bulk(&a);
+    turn_to_bulk(&b);
     feed(&a, pattern(0), 30000);
     turns();
     const tl_request *loan = tl_mock_find(fx.ctx, fd_of(&b), TL_REQ_SEND);
     ck_assert_ptr_eq(loan->data, shown_at + 4);
     ck_assert_mem_eq(tl_mock_find(fx.ctx, fd_of(&a), TL_REQ_SEND)->data, pattern(0), 30000);
     MUST(tl_conn_abort(fx.ctx, a.conn, -EIO));
-    for (int i = 0; i < 300; i++, turns())
-        feed(&b, "overwrite?", 10);
+    for (int i = 0; i < 100; i++, turns())
+        feed(&b, pattern(1), 30000);
     ck_assert_mem_eq(loan->data, pattern(4), 29996);
 }
 
