@@ -75,6 +75,10 @@ struct tl_ctx {
         uint32_t *slots; /* see registry.c */
         uint32_t capacity;
     } fds;
+    struct {
+        struct setting *slots; /* see timer.c */
+        uint32_t capacity;
+    } settings;
     struct link hook_list;
     struct link finals; /* timers and hooks whose on_drop is due */
     struct box *doomed, *last_doomed;

@@ -41,6 +41,8 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
     if (hidden < 0)
         return hidden;
+    (void)tl__timers_next(ctx,
+                          TL_WAIT_FOREVER); /* the outer loop cannot wake for nothing cheaply */
     int64_t deadline = busy || hidden ? TL_WAIT_NONE : tl__next_deadline(ctx, TL_WAIT_FOREVER);
     ctx->parked = true;
     if (deadline == TL_WAIT_NONE || !tl__mailbox_sleep(ctx)) {

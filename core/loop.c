@@ -101,6 +101,7 @@ static void destroy(tl_ctx *ctx)
     tl_dealloc(ctx, ctx->fds.slots);
     tl_dealloc(ctx, ctx->subs.slots);
     tl_dealloc(ctx, ctx->timers.slots);
+    tl_dealloc(ctx, ctx->settings.slots);
     tl_dealloc(ctx, ctx->hooks.slots);
     if (current == ctx)
         current = NULL;

@@ -2,26 +2,33 @@
  *
  * The usual fate of a timer is to be postponed, again and again, and never to fire. So postponing
  * only writes down the new deadline. The timer keeps its too early place in the heap, and is moved
- * if it ever comes to the top. */
+ * only if that time comes. */
 #include <thinloop/timer.h>
 
 #include "core/routine.h"
 #include "core/turn.h"
 
+/* All that postponing touches, kept apart from the timers so that it is one cache miss. They are in
+ * an array by slot. */
+struct setting {
+    uint64_t id; /* 0 once stopped */
+    int64_t deadline;
+    uint64_t order;
+    int64_t placed; /* node.deadline, or TL_WAIT_FOREVER if it is not in the heap */
+};
+
 struct timer {
     struct routine routine;
     bool in_heap;
-    int64_t deadline;
-    uint64_t order;
-    struct heap_node node; /* never later than the two above */
+    struct heap_node node; /* never later than its setting */
     struct link due;       /* on the list of those that fire in this turn */
     int64_t period;        /* 0 for a one-off */
     tl_timer_fn *on_tick;
 };
 
-static struct timer *timer_of(struct routine *routine)
+static struct setting *setting_of(const tl_ctx *ctx, const struct timer *timer)
 {
-    return container_of(routine, struct timer, routine);
+    return &ctx->settings.slots[ids_slot(timer->routine.name.id)];
 }
 
 static void unschedule(tl_ctx *ctx, struct timer *timer)
@@ -31,65 +38,68 @@ static void unschedule(tl_ctx *ctx, struct timer *timer)
     else if (list_linked(&timer->due))
         list_remove(&timer->due);
     timer->in_heap = false;
+    setting_of(ctx, timer)->placed = TL_WAIT_FOREVER;
 }
 
-static void move_in_heap(tl_ctx *ctx, struct timer *timer)
+static void place(tl_ctx *ctx, struct timer *timer)
 {
+    struct setting *setting = setting_of(ctx, timer);
     unschedule(ctx, timer);
-    timer->node.deadline = timer->deadline;
-    timer->node.order = timer->order;
+    timer->node.deadline = setting->placed = setting->deadline;
+    timer->node.order = setting->order;
     tl__heap_insert(&ctx->timer_heap, &timer->node);
     timer->in_heap = true;
     note_change(ctx);
 }
 
-static inline void schedule(tl_ctx *ctx, struct timer *timer, int64_t deadline)
+static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadline)
 {
-    timer->deadline = deadline;
-    timer->order = ++ctx->timer_heap.last_order;
-    if (unlikely(!timer->in_heap || deadline < timer->node.deadline))
-        move_in_heap(ctx, timer);
+    setting->deadline = deadline;
+    setting->order = ++ctx->timer_heap.last_order;
+    if (unlikely(deadline <= setting->placed))
+        place(ctx, container_of(ids_find(&ctx->timers, setting->id), struct timer, routine.name));
 }
 
 static void stop(tl_ctx *ctx, struct owned *owned)
 {
-    struct routine *routine = container_of(owned, struct routine, owned);
-    if (routine->stopped)
+    struct timer *timer = container_of(owned, struct timer, routine.owned);
+    if (timer->routine.stopped)
         return;
-    routine->stopped = true;
-    unschedule(ctx, timer_of(routine));
-    tl__ids_remove(&ctx->timers, &routine->name);
+    timer->routine.stopped = true;
+    unschedule(ctx, timer);
+    setting_of(ctx, timer)->id = 0;
+    tl__ids_remove(&ctx->timers, &timer->routine.name);
 }
 
 static const struct owned_kind timer_kind = {.stop = stop, .finish = tl__routine_finish};
 
-/* The timer that is truly first, if its place in the heap is no later than `limit`. */
-static struct timer *first_by(tl_ctx *ctx, int64_t limit)
+/* The first timer, if it is due by `time`. */
+static struct timer *first_by(tl_ctx *ctx, int64_t time)
 {
-    while (ctx->timer_heap.first && ctx->timer_heap.first->deadline <= limit) {
+    while (ctx->timer_heap.first && ctx->timer_heap.first->deadline <= time) {
         struct timer *timer = container_of(ctx->timer_heap.first, struct timer, node);
-        if (timer->node.order == timer->order)
+        if (timer->node.order == setting_of(ctx, timer)->order)
             return timer;
-        move_in_heap(ctx, timer);
+        place(ctx, timer);
     }
     return NULL;
 }
 
-int64_t tl__timers_next(tl_ctx *ctx)
+int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until)
 {
-    struct timer *timer = first_by(ctx, TL_WAIT_FOREVER);
-    return timer ? timer->deadline : TL_WAIT_FOREVER;
+    (void)first_by(ctx, exact_until);
+    return ctx->timer_heap.first ? ctx->timer_heap.first->deadline : TL_WAIT_FOREVER;
 }
 
 static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
 {
     struct routine *routine = &timer->routine;
-    tl_tick tick = {.timer = {routine->name.id}, .deadline = timer->deadline};
+    tl_tick tick = {.timer = {routine->name.id}, .deadline = timer->node.deadline};
     if (timer->period) {
-        uint64_t late = (uint64_t)now - (uint64_t)timer->deadline;
+        uint64_t late = (uint64_t)now - (uint64_t)tick.deadline;
         tick.missed = late / (uint64_t)timer->period;
         tick.deadline = now - (int64_t)(late % (uint64_t)timer->period);
-        schedule(ctx, timer, time_add(tick.deadline, timer->period));
+        schedule(ctx, setting_of(ctx, timer), time_add(tick.deadline, timer->period));
     }
     ctx->callbacks++;
     routine_enter(routine);
@@ -119,6 +129,19 @@ void tl__timers_close(tl_ctx *ctx)
     tl__routines_close(ctx, &ctx->timers);
 }
 
+static int reserve_setting(tl_ctx *ctx)
+{
+    uint32_t slot = ctx->timers.used; /* no new timer's is higher, but for the very first's */
+    if (slot < ctx->settings.capacity)
+        return 0;
+    struct setting *slots =
+        tl__grow(ctx, ctx->settings.slots, &ctx->settings.capacity, slot + 1, sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    ctx->settings.slots = slots;
+    return 0;
+}
+
 static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_t period,
                tl_timer *id)
 {
@@ -135,12 +158,13 @@ static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_
                                 .on_drop = opts.on_drop,
                                 .owner = opts.owner};
     struct routine *routine;
-    if ((error = tl__routine_new(ctx, &made, &routine)))
+    if ((error = reserve_setting(ctx)) || (error = tl__routine_new(ctx, &made, &routine)))
         return error;
-    struct timer *timer = timer_of(routine);
+    struct timer *timer = container_of(routine, struct timer, routine);
     timer->on_tick = opts.on_tick;
     timer->period = period;
-    schedule(ctx, timer, deadline);
+    *setting_of(ctx, timer) = (struct setting){.id = routine->name.id, .placed = TL_WAIT_FOREVER};
+    schedule(ctx, setting_of(ctx, timer), deadline);
     if (id)
         id->bits = routine->name.id;
     return 0;
@@ -165,11 +189,13 @@ int tl_timer_every(tl_ctx *ctx, const tl_timer_opts *opts, int64_t period_ns, tl
 
 int tl_timer_rearm_at(tl_ctx *ctx, tl_timer timer, int64_t deadline)
 {
-    struct routine *routine;
-    int error = find_routine(ctx, &ctx->timers, timer.bits, &routine);
-    if (!error)
-        schedule(ctx, timer_of(routine), deadline);
-    return error;
+    if (!on_thread(ctx))
+        return -EPERM;
+    uint32_t slot = ids_slot(timer.bits);
+    if (!slot || slot >= ctx->settings.capacity || ctx->settings.slots[slot].id != timer.bits)
+        return -ENOENT;
+    schedule(ctx, &ctx->settings.slots[slot], deadline);
+    return 0;
 }
 
 int tl_timer_rearm_after(tl_ctx *ctx, tl_timer timer, int64_t delay_ns)

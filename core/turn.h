@@ -23,8 +23,9 @@ static inline bool run_hooks(tl_ctx *ctx, tl_phase phase)
     return unlikely(ctx->hook_phases & phase) && tl__hooks_run(ctx, phase);
 }
 
-/* timer.c: the earliest deadline, or TL_WAIT_FOREVER. */
-int64_t tl__timers_next(tl_ctx *ctx);
+/* timer.c: the earliest deadline, or TL_WAIT_FOREVER. An answer that is later than `exact_until`
+ * may be a time from which a timer has been postponed. */
+int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until);
 void tl__timers_run(tl_ctx *ctx);
 void tl__timers_close(tl_ctx *ctx);
 

@@ -21,7 +21,8 @@ int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
 {
     if (has_work(ctx))
         return TL_WAIT_NONE;
-    int64_t timer = ctx->timer_heap.first ? tl__timers_next(ctx) : TL_WAIT_FOREVER;
+    int64_t timer =
+        ctx->timer_heap.first ? tl__timers_next(ctx, ctx->latest_time) : TL_WAIT_FOREVER;
     if (timer < limit)
         limit = timer;
     if (ctx->ops.deadlines.first && ctx->ops.deadlines.first->deadline < limit)
@@ -61,7 +62,16 @@ static int64_t get_ready(tl_ctx *ctx, int64_t limit)
 /* Whether `deadline` has come. If so, that reading of the clock is the turn's time. */
 static bool has_come(tl_ctx *ctx, int64_t deadline)
 {
-    return deadline == TL_WAIT_NONE || (deadline != TL_WAIT_FOREVER && tl_now(ctx) >= deadline);
+    return deadline != TL_WAIT_FOREVER && tl_now(ctx) >= deadline;
+}
+
+/* Whether a wait for `deadline` that found no event is over all the same. */
+static bool is_over(tl_ctx *ctx, int64_t deadline, int64_t limit)
+{
+    if (has_work(ctx) || deadline == TL_WAIT_NONE)
+        return true;
+    /* The timer that it was for may have been postponed. */
+    return has_come(ctx, deadline) && tl__next_deadline(ctx, limit) == TL_WAIT_NONE;
 }
 
 /* Returns true, with `count` set, if the wait is over; false if it is time to sleep. */
@@ -74,7 +84,7 @@ static bool spin(tl_ctx *ctx, int64_t limit, int *count)
         ctx->stats.spins++;
         int64_t deadline = get_ready(ctx, limit);
         *count = ask_backend(ctx, TL_WAIT_NONE);
-        if (*count || has_work(ctx) || has_come(ctx, deadline))
+        if (*count || is_over(ctx, deadline, limit))
             return true;
         if (has_come(ctx, end))
             break;
@@ -94,7 +104,7 @@ static int idle(tl_ctx *ctx, int64_t limit)
     for (;;) {
         int64_t deadline = get_ready(ctx, run_hooks(ctx, TL_BEFORE_SLEEP) ? TL_WAIT_NONE : limit);
         count = tl__sleep(ctx, deadline);
-        if (count || has_work(ctx) || has_come(ctx, deadline))
+        if (count || is_over(ctx, deadline, limit))
             return count;
     }
 }
