@@ -66,7 +66,7 @@ absent_peers_are_named() {
 
 # every_row_is_measured PREFIX...: unless this machine or this build rules it out.
 every_row_is_measured() {
-    local excuses='no edge mode|the hard limit is|made from rows that are missing'
+    local excuses='no edge mode|the hard limit is'
     [[ -n $peers ]] || excuses+='|built without'
     [[ -n ${THINLOOP_NO_SKIP:-} ]] || excuses+='|the kernel refuses|O_DIRECT|needs 2 CPUs'
     quick --csv "$@"

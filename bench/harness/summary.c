@@ -24,7 +24,7 @@ static void derive_drift(row *r, experiment *const *sources)
     for (size_t i = 0; i < MAX_SOURCES && sources[i]; i++) {
         const row *source = row_of(sources[i], sources[i]->metrics, r->subject->name.text);
         if (!has_ratio(source)) {
-            r->absence = labelled("it is made from rows that are missing");
+            r->absence = is_measured(source) ? source->baseline->absence : source->absence;
             return;
         }
         least = fmin(least, source->ratio.median);

@@ -14,7 +14,7 @@ static void dispatch(dispatch_load *load)
     for (source *s = load->sources; s < load->sources + load->count; s++)
         watch_readable(epoll, s->fd, (epoll_data_t){.ptr = s});
     for (;;)
-        for (int i = 0, count = wait_for_events(epoll, events); i < count; i++)
+        for (int i = 0, count = wait_for_events(epoll, events, -1); i < count; i++)
             source_ready(events[i].data.ptr);
 }
 
@@ -33,12 +33,12 @@ static void echo_once(int fd)
         close(fd);
 }
 
-static void echo(int listener)
+static void serve(int listener, int timeout_ms)
 {
     int epoll = SYS(epoll_create1(EPOLL_CLOEXEC));
     watch_readable(epoll, listener, (epoll_data_t){.fd = listener});
     for (;;) {
-        for (int i = 0, count = wait_for_events(epoll, events); i < count; i++) {
+        for (int i = 0, count = wait_for_events(epoll, events, timeout_ms); i < count; i++) {
             if (events[i].data.fd == listener)
                 accept_one(epoll, listener);
             else
@@ -47,4 +47,15 @@ static void echo(int listener)
     }
 }
 
+static void echo(int listener)
+{
+    serve(listener, -1);
+}
+
+static void echo_spinning(int listener)
+{
+    serve(listener, 0);
+}
+
+const peer bare_spin_peer = {.name = "bare-spin", .echo = echo_spinning};
 const peer bare_peer = {.name = "bare", .dispatch = dispatch, .echo = echo};

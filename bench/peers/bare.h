@@ -16,9 +16,10 @@ static inline void watch_readable(int epoll, int fd, epoll_data_t data)
     SYS(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, data}));
 }
 
-static inline int wait_for_events(int epoll, struct epoll_event events[static BARE_BATCH])
+static inline int wait_for_events(int epoll, struct epoll_event events[static BARE_BATCH],
+                                  int timeout_ms)
 {
-    int count = epoll_wait(epoll, events, BARE_BATCH, -1);
+    int count = epoll_wait(epoll, events, BARE_BATCH, timeout_ms);
     return count < 0 && errno != EINTR ? checked_errno(count, "epoll_wait") : count;
 }
 

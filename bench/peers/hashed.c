@@ -51,7 +51,7 @@ static void dispatch_by_one(dispatch_load *load)
     for (size_t i = 0; i < load->count; i++)
         insert(by_fd, (uint64_t)load->sources[i].fd, i);
     for (int epoll = watch_all(load);;)
-        for (int i = 0, count = wait_for_events(epoll, events); i < count; i++)
+        for (int i = 0, count = wait_for_events(epoll, events, -1); i < count; i++)
             source_ready(&load->sources[look_up(by_fd, events[i].data.u64)->value]);
 }
 
@@ -66,7 +66,7 @@ static void dispatch_by_three(dispatch_load *load)
         insert(by_id, i + 1, i);
     }
     for (int epoll = watch_all(load);;) {
-        for (int i = 0, count = wait_for_events(epoll, events); i < count; i++) {
+        for (int i = 0, count = wait_for_events(epoll, events, -1); i < count; i++) {
             size_t id = look_up(ids, events[i].data.u64)->value;
             if (look_up(live, id)->value)
                 source_ready(&load->sources[look_up(by_id, id)->value]);

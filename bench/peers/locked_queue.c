@@ -66,7 +66,7 @@ static void post(post_load *load)
     watch_readable(epoll, queue.doorbell, (epoll_data_t){0});
     start_producer(load, push_and_ring);
     for (;;) {
-        if (wait_for_events(epoll, events) > 0)
+        if (wait_for_events(epoll, events, -1) > 0)
             SYS(eventfd_read(queue.doorbell, &(eventfd_t){0}));
         locked_queue_run();
     }

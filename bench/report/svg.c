@@ -8,62 +8,65 @@
 enum {
     MARGIN = 16,
     HEADING = 60,
-    NAMES = 116, /* to the left of each line of panels */
-    PANEL = 250,
-    BAR = 170, /* at its longest; the rest of the panel is for its number */
+    NAMES = 116,  /* to the left of each line of panels */
+    PANELS = 750, /* the width that a line of them shares */
+    NUMBER = 84,  /* after the longest bar */
     LINE = 19,
     PANEL_HEADING = 34,
 };
 
-/* A bar more than this many times the panel's median is cut short, so that the rest can be read. */
-static const double OUTLIER = 5;
+/* The longest bar is cut short if it is this many times the next, so that the rest can be read. */
+static const double OUTLIER = 3;
 
-static double scale_of(const grid *g, size_t column)
+typedef struct {
+    double greatest; /* the value that fills it */
+    double pixels;
+} axis;
+
+static axis axis_of(const grid *g, size_t column, size_t width)
 {
-    double values[MAX_SUBJECTS];
-    size_t count = 0;
-    for (size_t s = 0; s < g->subject_count; s++)
-        if (g->cells[column][s])
-            values[count++] = g->cells[column][s]->value.median;
-    double ceiling = OUTLIER * quantile(values, count, 0.5);
-    size_t kept = count;
-    while (kept > 1 && values[kept - 1] > ceiling)
-        kept--;
-    return fmax(values[kept - 1] * (kept < count ? 1.3 : 1.04), 1e-9);
+    double longest = 1e-9;
+    double next = 0;
+    for (size_t s = 0; s < g->subject_count; s++) {
+        double value = g->cells[column][s] ? g->cells[column][s]->value.median : 0;
+        next = fmax(next, fmin(value, longest));
+        longest = fmax(longest, value);
+    }
+    bool cut = g->subject_count > 2 && longest > OUTLIER * next;
+    return (axis){cut ? 1.3 * next : 1.04 * longest, (double)(width - NUMBER)};
 }
 
-static double length_of(double value, double scale)
+static double length_of(double value, axis along)
 {
-    return BAR * fmin(fmax(value / scale, 0), 1);
+    return along.pixels * fmin(fmax(value / along.greatest, 0), 1);
 }
 
-static void draw_bar(FILE *out, const row *r, double scale, size_t y)
+static void draw_bar(FILE *out, const row *r, axis along, size_t y)
 {
-    double length = length_of(r->value.median, scale);
-    double high = length_of(r->value.high, scale);
-    (void)fprintf(out, "<rect y='%zu' width='%.1f' height='13' fill='%s'/>", y, length,
-                  r->subject->peer ? "#aab2bd" : "#2a78d6");
-    if (r->value.median > scale)
-        (void)fprintf(out, "<path d='M%d %zul-5 15' stroke='#fff' stroke-width='4'/>", BAR - 12,
-                      y - 1);
+    double high = length_of(r->value.high, along);
+    (void)fprintf(out, "<rect y='%zu' width='%.1f' height='13' fill='%s'/>", y,
+                  length_of(r->value.median, along), r->subject->peer ? "#aab2bd" : "#2a78d6");
+    if (r->value.median > along.greatest)
+        (void)fprintf(out, "<path d='M%.0f %zum0-1l-5 15' stroke='#fff' stroke-width='4'/>",
+                      along.pixels - 12, y);
     else
         (void)fprintf(out, "<path d='M%.1f %zu.5H%.1f' stroke='#1f2328'/>",
-                      length_of(r->value.low, scale), y + 6, high);
+                      length_of(r->value.low, along), y + 6, high);
     (void)fprintf(out, "<text x='%.1f' y='%zu'>%s</text>\n", high + 5, y + 11,
                   format_amount(r->value.median, r->metric->unit).text);
 }
 
-static void draw_panel(FILE *out, const grid *g, size_t column, bool with_names)
+static void draw_panel(FILE *out, const grid *g, size_t column, size_t across)
 {
     (void)fprintf(out, "<text y='-8' font-weight='bold'>%s</text>\n",
                   g->metrics[column]->name.text);
-    double scale = scale_of(g, column);
+    axis along = axis_of(g, column, PANELS / across);
     for (size_t s = 0; s < g->subject_count; s++) {
-        if (with_names)
+        if (column % across == 0)
             (void)fprintf(out, "<text x='-8' y='%zu' text-anchor='end'>%s</text>", s * LINE + 11,
                           g->subjects[s]->name.text);
         if (g->cells[column][s])
-            draw_bar(out, g->cells[column][s], scale, s * LINE);
+            draw_bar(out, g->cells[column][s], along, s * LINE);
     }
     (void)fprintf(out, "<path d='M0 -3v%zu' stroke='#59636e'/>\n", g->subject_count * LINE);
 }
@@ -83,16 +86,17 @@ static void draw_heading(FILE *out, const figure *of, size_t width, size_t heigh
 
 static void draw_chart(FILE *out, const grid *g)
 {
-    size_t across = g->metric_count == 4 ? 2 : 3;
+    size_t across = g->metric_count == 1 ? 1 : 3;
+    if (g->metric_count == 2 || g->metric_count == 4)
+        across = 2;
     size_t down = (g->metric_count + across - 1) / across;
     size_t panel_height = PANEL_HEADING + g->subject_count * LINE;
-    draw_heading(out, g->figure, MARGIN + NAMES + 3 * PANEL,
-                 HEADING + down * panel_height + MARGIN);
+    draw_heading(out, g->figure, MARGIN + NAMES + PANELS, HEADING + down * panel_height + MARGIN);
     for (size_t m = 0; m < g->metric_count; m++) {
         (void)fprintf(out, "<g transform='translate(%zu %zu)'>\n",
-                      MARGIN + NAMES + m % across * (3 * (size_t)PANEL / across),
+                      MARGIN + NAMES + m % across * (PANELS / across),
                       HEADING + PANEL_HEADING + m / across * panel_height);
-        draw_panel(out, g, m, m % across == 0);
+        draw_panel(out, g, m, across);
         (void)fputs("</g>\n", out);
     }
     (void)fputs("</svg>\n", out);

@@ -79,8 +79,8 @@ static experiment *plan_case(const experiment *like, subject_fn *run)
 
 static void plan(void)
 {
-    static const figure costs = {"tcp", "Server CPU per request and per connection, time per byte "
-                                        "echoed, and memory per idle connection"};
+    static const figure costs = {
+        "tcp", "Server CPU per request, time per byte, CPU per connection, memory per idle one"};
     static const figure more = {NULL, "Time per request, and server CPU per byte echoed"};
     const experiment echo = {
         .metrics = {{labelled("echo-256"), "ns", &costs}, {labelled("echo-256-wall"), "ns", &more}},
