@@ -60,7 +60,7 @@ static void scan_close(tl_driver *driver, bool forked)
 static int grow(tl_driver *driver)
 {
     const tl_allocator *allocator = &driver->host->allocator;
-    size_t room = 2 * driver->room + 8;
+    size_t room = driver->room + driver->room / 4 + 8;
     struct pollfd *fds =
         allocator->alloc(allocator->arg, room * (sizeof *fds + sizeof(tl_watch *)));
     if (!fds)
