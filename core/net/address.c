@@ -154,8 +154,9 @@ const char *tl__endpoint_parse(const char *text, tl__endpoint *out)
         length--;
     if (!length)
         return "the address is empty";
-    char trimmed[TL_ADDRESS_LIMIT + 1] = "";
+    char trimmed[TL_ADDRESS_LIMIT + 1];
     memcpy(trimmed, text, length);
+    trimmed[length] = '\0';
     return parse_trimmed(trimmed, out);
 }
 
