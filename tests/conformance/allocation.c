@@ -3,6 +3,13 @@
 
 static probe a, b;
 
+/* To poison a payload, a box built for ASan also records its size. */
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZER_BYTES 16
+#else
+#define SANITIZER_BYTES 0
+#endif
+
 LOOP_TEST(a_subscriber_costs_at_most_112_bytes_beyond_its_payload)
 {
     static const int checkpoints[] = {900, 1000, 4100, 10000};
@@ -13,7 +20,8 @@ LOOP_TEST(a_subscriber_costs_at_most_112_bytes_beyond_its_payload)
             probe_add(&a, make_eventfd(), TL_READ);
         turn(0);
         size_t each = (fx.memory.bytes - before) / (size_t)count - sizeof(probe *);
-        ck_assert_msg(each <= 112, "%zu bytes each, with %d subscribers", each, count);
+        ck_assert_msg(each <= 112 + SANITIZER_BYTES, "%zu bytes each, with %d subscribers", each,
+                      count);
     }
 }
 
