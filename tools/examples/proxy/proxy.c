@@ -6,6 +6,10 @@
 
 #include "tools/examples/service/service.h"
 
+enum {
+    HIGH_WATER = 256 * 1024
+};
+
 /* The payload of either connection. */
 typedef struct {
     tl_conn other;
@@ -14,13 +18,18 @@ typedef struct {
 
 static const char *target;
 
+/* Megabytes can arrive before a pause takes hold. They are passed on a piece for each on_drained,
+ * or they would be in memory twice. */
 static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
 {
     const side *from = self;
-    int error = tl_conn_send(ctx, from->other, input->data, input->size);
-    tl_buffer_consume(input, input->size);
+    size_t size = input->size < HIGH_WATER ? input->size : HIGH_WATER;
+    int error = tl_conn_send(ctx, from->other, input->data, size);
+    tl_buffer_consume(input, size);
     if (error < 0)
         tl_conn_abort(ctx, conn, error);
+    else if (input->size > 0)
+        tl_conn_pause(ctx, conn);
 }
 
 static void on_high_water(tl_ctx *ctx, void *self, tl_conn conn)
@@ -61,6 +70,7 @@ static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
     opts.on_drained = on_drained;
     opts.on_end = on_end;
     opts.on_close = on_close;
+    opts.high_water = HIGH_WATER;
     opts.flags = TL_CONN_NODELAY;
     return opts;
 }
