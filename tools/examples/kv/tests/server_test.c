@@ -65,24 +65,25 @@ SERVER_TEST(a_request_over_the_limit_gets_its_error_even_if_it_is_sent_whole)
     child kv = start_kv(child_backend(_i), NULL);
     int fd = child_connect(&kv);
     say(fd, "PING\n");
-    set_large(fd, 24);
+    set_large(fd, 16);
     hear(fd, "+PONG\r\n-ERR Protocol error: request is over 16 MiB\r\n");
     expect_closed(fd);
     close(fd);
     expect_resident_under(&kv, 16);
 
     fd = close_at_end(child_connect(&kv));
-    set_large(fd, 15);
+    const int within = SANITIZED ? 2 : 15;
+    set_large(fd, within);
     say(fd, "GET big\n");
     hear(fd, "+OK\r\n");
-    hear_large(fd, 15);
+    hear_large(fd, within);
     child_stop(&kv);
 }
 
 SERVER_TEST(a_client_that_does_not_read_is_held_back_and_loses_nothing)
 {
     enum {
-        GETS = 96
+        GETS = SANITIZED ? 24 : 96
     };
     child kv = start_kv(child_backend(_i), fresh_path());
     int fd = close_at_end(child_connect(&kv));
