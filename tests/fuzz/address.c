@@ -26,8 +26,9 @@ static void check_padded(const char *text, int error, const tl_address *address)
     char *padded = NULL;
     PROMISE(asprintf(&padded, " \t%s\r\n", text) > 0);
     tl_address again;
-    PROMISE(tl_address_parse(padded, &again, NULL) == error);
-    PROMISE(error < 0 || same(address, &again));
+    int padded_error = tl_address_parse(padded, &again, NULL);
+    PROMISE(padded_error == (strlen(padded) > TL_ADDRESS_LIMIT ? -EINVAL : error));
+    PROMISE(padded_error < 0 || same(address, &again));
     free(padded);
 }
 
