@@ -226,6 +226,10 @@ LOOP_TEST(slow_readers_do_not_starve_other_connections)
         slow[i].echo = true;
         peers[i] = adopt_pair(&slow[i], probe_opts(), pair);
         size_t written = 0;
+        /* Enough to move it to the bulk pool, and then enough to be worth a loan. */
+        RUN_UNTIL(write_pattern(peers[i], &written, 2 * KIB));
+        RUN_UNTIL(slow[i].got == written);
+        settle();
         RUN_UNTIL(write_pattern(peers[i], &written, 32 * KIB));
         RUN_UNTIL(slow[i].got == written);
         EXPECT(tl_conn_queued(fx.ctx, slow[i].conn) > 0);
