@@ -214,8 +214,8 @@ static void name_path(const tl_address *address, tl_address_text *out)
     memcpy(path, address->as.local.sun_path, size < sizeof path ? size : sizeof path - 1);
     if (!path[0])
         path[0] = '@';
-    (void)snprintf(out->text, sizeof out->text, "%s%s", looks_like_path(path) ? "" : UNIX_PREFIX,
-                   path);
+    bool stands_alone = looks_like_path(path) && !strchr(SPACES, path[0]);
+    (void)snprintf(out->text, sizeof out->text, "%s%s", stands_alone ? "" : UNIX_PREFIX, path);
 }
 
 const char *tl_address_name(const tl_address *address, tl_address_text *out)

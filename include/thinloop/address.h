@@ -26,7 +26,7 @@ typedef struct {
     socklen_t size;
 } tl_address;
 
-/* The longest text of an address, without its NUL. */
+/* The longest text of an address, with any white space but without its NUL. */
 #define TL_ADDRESS_LIMIT 263u
 
 /* Reads an address, ignoring white space around it, and never blocks. After an error `*why`, unless

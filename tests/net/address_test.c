@@ -20,6 +20,7 @@ static const struct {
     {"run/app.sock", "run/app.sock", 0},
     {"unix:app.sock", "unix:app.sock", 0},
     {"unix:///run/app.sock", "/run/app.sock", 0},
+    {"unix: a/b", "unix: a/b", 0},
     {"@app", "@app", 0},
 };
 
