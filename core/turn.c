@@ -4,13 +4,19 @@
 #include "core/handling.h"
 #include "core/io/io.h"
 
-/* Whether the wait is nothing more than a call of the backend's. One branch, not one a feature. */
+/* Whether there is anything to the turn but fds. One branch, not one a feature: after a system call
+ * the processor has forgotten much of what it knew about them. */
+static inline bool has_extras(const tl_ctx *ctx)
+{
+    return ctx->hook_phases | (uintptr_t)ctx->remote | (uintptr_t)ctx->timer_heap.first |
+           ((uintptr_t)ctx->deferred.next ^ (uintptr_t)&ctx->deferred) | ctx->again.count |
+           ctx->ops.in_flight;
+}
+
 static inline bool waits_plainly(const tl_ctx *ctx, int64_t timeout_ns)
 {
-    return !((timeout_ns > 0) | (ctx->hook_phases != 0) | (ctx->remote != NULL) |
-             (ctx->timer_heap.first != NULL) | !list_empty(&ctx->deferred) |
-             (ctx->again.count != 0) | (ctx->ops.in_flight != 0) | (ctx->opts.spin_ns != 0) |
-             ((ctx->opts.flags & TL_TIME_IDLE) != 0));
+    return !(has_extras(ctx) | (timeout_ns > 0) | (ctx->opts.spin_ns != 0) |
+             (ctx->opts.flags & TL_TIME_IDLE));
 }
 
 static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
@@ -38,14 +44,8 @@ static void grow_batch(tl_ctx *ctx)
     ctx->batch_size = size;
 }
 
-static inline void run_callbacks(tl_ctx *ctx, size_t count)
+static __attribute__((noinline)) void run_extras(tl_ctx *ctx, size_t count)
 {
-    ctx->batch_used = count;
-    if (unlikely(ctx->again.count || ctx->on_slow))
-        tl__dispatch_with_care(ctx, count);
-    else
-        tl__dispatch(ctx, count);
-    ctx->batch_used = 0;
     if (unlikely(count == ctx->batch_size))
         grow_batch(ctx);
     if (ctx->ops.in_flight)
@@ -55,6 +55,19 @@ static inline void run_callbacks(tl_ctx *ctx, size_t count)
     if (ctx->remote || !list_empty(&ctx->deferred))
         tl__tasks_run(ctx, 0);
     ctx->hook_has_more = run_hooks(ctx, TL_END_OF_TURN);
+}
+
+static inline void run_callbacks(tl_ctx *ctx, size_t count)
+{
+    ctx->batch_used = count;
+    if (unlikely(ctx->again.count | (uintptr_t)ctx->on_slow))
+        tl__dispatch_with_care(ctx, count);
+    else if (likely(count))
+        tl__dispatch(ctx, count);
+    ctx->batch_used = 0;
+    ctx->hook_has_more = false;
+    if (unlikely(has_extras(ctx) | (count == ctx->batch_size)))
+        run_extras(ctx, count);
 }
 
 /* Always inlined: every frame that a system call returns through costs a mispredicted return. */
@@ -69,7 +82,7 @@ static inline __attribute__((always_inline)) int turn(tl_ctx *ctx, int64_t timeo
                     : tl__wait(ctx, timeout_ns);
     if (likely(count >= 0))
         run_callbacks(ctx, (size_t)count);
-    if (unlikely(ctx->owes_release || ctx->buried))
+    if (unlikely(ctx->owes_release | (uintptr_t)ctx->buried))
         tl__sweep(ctx);
     ctx->in_turn = false;
     return count < 0 ? count : (int)(ctx->stats.events + ctx->callbacks - before);
@@ -91,7 +104,7 @@ int(tl_loop_run)(tl_loop *loop)
     if (result || (result = check_open(ctx)))
         return result;
     ctx->running = true;
-    while (!ctx->quit && result >= 0)
+    while (likely(!ctx->quit && result >= 0))
         result = turn(ctx, TL_FOREVER);
     ctx->running = false;
     if (result < 0)

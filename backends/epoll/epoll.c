@@ -226,20 +226,33 @@ static int sift(tl_driver *driver, tl_ready *records, int count)
     return kept;
 }
 
-static int epoll_await(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+static inline int harvest(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    driver->host->syscalls++;
+    int count = epoll_wait(driver->set, (struct epoll_event *)records, capacity,
+                           deadline == TL_WAIT_NONE ? 0 : -1);
+    if (__builtin_expect(count >= 0, 1))
+        return count;
+    return errno == EINTR ? 0 : -errno;
+}
+
+static __attribute__((noinline)) int await_with_care(tl_driver *driver, tl_ready *records,
+                                                     int capacity, int64_t deadline)
 {
     int error = driver->must_rebuild ? rebuild(driver) : 0;
     if (!error && deadline != TL_WAIT_NONE && deadline < driver->alarm)
         error = set_alarm(driver, deadline);
-    if (error)
-        return error;
-    driver->host->syscalls++;
-    int count = epoll_wait(driver->set, (struct epoll_event *)records, capacity,
-                           deadline == TL_WAIT_NONE ? 0 : -1);
-    if (count < 0)
-        return errno == EINTR ? 0 : -errno;
-    return driver->tombstones || driver->alarm != TL_WAIT_FOREVER ? sift(driver, records, count)
-                                                                  : count;
+    int count = error ? error : harvest(driver, records, capacity, deadline);
+    return count <= 0 ? count : sift(driver, records, count);
+}
+
+static int epoll_await(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    bool timed = (driver->alarm != TL_WAIT_FOREVER) |
+                 ((deadline != TL_WAIT_NONE) & (deadline != TL_WAIT_FOREVER));
+    if (__builtin_expect(timed | driver->must_rebuild | (driver->tombstones != NULL), 0))
+        return await_with_care(driver, records, capacity, deadline);
+    return harvest(driver, records, capacity, deadline);
 }
 
 static int epoll_pollable_fd(tl_driver *driver)

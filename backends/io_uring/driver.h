@@ -6,6 +6,10 @@
 
 #include <thinloop/backend.h>
 
+/* Just after a system call the processor knows few branches, and guesses that none is taken. */
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
 /* The low bits of user_data say what the rest is the address of. */
 enum tag {
     TAG_WATCH,
@@ -19,7 +23,8 @@ enum tag {
 
 /* Watches in order of arrival, through their one link. */
 struct queue {
-    tl_watch *first, *last;
+    tl_watch *first;
+    tl_watch **end; /* where the next goes */
     size_t length;
 };
 
@@ -64,7 +69,7 @@ struct io_uring_sqe *tl__uring_make_room(tl_driver *driver, struct io_uring *rin
 static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *ring)
 {
     struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
-    return sqe ? sqe : tl__uring_make_room(driver, ring);
+    return likely(sqe) ? sqe : tl__uring_make_room(driver, ring);
 }
 
 /* Submits without waiting. */
@@ -88,7 +93,7 @@ void tl__uring_arm(tl_driver *driver);
 /* Takes in the CQE of a watch's poll. */
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more);
 
-/* Turns ready watches into records. */
+/* Turns the ready watches, of which there is at least one, into records. */
 int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity);
 
 /* Lets go of the removed watches in the queues. */

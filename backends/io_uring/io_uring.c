@@ -149,6 +149,8 @@ static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
     *driver = (tl_driver){.host = host,
                           .ring.ring_fd = -1,
                           .polled.ring_fd = -1,
+                          .dirty.end = &driver->dirty.first,
+                          .ready.end = &driver->ready.first,
                           .scratch = -1,
                           .alarm = TL_WAIT_FOREVER};
     if ((error = set_up(driver, &opts)))

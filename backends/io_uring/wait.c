@@ -26,22 +26,27 @@ static bool kernel_holds_more(const tl_driver *driver)
 /* A signal, or a shortage that reading the CQ or trying again will cure, is no error. */
 static int error_of(int result)
 {
-    return result >= 0 || result == -EINTR || result == -EAGAIN || result == -EBUSY ? 0 : result;
+    if (likely(result >= 0))
+        return 0;
+    return result == -EINTR || result == -EAGAIN || result == -EBUSY ? 0 : result;
 }
 
 /* Submits and gathers in one system call, or in none if there is nothing to do. */
-static inline int enter(tl_driver *driver, bool block)
+static inline __attribute__((always_inline)) int enter(tl_driver *driver, bool block)
 {
     struct io_uring *ring = &driver->ring;
+    if (likely(block)) {
+        driver->host->syscalls++;
+        return error_of(io_uring_submit_and_wait(ring, 1));
+    }
     bool submits = io_uring_sq_ready(ring) && !(ring->flags & IORING_SETUP_SQPOLL);
-    if (!block && !submits && !kernel_holds_more(driver) && !driver->napi)
+    if (!submits && !kernel_holds_more(driver) && !driver->napi)
         return error_of(tl__uring_flush(driver, ring));
     driver->host->syscalls++;
-    return error_of(block ? io_uring_submit_and_wait(ring, 1)
-                          : io_uring_submit_and_get_events(ring));
+    return error_of(io_uring_submit_and_get_events(ring));
 }
 
-static inline unsigned reap(tl_driver *driver, struct io_uring *ring)
+static inline __attribute__((always_inline)) unsigned reap(tl_driver *driver, struct io_uring *ring)
 {
     unsigned head;
     unsigned count = 0;
@@ -52,7 +57,7 @@ static inline unsigned reap(tl_driver *driver, struct io_uring *ring)
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
         void *address = (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
         enum tag tag = cqe->user_data & TAG_MASK;
-        if (tag == TAG_WATCH)
+        if (likely(tag == TAG_WATCH))
             tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
         else if (tag == TAG_REQUEST)
             tl__uring_completed(driver, address, cqe->res, cqe->flags);
@@ -71,7 +76,7 @@ static inline unsigned reap(tl_driver *driver, struct io_uring *ring)
  * one that has moved away since costs a single early return, as does an update that is too late. */
 static bool set_alarm(tl_driver *driver, int64_t deadline)
 {
-    if (deadline >= driver->alarm)
+    if (likely(deadline >= driver->alarm))
         return true;
     struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (!sqe)
@@ -100,16 +105,16 @@ static int poll_storage(tl_driver *driver)
 
 static bool has_work(const tl_driver *driver)
 {
-    return driver->ready.length || driver->dirty.length || driver->polled_count;
+    return driver->ready.length | driver->dirty.length | driver->polled_count;
 }
 
 /* Whether this wait should enter again: for a watch whose cancel has just ended, so that it is as
  * prompt after a modify as on epoll, or for the rest of a large batch. */
 static bool is_unfinished(const tl_driver *driver, unsigned reaped, int capacity)
 {
-    if (reaped && driver->dirty.length)
+    if (unlikely(driver->dirty.length) && reaped)
         return true;
-    if (!kernel_holds_more(driver) || driver->ready.length >= (size_t)capacity)
+    if (likely(!kernel_holds_more(driver)) || driver->ready.length >= (size_t)capacity)
         return false;
     bool overflowed = sq_flags(driver) & IORING_SQ_CQ_OVERFLOW;
     driver->host->overflows += overflowed;
@@ -123,16 +128,16 @@ int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t d
         if (driver->dirty.length)
             tl__uring_arm(driver);
         int error = enter(driver, may_block && !has_work(driver) && set_alarm(driver, deadline));
-        if (error)
+        if (unlikely(error))
             return error;
-        if (!is_unfinished(driver, reap(driver, &driver->ring), capacity))
+        if (likely(!is_unfinished(driver, reap(driver, &driver->ring), capacity)))
             break;
         may_block = false;
     }
-    int error = driver->polled_count ? poll_storage(driver) : 0;
+    int error = unlikely(driver->polled_count) ? poll_storage(driver) : 0;
     if (error)
         return error;
-    return driver->ready.length ? tl__uring_collect(driver, records, capacity) : 0;
+    return likely(driver->ready.length) ? tl__uring_collect(driver, records, capacity) : 0;
 }
 
 static void await_releases(tl_driver *driver)

@@ -45,23 +45,23 @@ static void clear(tl_watch *watch, uint32_t bits)
 
 static void push(struct queue *queue, tl_watch *watch)
 {
-    watch->link = NULL;
-    *(queue->length++ ? &queue->last->link : &queue->first) = watch;
-    queue->last = watch;
+    *queue->end = watch;
+    queue->end = &watch->link;
+    queue->length++;
 }
 
 static tl_watch *pop(struct queue *queue)
 {
     tl_watch *watch = queue->first;
     queue->first = watch->link;
-    queue->length--;
+    queue->end = --queue->length ? queue->end : &queue->first;
     return watch;
 }
 
 /* A watch in either queue is looked at soon, and moved to the other if need be. */
-static void enqueue(tl_driver *driver, struct queue *queue, tl_watch *watch)
+static inline void enqueue(tl_driver *driver, struct queue *queue, tl_watch *watch)
 {
-    if (watch->state & QUEUED)
+    if (unlikely(watch->state & QUEUED))
         return;
     watch->state |= QUEUED;
     driver->dead += (watch->state & REMOVED) != 0;
@@ -69,7 +69,7 @@ static void enqueue(tl_driver *driver, struct queue *queue, tl_watch *watch)
     push(queue, watch);
 }
 
-static void dequeued(tl_driver *driver, tl_watch *watch)
+static inline void dequeued(tl_driver *driver, tl_watch *watch)
 {
     clear(watch, QUEUED);
     driver->dead -= (watch->state & REMOVED) != 0;
@@ -129,10 +129,10 @@ void tl__uring_arm(tl_driver *driver)
         tl_watch *watch = driver->dirty.first;
         bool has_news = watch->state & (SEEN | CHECK);
         bool lacks_poll = !has_news && !(watch->state & ARMED) && needs_poll(watch);
-        if (!(lacks_poll ? arm(driver, watch) : cancel(driver, watch)))
+        if (unlikely(!(likely(lacks_poll) ? arm(driver, watch) : cancel(driver, watch))))
             return;
         pop(&driver->dirty);
-        if (has_news)
+        if (unlikely(has_news))
             push(&driver->ready, watch);
         else
             dequeued(driver, watch);
@@ -141,13 +141,13 @@ void tl__uring_arm(tl_driver *driver)
 
 static void note_result(tl_watch *watch, int result)
 {
-    if (result < 0) {
+    if (unlikely(result < 0)) {
         if (result != -ECANCELED && result != -ENOMEM && result != -EAGAIN)
             watch->state |= QUIET; /* closed before its delete */
         return;
     }
     uint32_t seen = (uint32_t)result & ((watch->wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
-    if (!seen && result & POLLRDHUP)
+    if (unlikely(!seen) && result & POLLRDHUP)
         watch->state |= HALF_CLOSED;
     /* A wake-up's bits are passed on unchecked, and PRI among them is often false. */
     watch->state |= watch->wanted & TL_PRIORITY ? CHECK : seen;
@@ -155,9 +155,9 @@ static void note_result(tl_watch *watch, int result)
 
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more)
 {
-    if (!(watch->state & OUTDATED)) /* or else its successor will check the level */
+    if (likely(!(watch->state & OUTDATED))) /* or else its successor will check the level */
         note_result(watch, result);
-    if (watch->state & (SEEN | CHECK))
+    if (likely(watch->state & (SEEN | CHECK)))
         enqueue(driver, &driver->ready, watch);
     else if (!more && needs_poll(watch))
         enqueue(driver, &driver->dirty, watch);
@@ -176,13 +176,13 @@ static void outdate(tl_watch *watch)
 }
 
 /* Sees to what the next turn needs of a watch that is being reported. */
-static void reported(const tl_driver *driver, tl_watch *watch)
+static inline void reported(const tl_driver *driver, tl_watch *watch)
 {
     bool level = !(watch->wanted & (TL_EDGE | TL_ONESHOT));
-    if (watch->wanted & TL_ONESHOT) {
+    if (unlikely(watch->wanted & TL_ONESHOT)) {
         watch->state |= QUIET;
         outdate(watch);
-    } else if (level && watch->state & ARMED) {
+    } else if (unlikely(level & ((watch->state & ARMED) != 0))) {
         if (driver->large_turns || watch->state & HALF_CLOSED)
             watch->state |= CHECK;
         else
@@ -191,10 +191,10 @@ static void reported(const tl_driver *driver, tl_watch *watch)
 }
 
 /* Ends a watch's stay in the ready queue, with a record if there is anything to put in one. */
-static int conclude(tl_driver *driver, tl_watch *watch, uint32_t ready, tl_ready *record)
+static inline int conclude(tl_driver *driver, tl_watch *watch, uint32_t ready, tl_ready *record)
 {
     clear(watch, SEEN | CHECK);
-    if (ready) {
+    if (likely(ready)) {
         *record = (tl_ready){.ready = ready, .watch = watch};
         reported(driver, watch);
     }
@@ -235,13 +235,9 @@ static bool needs_check(tl_driver *driver, const tl_watch *watch)
     return watch->state & CHECK && watch->wanted & TL_CONDITIONS & ~watch->state;
 }
 
-int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity)
+static __attribute__((noinline)) int collect_with_checks(tl_driver *driver, tl_ready *records,
+                                                         int capacity)
 {
-    if (driver->ready.length >= LARGE_BATCH)
-        driver->large_turns = SMALL_TURNS;
-    else if (driver->ready.length && driver->large_turns)
-        driver->large_turns--;
-
     struct checks checks;
     checks.count = 0;
     int count = 0;
@@ -258,7 +254,25 @@ int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity)
                              count + (int)checks.count == capacity))
             count += run_checks(driver, &checks, records + count);
     }
-    driver->stale = driver->ready.length;
+    return count;
+}
+
+int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity)
+{
+    struct queue *ready = &driver->ready;
+    driver->large_turns = unlikely(ready->length >= LARGE_BATCH)
+                              ? SMALL_TURNS
+                              : driver->large_turns - (driver->large_turns > 0);
+    int count = 0;
+    do {
+        if (unlikely(driver->stale | (ready->first->state & CHECK))) {
+            count += collect_with_checks(driver, records + count, capacity - count);
+            break;
+        }
+        tl_watch *watch = pop(ready);
+        count += conclude(driver, watch, watch->state & SEEN, records + count);
+    } while (unlikely(ready->length) && count < capacity);
+    driver->stale = ready->length;
     return count;
 }
 
