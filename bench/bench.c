@@ -18,7 +18,7 @@ enum {
 
 static const scenario *const scenarios[] = {
     &dispatch_scenario, &post_scenario, &timers_scenario, &latency_scenario,
-    &files_scenario,    &tcp_scenario,  &echo_scenario,   &kv_scenario,
+    &files_scenario,    &echo_scenario, &tcp_scenario,    &kv_scenario,
 };
 
 static const char USAGE[] =

@@ -64,6 +64,16 @@ absent_peers_are_named() {
     done
 }
 
+a_subject_that_fails_fails_the_run() {
+    local status=0
+    mkdir "$TEST_TMPDIR/broken"
+    ln -s /bin/false "$TEST_TMPDIR/broken/echo"
+    "$bench" --quick --examples "$TEST_TMPDIR/broken" echo/cpu/epoll >"$out" 2>"$err" || status=$?
+    grep -q 'needs 2 CPUs' "$out" && return
+    [[ $status == 1 ]] || fail "status $status"
+    grep -q 'epoll.*FAILED' "$out" || fail "the row was not named"
+}
+
 # every_row_is_measured PREFIX...: unless this machine or this build rules it out.
 every_row_is_measured() {
     local excuses='no edge mode|the hard limit is'
@@ -80,12 +90,16 @@ every_row_is_measured() {
 }
 
 if [[ -n $peers ]]; then
-    every_row_is_measured dispatch/one-of-10/ dispatch/all-16 post timers latency files tcp kv
+    every_row_is_measured dispatch/all-16/lib post/throughput/lib timers/rearm-1000/lib \
+        timers/rearm-random-1000/lib timers/lateness-p50/lib latency/p50/lib \
+        files/randread-qd32/lib tcp/{echo-256,bulk,idle-bytes}/lib kv/{get,incr-logged}/epoll
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines
     a_page_keeps_its_prose_and_gets_one_set_of_tables
     absent_peers_are_named
-    every_row_is_measured dispatch/one-of-100/ dispatch/one-of-10x4 dispatch/all-64 \
-        dispatch/delete post timers latency files tcp echo
+    a_subject_that_fails_fails_the_run
+    every_row_is_measured dispatch/one-of-10x4 dispatch/all-256 dispatch/delete post/throughput \
+        post/round-trip/spin timers/rearm-1000 timers/lateness latency/p50/{io_uring,bare}- files \
+        tcp/{echo-256,bulk,churn,idle-bytes}/{epoll,io_uring} echo/cpu/epoll
 fi

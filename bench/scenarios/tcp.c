@@ -103,9 +103,10 @@ static void plan(void)
 }
 
 static const target targets[] = {
-    {"tcp/bulk/io_uring", "libuv", 1.0},    {"tcp/bulk/epoll", "libuv", 1.0},
-    {"tcp/churn/io_uring", "libuv", 1.0},   {"tcp/churn/epoll", "libuv", 1.0},
-    {"tcp/idle-bytes/io_uring", NULL, 512}, {0},
+    {"tcp/echo-256/io_uring", "libuv", 0.85}, {"tcp/echo-256/epoll", "libuv", 0.95},
+    {"tcp/bulk/io_uring", "libuv", 1.0},      {"tcp/bulk/epoll", "libuv", 1.0},
+    {"tcp/churn/io_uring", "libuv", 1.0},     {"tcp/churn/epoll", "libuv", 1.0},
+    {"tcp/idle-bytes/io_uring", NULL, 512},   {0},
 };
 
 const scenario tcp_scenario = {"tcp", "the TCP layer: requests, bulk data, churn, idle memory",
