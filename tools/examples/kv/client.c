@@ -28,6 +28,7 @@ typedef struct {
     tl_buffer replies; /* not yet given to the connection */
     size_t reply_count;
     client_state state;
+    bool mid_request;
 } client;
 
 static bool is_waiting(const client *self)
@@ -61,16 +62,20 @@ static void on_synced(tl_ctx *ctx, log_waiter *waiter, int error)
     tl_conn_resume(ctx, self->conn);
 }
 
+static void refuse(client *self, const char *why)
+{
+    reply_error(&self->replies, "Protocol error: ", why);
+    self->reply_count++;
+    self->state = REFUSED;
+}
+
 /* Runs the first request in `input`, and returns whether there may be another. */
 static bool run_request(client *self, tl_buffer *input)
 {
     database *db = self->db;
     request_status status = request_parse(&self->progress, span_in(input), &db->parsed);
-    if (status == REQUEST_BAD) {
-        reply_error(&self->replies, "Protocol error: ", db->parsed.error);
-        self->reply_count++;
-        self->state = REFUSED;
-    }
+    if (status == REQUEST_BAD)
+        refuse(self, db->parsed.error);
     if (status != REQUEST_WHOLE)
         return false;
 
@@ -96,6 +101,7 @@ static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
         more = run_request(self, input);
     if (self->state != SERVING)
         tl_buffer_consume(input, input->size);
+    self->mid_request = input->size > 0;
 
     if (self->reply_count > 0 && log_is_synced(&self->db->log))
         send_replies(ctx, self);
@@ -121,6 +127,19 @@ static void on_leaving(tl_ctx *ctx, void *payload, tl_conn conn)
         tl_conn_close(ctx, conn);
 }
 
+/* A last line without its newline may have been cut short, so it is neither run nor ignored. */
+static void on_end(tl_ctx *ctx, void *payload, tl_conn conn)
+{
+    client *self = payload;
+    if (!self->mid_request) {
+        on_leaving(ctx, self, conn);
+        return;
+    }
+    refuse(self, "input ended inside a request: end each line with a newline");
+    if (!is_waiting(self))
+        send_replies(ctx, self);
+}
+
 static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
 {
     *(client *)payload = (client){
@@ -142,7 +161,8 @@ tl_conn_opts client_opts(database *db)
     opts.size = sizeof(client);
     opts.on_open = on_open;
     opts.on_drained = on_drained;
-    opts.on_end = opts.on_stopping = on_leaving;
+    opts.on_end = on_end;
+    opts.on_stopping = on_leaving;
     opts.on_close = on_close;
     opts.max_input = (size_t)2 * REQUEST_LIMIT; /* the parser refuses first, and says why */
     opts.flags = TL_CONN_NODELAY;

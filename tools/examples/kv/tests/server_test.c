@@ -55,8 +55,12 @@ static off_t size_of(const char *path)
 TEST_EACH(a_pipeline_is_answered_in_order_after_its_end_of_input, 2 * CHILD_BACKENDS)
 {
     child kv = start_kv(child_backend(_i / 2), _i % 2 ? fresh_path() : NULL);
-    converse(&kv, "PING\r\nset k 'a b'\n\n*2\r\n$3\r\nGET\r\n$1\r\nk\r\nKEYS *\nDEL k\nINCR k\nGET",
+    converse(&kv, "PING\r\nset k 'a b'\n\n*2\r\n$3\r\nGET\r\n$1\r\nk\r\nKEYS *\nDEL k\nINCR k\n",
              "+PONG\r\n+OK\r\n$3\r\na b\r\n-ERR unknown command 'KEYS'\r\n:1\r\n:1\r\n");
+    converse(&kv, "INCR k\nSET k 10",
+             ":2\r\n-ERR Protocol error: input ended inside a request: end each line with a "
+             "newline\r\n");
+    converse(&kv, "GET k\n", "$1\r\n2\r\n");
     child_stop(&kv);
 }
 
