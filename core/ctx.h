@@ -41,6 +41,7 @@ struct tl_ctx {
     bool dropping;        /* a final callback is on the stack */
     bool in_task;         /* tl_remote_run is */
     bool hook_has_more;   /* as an end-of-turn hook said last */
+    bool skipped_wait;    /* the last turn did not ask the backend */
     bool quit;
     bool closing;
     bool parked;       /* an outer loop may be asleep on our fd */

@@ -22,7 +22,8 @@ static void bury(tl_ctx *ctx, struct box *box)
 void tl_watch_unpin(tl_host *host, tl_watch *watch)
 {
     assert(watch->pins > 0);
-    if (unlikely((--watch->pins == 0) & (box_of_watch(watch)->state == BOX_DROPPED)))
+    watch->pins--;
+    if (unlikely(box_of_watch(watch)->state == BOX_DROPPED) && !watch->pins)
         bury(ctx_of_host(host), box_of_watch(watch));
 }
 

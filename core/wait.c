@@ -122,8 +122,15 @@ int tl__wait(tl_ctx *ctx, int64_t timeout_ns)
         limit = TL_WAIT_NONE;
     if (run_hooks(ctx, TL_POLL))
         limit = TL_WAIT_NONE;
-    if (get_ready(ctx, limit) == TL_WAIT_NONE)
-        return tl__sleep(ctx, TL_WAIT_NONE);
+    bool skipped = ctx->skipped_wait;
+    ctx->skipped_wait = false;
+    if (get_ready(ctx, limit) == TL_WAIT_NONE) {
+        /* An emulated send has ended at once. Its callback needs no system call, as long as the
+         * next turn makes one. */
+        ctx->skipped_wait =
+            ctx->running && !skipped && !ctx->backend.submit && !list_empty(&ctx->ops.due);
+        return ctx->skipped_wait ? 0 : tl__sleep(ctx, TL_WAIT_NONE);
+    }
     if (!(ctx->opts.flags & TL_TIME_IDLE))
         return idle(ctx, limit);
     int64_t start = tl_clock(ctx);

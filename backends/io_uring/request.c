@@ -57,6 +57,20 @@ static void prepare_for_file(const tl_driver *driver, struct io_uring_sqe *sqe,
     }
 }
 
+static void prepare_stream(const tl_driver *driver, struct io_uring_sqe *sqe,
+                           const tl_request *request)
+{
+    int fd = request->watch->fd;
+    if (!(request->flags & TL_STREAM_BY_READ))
+        io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+    else if (driver->ring.features & FEAT_LINUX_6_10)
+        io_uring_prep_rw(OP_READ_MULTISHOT, sqe, fd, NULL, 0, UINT64_MAX);
+    else
+        io_uring_prep_read(sqe, fd, NULL, request->group->size, UINT64_MAX);
+    sqe->flags |= IOSQE_BUFFER_SELECT;
+    sqe->buf_group = request->group->state->id;
+}
+
 static void prepare(const tl_driver *driver, struct io_uring_sqe *sqe, const tl_request *request)
 {
     int fd = request->watch->fd;
@@ -76,9 +90,7 @@ static void prepare(const tl_driver *driver, struct io_uring_sqe *sqe, const tl_
         io_uring_prep_recvmsg(sqe, fd, request->message, (unsigned)request->flags);
         break;
     case TL_REQ_RECV_STREAM:
-        io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
-        sqe->flags |= IOSQE_BUFFER_SELECT;
-        sqe->buf_group = request->group->state->id;
+        prepare_stream(driver, sqe, request);
         break;
     case TL_REQ_CONNECT:
         io_uring_prep_connect(sqe, fd, request->address, size);
@@ -151,12 +163,17 @@ void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result)
         (void)tl__uring_cancel(driver, request);
 }
 
+static bool is_read(const tl_request *request)
+{
+    return request->kind == TL_REQ_READ || request->kind == TL_REQ_RECV_STREAM;
+}
+
 /* Sends wait here rather than in the kernel, whose own poll a half-closed peer ends at once, every
  * time, until a kernel worker is set to block in the send. Reads and writes come here on some
  * kernels for some non-blocking files, such as terminals. */
 static bool await_readiness(tl_driver *driver, tl_request *request, uint16_t state)
 {
-    bool reads = request->kind == TL_REQ_READ;
+    bool reads = is_read(request);
     bool writes = request->kind >= TL_REQ_WRITE && request->kind <= TL_REQ_SENDMSG;
     if (request->state & UNWANTED || !(reads || writes))
         return false;
@@ -174,7 +191,7 @@ static bool await_readiness(tl_driver *driver, tl_request *request, uint16_t sta
  */
 static void readiness_came(tl_driver *driver, tl_request *request, int result, bool more)
 {
-    bool in_vain = result == POLLRDHUP && request->kind != TL_REQ_READ;
+    bool in_vain = result == POLLRDHUP && !is_read(request);
     if (more && !in_vain)
         (void)tl__uring_cancel(driver, request);
     else if (!more && !(in_vain && await_readiness(driver, request, MULTISHOT)))
@@ -193,7 +210,7 @@ void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uin
     if (flags & IORING_CQE_F_MORE ||
         (result == -EAGAIN && await_readiness(driver, request, POLLING)))
         return;
-    /* A multishot receive also ends, with its bytes, when the CQ overflows. */
+    /* A stream also stops, with its bytes, when the CQ overflows or it is not multishot. */
     if (result > 0 && request->kind == TL_REQ_RECV_STREAM)
         result = -EAGAIN;
     if (request->kind == TL_REQ_ACCEPT &&

@@ -50,7 +50,7 @@ static inline __attribute__((always_inline)) unsigned reap(tl_driver *driver, st
 {
     unsigned head;
     unsigned count = 0;
-    const struct io_uring_cqe *cqe;
+    struct io_uring_cqe *cqe;
     io_uring_for_each_cqe(ring, head, cqe)
     {
         count++;

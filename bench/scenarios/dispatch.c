@@ -139,18 +139,37 @@ static void on_read(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
     source_drained(&r->source, value);
 }
 
+static void on_streamed(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)ctx, (void)op;
+    reader *r = self;
+    if (!result->more)
+        fail("a stream ended: %s", strerror(-result->error));
+    memcpy(&r->value, result->buf->data, sizeof r->value);
+    source_drained(&r->source, r->value);
+}
+
+/* The variant is whether to read as a stream. */
 static void run_operations(const subject *self)
 {
     dispatch_load *load = make_load(self->experiment);
     tl_loop *loop = open_loop(self, 0);
+    tl_ctx *ctx = tl_loop_ctx(loop);
+    tl_bufpool *pool = NULL;
+    MUST(tl_bufpool_new(ctx, 2 * load->at_once + 1, sizeof(uint64_t), &pool));
     for (const source *s = load->sources; s < load->sources + load->count; s++) {
         tl_sub_opts opts = tl_sub_make(s->fd, 0, NULL);
         opts.size = sizeof(reader);
         tl_sub sub;
         void *payload = NULL;
-        MUST(tl_add(tl_loop_ctx(loop), &opts, &sub, &payload));
-        *(reader *)payload = (reader){.source = *s, .sub = sub, .op = tl_op_make(on_read)};
-        read_next(tl_loop_ctx(loop), payload);
+        MUST(tl_add(ctx, &opts, &sub, &payload));
+        reader *r = payload;
+        *r = (reader){
+            .source = *s, .sub = sub, .op = tl_op_make(self->variant ? on_streamed : on_read)};
+        if (self->variant)
+            MUST(tl_read_stream(ctx, sub, &r->op, pool));
+        else
+            read_next(ctx, r);
     }
     MUST(tl_loop_run(loop));
 }
@@ -178,6 +197,8 @@ static experiment *plan_case(shape kind, size_t size, unsigned starts)
     add_backends(e, "-edge", run_readiness, TL_EDGE);
     add_subject(e, (subject){labelled("io_uring-op"), run_operations,
                              .backend = tl_backend_find("io_uring")});
+    add_subject(e, (subject){labelled("io_uring-stream"), run_operations,
+                             .backend = tl_backend_find("io_uring"), .variant = true});
     const peer *const peers[] = {&hash1_peer, &hash3_peer, &libev_peer, &libevent_peer,
                                  &libuv_peer};
     for (size_t i = 0; i < COUNT(peers); i++)

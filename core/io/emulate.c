@@ -67,12 +67,15 @@ int64_t tl__request_run(const tl_request *request)
 static int64_t receive(tl_ctx *ctx, struct op *op)
 {
     tl_bufpool *pool = pool_of(op);
+    int fd = op->request.watch->fd;
     for (int i = 0; i < RECEIVE_BURST; i++) {
         struct buffer *buffer = pool->spare;
         if (!buffer)
             return -ENOBUFS;
         ctx->host.syscalls++;
-        ssize_t size = recv(op->request.watch->fd, buffer->memory, pool->group.size, MSG_DONTWAIT);
+        ssize_t size = op->request.flags & TL_STREAM_BY_READ
+                           ? read(fd, buffer->memory, pool->group.size)
+                           : recv(fd, buffer->memory, pool->group.size, MSG_DONTWAIT);
         if (size <= 0)
             return size < 0 ? -errno : 0;
         pool->spare = buffer->next;

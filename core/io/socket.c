@@ -53,12 +53,22 @@ int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int f
     return message && !(flags & ~RECV_FLAGS) ? inbound(ctx, sub, op, request, 0) : -EINVAL;
 }
 
-int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool)
+static int stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool, int flags)
 {
     if (!pool || pool->ctx != ctx)
         return -EINVAL;
-    tl_request request = {.kind = TL_REQ_RECV_STREAM, .group = &pool->group};
+    tl_request request = {.kind = TL_REQ_RECV_STREAM, .group = &pool->group, .flags = flags};
     return inbound(ctx, sub, op, request, OP_STREAM);
+}
+
+int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool)
+{
+    return stream(ctx, sub, op, pool, 0);
+}
+
+int tl_read_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool)
+{
+    return stream(ctx, sub, op, pool, TL_STREAM_BY_READ);
 }
 
 int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *address, socklen_t size)

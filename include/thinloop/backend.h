@@ -74,7 +74,7 @@ typedef enum {
     TL_REQ_READ,        /* data, size */
     TL_REQ_RECV,        /* data, size, flags */
     TL_REQ_RECVMSG,     /* message, flags */
-    TL_REQ_RECV_STREAM, /* group: see tl_request_received */
+    TL_REQ_RECV_STREAM, /* group, flags: see tl_request_received */
     TL_REQ_CONNECT,     /* address, size */
     TL_REQ_WRITE,       /* data, size */
     TL_REQ_SEND,        /* data, size, flags */
@@ -88,6 +88,9 @@ typedef enum {
     TL_REQ_FDATASYNC,
     TL_REQ_FALLOCATE, /* flags is the mode; offset, size */
 } tl_request_kind;
+
+/* The one flag of a TL_REQ_RECV_STREAM: the fd may be no socket, so read(2) it. */
+#define TL_STREAM_BY_READ 0x1
 
 /* A buffer pool as a backend sees it. */
 typedef struct {

@@ -28,7 +28,7 @@ typedef struct {
     int error;    /* 0, -ECANCELED, -ETIMEDOUT for the deadline, or the system's error */
     int fd;       /* an accepted connection, now the callback's to close; else -1 */
     size_t bytes; /* transferred; from a read, none and no error is the end of input */
-    tl_buf *buf;  /* from tl_recv_stream, the bytes; else NULL */
+    tl_buf *buf;  /* from a stream of bytes, these; else NULL */
     bool more;    /* a stream goes on: this is not the final callback */
 } tl_result;
 

@@ -35,6 +35,9 @@ int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int f
  * streams wait their turn and the bytes wait in the kernel. */
 int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
 
+/* The same for a pipe, an eventfd or the like, with one read(2) to each buffer. */
+int tl_read_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
+
 /* Outbound. None raises SIGPIPE on a socket; tl_write to a pipe with no reader does, as ever. */
 
 /* Connects. A Unix socket whose listener's backlog is full gives -EAGAIN. */

@@ -102,6 +102,7 @@ global:
     tl_pwritev;
     tl_quit;
     tl_read;
+    tl_read_stream;
     tl_recv;
     tl_recv_stream;
     tl_recvmsg;

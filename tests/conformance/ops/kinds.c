@@ -32,7 +32,7 @@ static fd_pair make_fds(int kind, subject_memory *memory)
     fd_pair pair = make_socket_pair();
     if (kind >= WRITE && kind <= SENDMSG)
         memory->filler = fill(pair.near);
-    if (kind == RECV_STREAM)
+    if (kind == READ_STREAM || kind == RECV_STREAM)
         memory->pool = make_pool(2, SUBJECT_BYTES);
     return pair;
 }
@@ -94,6 +94,8 @@ int submit_to(const subject *it, tl_op *op)
         return tl_recv(fx.ctx, sub, op, memory->bytes, SUBJECT_BYTES, 0);
     case RECVMSG:
         return tl_recvmsg(fx.ctx, sub, op, &memory->message, 0);
+    case READ_STREAM:
+        return tl_read_stream(fx.ctx, sub, op, memory->pool);
     case RECV_STREAM:
         return tl_recv_stream(fx.ctx, sub, op, memory->pool);
     case WRITE:

@@ -11,6 +11,7 @@ enum {
     READ,
     RECV,
     RECVMSG,
+    READ_STREAM,
     RECV_STREAM,
     WRITE,
     SEND,

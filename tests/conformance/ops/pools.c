@@ -1,4 +1,6 @@
 /* Receiving as a stream, from a pool of buffers. */
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "tests/conformance/ops/recorder.h"
@@ -72,6 +74,37 @@ LOOP_TEST_EACH(a_stream_delivers_every_byte_in_order_and_then_the_end, COUNT_OF(
     EXPECT_END(&a, 0, 0);
     ck_assert_uint_eq(a.bytes, total);
     ck_assert_uint_eq(tl_bufpool_available(pool), shapes[_i].count);
+}
+
+LOOP_TEST_EACH(a_read_stream_delivers_a_pipe_in_order_and_then_the_end, 3)
+{
+    size_t total = shapes[_i].total;
+    int ends[2];
+    SYS(pipe2(ends, O_NONBLOCK | O_CLOEXEC));
+    tl_sub writer = add_paused(ends[1]);
+    a.then = check_order;
+    MUST(tl_read_stream(fx.ctx, add_paused(close_at_end(ends[0])), op_of(&a),
+                        make_pool(shapes[_i].count, shapes[_i].size)));
+    MUST(tl_write(fx.ctx, writer, op_of(&b), make_pattern(total), total));
+    EXPECT_END(&b, 0, total);
+    RUN_UNTIL(a.bytes == total);
+    EXPECT_WAITING(&a);
+    MUST(tl_delete(fx.ctx, writer));
+    SYS(close(ends[1]));
+    EXPECT_END(&a, 0, 0);
+    ck_assert_uint_eq(a.bytes, total);
+}
+
+LOOP_TEST(a_read_stream_delivers_each_count_of_an_eventfd)
+{
+    int fd = close_at_end(SYS(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)));
+    MUST(tl_read_stream(fx.ctx, add_paused(fd), op_of(&a), make_pool(2, sizeof(eventfd_t))));
+    for (size_t counts = 1; counts <= 5; counts++) {
+        SYS(eventfd_write(fd, counts));
+        RUN_UNTIL(a.bytes == counts * sizeof(eventfd_t));
+    }
+    EXPECT_WAITING(&a);
+    ck_assert_int_eq(a.calls, 5);
 }
 
 TEST(a_stream_survives_overflowing_a_tiny_ring)
