@@ -3,6 +3,7 @@
 #include <thinloop/sub.h>
 
 #include "core/net/conn.h"
+#include "core/net/socket.h"
 
 enum {
     DEFAULT_MAX_INPUT = 1 << 20,
@@ -108,7 +109,8 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
             (void)tl_timer_rearm_at(ctx, tick->timer, oldest->idle_at);
             return;
         }
-        if (oldest->established)
+        /* A slow reader can take longer than the timeout over a single write. */
+        if (oldest->established && !tl__socket_is_draining(oldest->fd, group->opts.idle_ns))
             tl__conn_fail(oldest, -ETIMEDOUT);
         tl__group_touch(oldest);
     }

@@ -137,9 +137,11 @@ static int watch_for_reset(tl_ctx *ctx, tl__conn *conn)
 void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
 {
     tl__conn *conn = self;
-    /* Anything but an error would be reported for ever, and reading will meet it in its place. */
     int error = event->ready & TL_ERROR ? tl__socket_error(event->fd) : 0;
-    if (error || (error = tl_modify(ctx, event->sub, 0)))
+    /* Anything but an error would be reported for ever, and reading will meet it in its place.
+     * After urgent data there is still the peer's FIN to hang the watch on. */
+    uint32_t next = event->ready == TL_PRIORITY ? TL_READ_CLOSED : 0;
+    if (error || (error = tl_modify(ctx, event->sub, next)))
         tl__conn_fail(conn, error);
 }
 

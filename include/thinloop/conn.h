@@ -96,8 +96,8 @@ int tl_conn_resume(tl_ctx *ctx, tl_conn conn);
 int tl_conn_shutdown(tl_ctx *ctx, tl_conn conn);
 
 /* Closes once the queued output is sent. Input is discarded, and on_close is the only callback
- * left. A peer that is still sending gets a reset from the kernel and may miss the last output:
- * where that matters, use tl_conn_shutdown. */
+ * left. If some is unread by then, or more comes, the kernel resets the peer, which may miss the
+ * last output: where that matters, use tl_conn_shutdown. */
 int tl_conn_close(tl_ctx *ctx, tl_conn conn);
 
 /* Kills the id, discards the output and resets the peer. on_close follows with `reason`.

@@ -62,9 +62,9 @@ int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out);
 /* How many connections are open, over all loops; 0 for a dead id. */
 size_t tl_server_count(tl_ctx *ctx, tl_server server);
 
-/* Stops listening, calls each connection's on_stopping, and after `grace_ns` (0: at once;
- * TL_FOREVER: never) closes those that are left with -ECANCELED. on_drop follows the last
- * on_close. Calling again can only bring the deadline forward. */
+/* Stops listening, calls each connection's on_stopping, and after `grace_ns` (0: at once, with no
+ * on_stopping; TL_FOREVER: never) closes those that are left with -ECANCELED. on_drop follows the
+ * last on_close. Calling again can only bring the deadline forward. */
 int tl_server_stop(tl_ctx *ctx, tl_server server, int64_t grace_ns);
 
 TL_END_DECLS_

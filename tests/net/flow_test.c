@@ -271,3 +271,40 @@ LOOP_TEST_EACH(the_loop_does_not_sleep_on_a_send_from_a_hook, 3)
     MUST(tl_loop_run(fx.loop));
     expect_text(peer, "hooked");
 }
+
+LOOP_TEST(a_reset_that_follows_an_urgent_byte_closes_a_paused_connection)
+{
+    int peer = adopt(&a, probe_opts());
+    MUST(tl_conn_pause(fx.ctx, a.conn));
+    SYS(send(peer, "!", 1, MSG_OOB));
+    settle();
+    settle();
+    expect_idle();
+    reset_connection(peer);
+    EXPECT_CLOSE(&a, -ECONNRESET);
+}
+
+/* The one write that is under way outlasts the timeout several times. */
+LOOP_TEST(a_slow_reader_is_not_idle_until_it_stops)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = 200 * TL_MSEC;
+    fd_pair pair = make_tcp_pair();
+    SYS(setsockopt(pair.near, SOL_SOCKET, SO_SNDBUF, &(int){64 * KIB}, sizeof(int)));
+    SYS(setsockopt(pair.far, SOL_SOCKET, SO_RCVBUF, &(int){32 * KIB}, sizeof(int)));
+    int peer = adopt_pair(&a, opts, pair);
+    send_pattern(&a, 4 * MIB);
+    int64_t last = monotonic_ns();
+    for (size_t got = 0; got < 800 * KIB;) {
+        turn(TL_MSEC);
+        int64_t now = monotonic_ns();
+        if (now - last > opts.idle_ns / 5)
+            break; /* the machine held this reader up, so it may have been idle */
+        EXPECT(!a.closed);
+        if (now - last >= 10 * TL_MSEC) {
+            read_pattern(peer, &got, got + 16 * KIB);
+            last = now;
+        }
+    }
+    EXPECT_CLOSE(&a, -ETIMEDOUT);
+}

@@ -190,6 +190,17 @@ LOOP_TEST(the_deadline_closes_what_is_left_and_can_only_come_forward)
     ck_assert_int_eq(served[0].reason, -ECANCELED);
 }
 
+LOOP_TEST(a_stop_with_no_grace_closes_without_a_warning)
+{
+    plan_server(NULL);
+    start_server();
+    visit();
+    RUN_UNTIL(served[0].opened);
+    MUST(tl_server_stop(fx.ctx, server.id, 0));
+    EXPECT_CLOSE(&served[0], -ECANCELED);
+    ck_assert_str_eq(served[0].log, "oc");
+}
+
 LOOP_TEST(a_server_stopped_before_any_turn_drops_later_and_once)
 {
     plan_server(NULL);
