@@ -2,6 +2,7 @@
  * two are alike: what one receives the other sends, and one that has too much to send pauses the
  * other. They know each other by id, so neither cares which of them goes first. */
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "tools/examples/service/service.h"
@@ -12,11 +13,24 @@ enum {
 
 /* The payload of either connection. */
 typedef struct {
+    tl_conn id; /* once it is stopping */
     tl_conn other;
+    bool outbound;
     bool connecting;
 } side;
 
 static const char *target;
+
+/* The server knows only the clients, and one can be gone while its bytes still wait for the target.
+ * So the server and each outbound connection hold the main loop, and the last to end quits it. */
+static atomic_size_t holds = 1;
+static tl_remote *main_loop;
+
+static void let_go(void)
+{
+    if (atomic_fetch_sub(&holds, 1) == 1)
+        tl_remote_quit(main_loop);
+}
 
 /* Megabytes can arrive before a pause takes hold. They are passed on a piece for each on_drained,
  * or they would be in memory twice. */
@@ -59,6 +73,25 @@ static void on_close(tl_ctx *ctx, void *self, tl_conn conn, int reason)
     if (reason < 0 && tl_conn_abort(ctx, closed->other, reason) == 0 && closed->connecting)
         warnx("cannot connect to %s: %s", target,
               reason == -ENXIO ? "no such host" : strerror(-reason));
+    if (closed->outbound)
+        let_go();
+}
+
+static void cut_off(tl_ctx *ctx, void *self, const tl_tick *tick)
+{
+    (void)tick;
+    tl_conn_abort(ctx, ((side *)self)->id, -ECANCELED);
+}
+
+/* A server's own deadline would end the stream with a FIN, as if it were whole. */
+static void on_stopping(tl_ctx *ctx, void *self, tl_conn conn)
+{
+    ((side *)self)->id = conn;
+    tl_timer_opts timer = tl_timer_make(cut_off, self);
+    timer.owner = conn.sub;
+    int error = tl_timer_after(ctx, &timer, TL_SEC, NULL);
+    if (error < 0)
+        tl_conn_abort(ctx, conn, error);
 }
 
 static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
@@ -69,6 +102,7 @@ static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
     opts.on_high_water = on_high_water;
     opts.on_drained = on_drained;
     opts.on_end = on_end;
+    opts.on_stopping = on_stopping;
     opts.on_close = on_close;
     opts.high_water = HIGH_WATER;
     opts.flags = TL_CONN_NODELAY;
@@ -95,7 +129,27 @@ static void on_accepted(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
         tl_conn_abort(ctx, conn, error);
         return;
     }
-    *(side *)other = (side){.other = conn, .connecting = true};
+    *(side *)other = (side){.other = conn, .outbound = true, .connecting = true};
+    atomic_fetch_add(&holds, 1);
+}
+
+static void on_stop_signal(example *base)
+{
+    tl_server_stop(base->ctx, ((service *)base)->server, TL_FOREVER);
+}
+
+static void give_up(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)arg, (void)tick;
+    tl_quit(ctx);
+}
+
+static void on_last_client_gone(tl_ctx *ctx, void *arg)
+{
+    tl_timer_opts timer = tl_timer_make(give_up, arg);
+    if (tl_timer_after(ctx, &timer, TL_SEC, NULL) < 0)
+        tl_quit(ctx);
+    let_go();
 }
 
 /* A host name is looked up later, for each connection. */
@@ -126,16 +180,20 @@ int main(int argc, char **argv)
                           .help = "relay on N more threads (default 0: on the one that accepts)",
                           .number = &threads,
                           .limit = 256}},
+        .on_stopped = on_last_client_gone,
     };
     example_parse(&proxy.base, argc, argv);
     check_target();
     example_start(&proxy.base);
 
+    example_check(tl_remote_get(proxy.base.ctx, &main_loop), "cannot share the loop");
     tl_pool *pool = NULL;
     example_check(tl_pool_start(proxy.base.ctx, threads, NULL, &pool), "cannot start the threads");
     tl_conn_opts inbound = side_opts(on_accepted);
     service_listen(&proxy, &inbound, pool);
+    proxy.base.on_stop = on_stop_signal;
     example_run(&proxy.base);
     example_check(tl_pool_stop(pool), "a thread's loop failed");
+    tl_remote_release(main_loop);
     return 0;
 }

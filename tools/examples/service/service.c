@@ -26,7 +26,8 @@ void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool)
     tl_server_opts opts = tl_server_make(&base->address, conn);
     opts.pool = pool;
     opts.on_error = on_error;
-    opts.on_drop = on_stopped;
+    opts.on_drop = self->on_stopped ? self->on_stopped : on_stopped;
+    opts.arg = self;
     int error = tl_server_start(base->ctx, &opts, &self->server);
     if (error < 0)
         errx(EXIT_FAILURE, "cannot listen on %s: %s",

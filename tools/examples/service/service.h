@@ -7,6 +7,7 @@
 typedef struct {
     example base;
     tl_server server;
+    tl_drop_fn *on_stopped; /* optional: called in place of quitting, with the service */
 } service;
 
 /* Listens where the command line said, announces it, and has the loop quit once the server has

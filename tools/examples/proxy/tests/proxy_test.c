@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <thinloop/address.h>
+
 #include "tests/support/fds.h"
 #include "tools/examples/service/tests/resident.h"
 
@@ -16,13 +18,18 @@
 static int listener;
 static child proxy;
 
+static void start_with(int run, const char *to)
+{
+    const char *threads = run < CHILD_BACKENDS ? "0" : "2";
+    proxy = child_start(child_backend(run % CHILD_BACKENDS),
+                        ARGS(PROXY, "--to", to, "--threads", threads));
+}
+
 static void start_to(int run, const char *host, int fd)
 {
     char to[32];
     (void)sprintf(to, "%s:%d", host, ntohs(address_of(fd).sin_port));
-    const char *threads = run < CHILD_BACKENDS ? "0" : "2";
-    proxy = child_start(child_backend(run % CHILD_BACKENDS),
-                        ARGS(PROXY, "--to", to, "--threads", threads));
+    start_with(run, to);
 }
 
 static void start(int run)
@@ -233,8 +240,36 @@ TEST_EACH(a_stop_signal_ends_the_routes_that_are_left, CHILD_BACKENDS)
     route ends = open_route();
     expect_relay(ends.client, ends.target);
     ck_assert_int_eq(child_kill(&proxy, _i % 2 ? SIGTERM : SIGINT), 0);
-    expect_closed(ends.client);
-    expect_closed(ends.target);
+    ck_assert_int_eq(how_it_ends(ends.client), ECONNRESET);
+    ck_assert_int_eq(how_it_ends(ends.target), ECONNRESET);
+    close_route(ends);
+}
+
+/* A Unix socket holds a known amount, so most of this is still in the proxy as the client goes. */
+PROXY_TEST(a_stop_signal_waits_for_a_target_that_is_behind)
+{
+    char to[64];
+    tl_address address;
+    (void)sprintf(to, "@thinloop-proxy-%d-%lld", getpid(), (long long)monotonic_ns());
+    MUST(tl_address_parse(to, &address, NULL));
+    listener = close_at_end(SYS(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    SYS(bind(listener, &address.as.any, address.size));
+    SYS(listen(listener, 1));
+    start_with(_i, to);
+    route ends = open_route();
+    SYS(shutdown(ends.target, SHUT_WR));
+    ck_assert_int_eq(how_it_ends(ends.client), 0);
+    int fds = child_fd_count(&proxy);
+
+    const size_t size = 250 * 1024;
+    send_all(ends.client, pattern, size);
+    SYS(shutdown(ends.client, SHUT_WR));
+    WAIT_UNTIL(child_fd_count(&proxy) < fds);
+    SYS(kill(proxy.pid, SIGTERM));
+    WAIT_UNTIL(child_fd_count(&proxy) < fds - 1); /* it has stopped listening */
+    recv_all(ends.target, pattern, size);
+    ck_assert_int_eq(how_it_ends(ends.target), 0);
+    ck_assert_int_eq(child_kill(&proxy, 0), 0);
     close_route(ends);
 }
 
