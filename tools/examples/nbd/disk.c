@@ -130,6 +130,21 @@ static int submit_transfer(tl_ctx *ctx, disk_job *job)
     return tl_pread(ctx, sub, &job->op, memory, bytes.to - bytes.from, (int64_t)bytes.from);
 }
 
+/* The kernel reports lost writes to one sync only, so another beside it could succeed and be
+ * answered first. Hence they take turns, and each serves all the jobs that waited for it. */
+static int submit_sync(tl_ctx *ctx, disk_job *job)
+{
+    disk *file = job->disk;
+    int error = tl_fdatasync(ctx, file->buffered, &job->op);
+    if (error)
+        return error;
+    file->syncing = true;
+    for (disk_job *other = TAILQ_FIRST(&file->jobs); other; other = TAILQ_NEXT(other, link))
+        if (other->step == DISK_AWAIT_SYNC)
+            other->step = DISK_SYNC;
+    return 0;
+}
+
 /* Takes in what a step did. */
 static int absorb(disk_job *job, const tl_result *result)
 {
@@ -151,15 +166,17 @@ static int absorb(disk_job *job, const tl_result *result)
     return 0;
 }
 
-/* Submits the next step that has work and returns true; or ends the job. */
+/* Begins the next step that has work and returns true; or ends the job. */
 static bool advance(tl_ctx *ctx, disk_job *job, int error)
 {
     while (!error && ++job->step < DISK_DONE) {
         range bytes = range_of_step(job);
         if (bytes.from < bytes.to)
             error = submit_transfer(ctx, job);
+        else if (job->step == DISK_AWAIT_SYNC && job->syncs && job->disk->syncing)
+            return true;
         else if (job->step == DISK_SYNC && job->syncs)
-            error = tl_fdatasync(ctx, job->disk->buffered, &job->op);
+            error = submit_sync(ctx, job);
         if (tl_op_in_flight(&job->op))
             return true;
     }
@@ -176,17 +193,33 @@ static void start_unless_blocked(tl_ctx *ctx, disk_job *job)
     advance(ctx, job, 0);
 }
 
+/* Ends the jobs that shared this one's sync. */
+static void share_sync(tl_ctx *ctx, const disk_job *job, int error)
+{
+    job->disk->syncing = false;
+    for (disk_job *other = TAILQ_FIRST(&job->disk->jobs), *next; other; other = next) {
+        next = TAILQ_NEXT(other, link);
+        if (other != job && other->step == DISK_SYNC)
+            advance(ctx, other, error);
+    }
+}
+
 static void on_step(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
 {
     (void)self;
     disk_job *job = (disk_job *)op;
     const disk *file = job->disk;
-    if (advance(ctx, job, absorb(job, result)))
+    int error = absorb(job, result);
+    if (job->step == DISK_SYNC)
+        share_sync(ctx, job, error);
+    if (advance(ctx, job, error))
         return;
     for (disk_job *other = TAILQ_FIRST(&file->jobs), *next; other; other = next) {
         next = TAILQ_NEXT(other, link);
         if (other->step == DISK_WAITING)
             start_unless_blocked(ctx, other);
+        else if (other->step == DISK_AWAIT_SYNC && !file->syncing)
+            advance(ctx, other, 0);
     }
 }
 

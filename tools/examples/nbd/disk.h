@@ -19,6 +19,7 @@ typedef enum {
     DISK_FETCH_BACK,  /* and of its last */
     DISK_MOVE_BLOCKS,
     DISK_MOVE_REST,
+    DISK_AWAIT_SYNC, /* the end of one that began too early for this job */
     DISK_SYNC,
     DISK_DONE,
 } disk_step;
@@ -48,6 +49,7 @@ struct disk {
     uint64_t direct_size; /* the whole blocks, which `direct` serves; `buffered` has the rest */
     size_t block;
     tl_sub direct, buffered;
+    bool syncing;
     int sync_error;
     TAILQ_HEAD(disk_jobs, disk_job) jobs; /* oldest first */
 };

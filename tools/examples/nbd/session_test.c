@@ -179,3 +179,25 @@ SESSION_TEST(clients_past_the_limit_are_turned_away)
         MUST(nbd_serve(fx.ctx, &export, make_eventfd()));
     ck_assert_int_eq(nbd_serve(fx.ctx, &export, make_eventfd()), -EUSERS);
 }
+
+/* The kernel tells only one of two overlapping syncs of a loss, and the other may end first. */
+SESSION_TEST(syncs_take_turns_and_those_that_wait_share_the_next)
+{
+    ask(CMD_FLUSH, 1, 0, 0);
+    ask(CMD_FLUSH, 2, 0, 0);
+    write_block(FUA, 3, 0);
+    MUST(tl_mock_complete(fx.ctx, held(disk_fd, TL_REQ_PWRITE), 65536));
+    ck_assert_int_eq(count_held(TL_REQ_FDATASYNC), 1);
+    finish_sync(0);
+    expect_reply(1, 0);
+
+    ask(CMD_FLUSH, 4, 0, 0); /* too late for the sync that has begun */
+    ck_assert_int_eq(count_held(TL_REQ_FDATASYNC), 1);
+    finish_sync(-EIO);
+    expect_reply(3, 5);
+    expect_reply(2, 5);
+    ck_assert_ptr_null(sending());
+
+    ask(CMD_FLUSH, 5, 0, 0); /* still waiting when the loop is freed */
+    ck_assert_int_eq(count_held(TL_REQ_FDATASYNC), 1);
+}
