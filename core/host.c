@@ -1,4 +1,4 @@
-/* What a backend, or a curious user, may ask about a loop. */
+/* What a backend may ask about a loop. */
 #include "core/registry.h"
 
 tl_watch *tl_watch_next(tl_host *host, const tl_watch *after)
@@ -21,24 +21,4 @@ tl_sub tl_watch_sub(const tl_watch *watch)
 tl_driver *tl_driver_of(tl_ctx *ctx, const tl_backend *backend)
 {
     return on_thread(ctx) && ctx->opts.backend == backend ? ctx->driver : NULL;
-}
-
-const char *tl_backend_name(const tl_backend *backend)
-{
-    return backend->name;
-}
-
-const tl_backend *tl_backend_of(const tl_ctx *ctx)
-{
-    return ctx->opts.backend;
-}
-
-const char *tl_backend_reason(const tl_ctx *ctx)
-{
-    return ctx->reason;
-}
-
-uint32_t tl_modes(const tl_ctx *ctx)
-{
-    return ctx->backend.modes & TL_MODES;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include <thinloop/backend.h>
-#include <thinloop/version.h>
 
 #include "core/open.h"
 
@@ -14,11 +13,6 @@ enum {
     DEFAULT_MAX_BATCH = 4096,
     DEFAULT_WORKERS = 8,
 };
-
-int tl_version(void)
-{
-    return TL_VERSION;
-}
 
 int tl_opts_read(void *out, size_t size, const void *opts)
 {

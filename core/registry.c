@@ -94,6 +94,12 @@ void *tl_get(tl_ctx *ctx, tl_sub sub)
     return find_box(ctx, sub, &box) ? NULL : box_payload(box);
 }
 
+void *tl_get_as(tl_ctx *ctx, tl_sub sub, tl_event_fn *on_event)
+{
+    struct box *box;
+    return find_box(ctx, sub, &box) || box->on_event != on_event ? NULL : box_payload(box);
+}
+
 tl_sub tl_find(tl_ctx *ctx, int fd)
 {
     uint32_t slot = on_thread(ctx) ? entry_for(ctx, fd) : FD_ABSENT;

@@ -54,6 +54,8 @@ static void place(tl_ctx *ctx, struct timer *timer)
 
 static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadline)
 {
+    if (deadline == TL_FOREVER)
+        deadline = TL_WAIT_FOREVER;
     setting->deadline = deadline;
     setting->order = ++ctx->timer_heap.last_order;
     if (unlikely(deadline <= setting->placed))
@@ -170,6 +172,11 @@ static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_
     return 0;
 }
 
+static int64_t after(tl_ctx *ctx, int64_t delay_ns)
+{
+    return delay_ns == TL_FOREVER ? TL_FOREVER : time_add(tl_clock(ctx), delay_ns);
+}
+
 int tl_timer_at(tl_ctx *ctx, const tl_timer_opts *opts, int64_t deadline, tl_timer *timer)
 {
     return set(ctx, opts, deadline, 0, timer);
@@ -177,14 +184,14 @@ int tl_timer_at(tl_ctx *ctx, const tl_timer_opts *opts, int64_t deadline, tl_tim
 
 int tl_timer_after(tl_ctx *ctx, const tl_timer_opts *opts, int64_t delay_ns, tl_timer *timer)
 {
-    return delay_ns < 0 ? -EINVAL : set(ctx, opts, time_add(tl_clock(ctx), delay_ns), 0, timer);
+    return delay_ns < TL_FOREVER ? -EINVAL : set(ctx, opts, after(ctx, delay_ns), 0, timer);
 }
 
 int tl_timer_every(tl_ctx *ctx, const tl_timer_opts *opts, int64_t period_ns, tl_timer *timer)
 {
     if (period_ns <= 0)
         return -EINVAL;
-    return set(ctx, opts, time_add(tl_clock(ctx), period_ns), period_ns, timer);
+    return set(ctx, opts, after(ctx, period_ns), period_ns, timer);
 }
 
 int tl_timer_rearm_at(tl_ctx *ctx, tl_timer timer, int64_t deadline)
@@ -200,8 +207,7 @@ int tl_timer_rearm_at(tl_ctx *ctx, tl_timer timer, int64_t deadline)
 
 int tl_timer_rearm_after(tl_ctx *ctx, tl_timer timer, int64_t delay_ns)
 {
-    return delay_ns < 0 ? -EINVAL
-                        : tl_timer_rearm_at(ctx, timer, time_add(tl_clock(ctx), delay_ns));
+    return delay_ns < TL_FOREVER ? -EINVAL : tl_timer_rearm_at(ctx, timer, after(ctx, delay_ns));
 }
 
 int tl_timer_cancel(tl_ctx *ctx, tl_timer timer)

@@ -14,6 +14,9 @@ enum {
     ENDED = 0x10,     /* all but for that */
 };
 
+/* Beside TL_STREAM_BY_READ: the fd cannot be polled, which a multishot read needs. */
+#define STREAM_UNPOLLABLE 0x100
+
 /* The most that Linux moves in one call. The core sees to any rest. */
 #define MAX_TRANSFER 0x7ffff000u
 
@@ -63,7 +66,7 @@ static void prepare_stream(const tl_driver *driver, struct io_uring_sqe *sqe,
     int fd = request->watch->fd;
     if (!(request->flags & TL_STREAM_BY_READ))
         io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
-    else if (driver->ring.features & FEAT_LINUX_6_10)
+    else if (driver->ring.features & FEAT_LINUX_6_10 && !(request->flags & STREAM_UNPOLLABLE))
         io_uring_prep_rw(OP_READ_MULTISHOT, sqe, fd, NULL, 0, UINT64_MAX);
     else
         io_uring_prep_read(sqe, fd, NULL, request->group->size, UINT64_MAX);
@@ -213,6 +216,11 @@ void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uin
     /* A stream also stops, with its bytes, when the CQ overflows or it is not multishot. */
     if (result > 0 && request->kind == TL_REQ_RECV_STREAM)
         result = -EAGAIN;
+    if (result == -EBADFD && request->kind == TL_REQ_RECV_STREAM &&
+        request->flags == TL_STREAM_BY_READ) {
+        request->flags |= STREAM_UNPOLLABLE;
+        result = -EAGAIN;
+    }
     if (request->kind == TL_REQ_ACCEPT &&
         (flags & IORING_CQE_F_SOCK_NONEMPTY || !(driver->ring.features & FEAT_LINUX_6_10)))
         tl_request_backlogged(request);

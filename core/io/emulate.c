@@ -3,6 +3,7 @@
  * A step is tried at once, and otherwise when the fd is ready. The interest that it needed outlives
  * it, since another step nearly always follows, and is dropped the first time that none has. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -105,19 +106,43 @@ static bool attempt(tl_ctx *ctx, struct op *op)
     return true;
 }
 
+static bool is_worth_trying(const struct op *op, bool watched)
+{
+    if (op->lane == LANE_OUT)
+        return true;
+    /* A read would take the error that a connect is waiting for. */
+    const struct op *out = tl__lane_head(op_box(op), LANE_OUT);
+    if (out && out->request.kind == TL_REQ_CONNECT)
+        return false;
+    /* Input is rarely there yet, and a watched fd will say when it is. But it says nothing of
+     * urgent data, and a hungry stream must have its buffer before others do. */
+    return !watched || op->flags & OP_HUNGRY ||
+           (op->request.kind != TL_REQ_RECV_STREAM && op->request.flags & MSG_OOB);
+}
+
 void tl__emulate_start(tl_ctx *ctx, struct op *op)
 {
     struct box *box = op_box(op);
     bool watched = box->op_wants & op->lane;
-    /* Input is rarely there yet, and a watched fd will say when it is. But a hungry stream must
-     * have its buffer before others do. */
-    if (watched && op->lane == LANE_IN && !(op->flags & OP_HUNGRY))
-        return;
-    if (attempt(ctx, op) || watched)
+    if ((is_worth_trying(op, watched) && attempt(ctx, op)) || watched)
         return;
     int error = tl__rewatch(ctx, box, box->watch.interest, box->op_wants | op->lane);
+    if (error == -EPERM && op->request.kind == TL_REQ_RECV_STREAM)
+        error = -EAGAIN; /* a file, which is always ready for the next step */
     if (error)
         tl__op_stepped(ctx, op, error);
+}
+
+/* After shutdown(SHUT_RD), a datagram socket or a Unix listener is readable for ever, yet says
+ * EAGAIN. */
+static void end_if_shut(tl_ctx *ctx, struct op *op)
+{
+    struct pollfd fd = {.fd = op->request.watch->fd, .events = POLLRDHUP};
+    ctx->host.syscalls++;
+    /* Input may have come just ahead of a FIN, so it is tried once more. */
+    if (poll(&fd, 1, 0) > 0 && fd.revents & POLLRDHUP && !attempt(ctx, op) &&
+        !list_linked(&op->queue))
+        tl__op_stepped(ctx, op, op->request.kind == TL_REQ_ACCEPT ? -EINVAL : 0);
 }
 
 static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t ready)
@@ -128,7 +153,8 @@ static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t re
     if (!op || op->stage == OP_STARVED) {
         (void)tl__rewatch(ctx, box, box->watch.interest, box->op_wants & ~(uint32_t)lane);
     } else if (op->stage == OP_ACTIVE) {
-        attempt(ctx, op);
+        if (!attempt(ctx, op) && lane == LANE_IN && !list_linked(&op->queue))
+            end_if_shut(ctx, op);
         /* At once, so that the next stream gets the same buffer while it is still in the cache. */
         if (op->request.kind == TL_REQ_RECV_STREAM && list_linked(&op->queue))
             tl__op_report(ctx, op);

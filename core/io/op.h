@@ -15,7 +15,7 @@
 
 /* A kind of request that no backend sees. */
 enum {
-    REQ_WORK = TL_REQ_FALLOCATE + 1
+    REQ_WORK = UINT8_MAX
 };
 
 enum op_stage {

@@ -128,7 +128,7 @@ int tl__op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct op_plan *plan
     inside->ctx = ctx;
     follow_plan(inside, box, plan);
     inside->request.polled = op->flags & TL_OP_POLLED;
-    if (op->deadline) {
+    if (op->deadline && op->deadline != TL_FOREVER) {
         inside->flags |= OP_HAS_DEADLINE;
         inside->expiry.deadline = op->deadline;
         inside->expiry.order = ++ctx->ops.deadlines.last_order;

@@ -68,7 +68,9 @@ typedef struct
 #define TL_WAIT_NONE INT64_C(0)
 #define TL_WAIT_FOREVER INT64_MAX
 
-/* The steps that operations are made of, each named for its system call. */
+/* The steps that operations are made of, each named for its system call. A backend is never given
+ * a kind that is newer than it is: a later one will come with a field of tl_backend to ask for it.
+ */
 typedef enum {
     TL_REQ_ACCEPT,      /* non-blocking and close-on-exec; the result is the fd */
     TL_REQ_READ,        /* data, size */
@@ -196,10 +198,6 @@ struct tl_backend {
     /* See tl_register_region. */
     int (*register_region)(tl_driver *driver, void *data, size_t size);
 };
-
-/* Copies an options struct that begins with its size into `out`, which has `size` bytes, zeroing
- * the fields that it is too old to have. -EINVAL and -E2BIG as <thinloop/base.h> says. */
-int tl_opts_read(void *out, size_t size, const void *opts);
 
 /* The driver under a loop, for a backend that has calls of its own; NULL if the loop is on another
  * backend or belongs to another thread. */

@@ -7,8 +7,10 @@
  *  - A call that starts something gets -ESHUTDOWN once tl_loop_free has begun, and -ENOMEM if it
  *    needs memory that the loop's allocator refuses.
  *  - The id of something that has died gets -ENOENT. The zero id names nothing.
- *  - An options struct comes from its maker. One without its struct_size, or with an unknown
- *    flag, gets -EINVAL; one that sets a field newer than the library gets -E2BIG.
+ *  - An options struct, tl_X_opts, comes from its maker: tl_X_make, or tl_X_defaults if that needs
+ *    no argument. One without its struct_size, or with an unknown flag, gets -EINVAL; one that sets
+ *    a field newer than the library gets -E2BIG.
+ *  - A struct that a callback is given, such as tl_event or tl_result, may gain fields.
  *  - Times are int64_t nanoseconds on the monotonic clock.
  *  - Callbacks must return: no longjmp or C++ exception may pass through the loop. */
 #ifndef THINLOOP_BASE_H
@@ -42,7 +44,7 @@ TL_BEGIN_DECLS_
 #define TL_MSEC INT64_C(1000000)
 #define TL_SEC INT64_C(1000000000)
 
-/* A timeout without a limit. */
+/* Never, wherever a timeout, a delay or a deadline is asked for. */
 #define TL_FOREVER INT64_C(-1)
 
 /* The owner's handle on a loop: the only one that can run or free it. */
@@ -56,8 +58,20 @@ typedef struct {
     uint64_t bits;
 } tl_sub;
 
+/* The zero id, for what has no owner. */
+static inline tl_sub tl_no_sub(void)
+{
+    tl_sub none = TL_ZERO_;
+    return none;
+}
+
 /* The final callback of a subscriber, timer or hook: release what `self` holds. */
 typedef void tl_drop_fn(tl_ctx *ctx, void *self);
+
+/* For backends and layers with options of their own: copies a struct that begins with its size into
+ * `out`, which has `size` bytes, zeroing the fields that it is too old to have. -EINVAL and -E2BIG
+ * as above. Any thread. */
+int tl_opts_read(void *out, size_t size, const void *opts);
 
 TL_END_DECLS_
 

@@ -7,7 +7,7 @@
 TL_BEGIN_DECLS_
 
 /* The id of a channel. It is a level-triggered subscriber: tl_delete(ctx, channel.sub) ends it,
- * and it can own timers, hooks and tasks. */
+ * and it can own timers, hooks and tasks. Its payload is the library's. */
 typedef struct {
     tl_sub sub;
 } tl_channel;

@@ -53,7 +53,8 @@ static inline tl_loop_opts tl_loop_defaults(void)
     return opts;
 }
 
-/* The linked backend called "epoll", "io_uring" or "poll", or NULL. Any thread. */
+/* The linked backend called "epoll", "io_uring" or "poll", or NULL. Check for that: in
+ * tl_loop_opts it would mean any backend. Any thread. */
 const tl_backend *tl_backend_find(const char *name);
 
 /* The linked backends, best first; NULL past the last. Any thread. */

@@ -41,14 +41,15 @@ typedef void tl_op_fn(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resul
  * -EOPNOTSUPP as the result). */
 #define TL_OP_POLLED 0x1u
 
-/* An operation, owned by the caller. The first three fields are kept from one use to the next. */
+/* An operation, owned by the caller. The public fields are kept from one use to the next. */
 struct tl_op {
     tl_op_fn *on_done;
-    int64_t deadline; /* on the loop's clock, as read at submission; 0: none */
+    void *arg;        /* the caller's */
+    int64_t deadline; /* on the loop's clock, as read at submission; 0 or TL_FOREVER: none */
     uint64_t flags;   /* operation flags */
     union {
         uint64_t align;
-        unsigned char bytes[232];
+        unsigned char bytes[256];
     } opaque;
 };
 

@@ -1,4 +1,5 @@
-/* Signals and child processes, as ordinary subscribers that tl_delete ends. */
+/* Signals and child processes, as ordinary subscribers that tl_delete ends. Their payloads are the
+ * library's. */
 #ifndef THINLOOP_PROCESS_H
 #define THINLOOP_PROCESS_H
 
@@ -43,7 +44,8 @@ static inline tl_signal_opts tl_signal_make(int signo, tl_signal_fn *on_signal, 
 
 /* Subscribes to a signal; `sub` may be NULL. thinloop changes no mask or disposition of yours:
  * block the signal in every thread, best in main before any starts, or a thread that has not will
- * take it the usual way. Children inherit the mask. Under SQPOLL only signals sent to the whole
+ * take it the usual way. Children inherit the mask. Each signal goes to just one of its
+ * subscribers. Under SQPOLL only signals sent to the whole
  * process are seen. -EINVAL: not a signal that this thread has blocked. */
 int tl_signal_add(tl_ctx *ctx, const tl_signal_opts *opts, tl_sub *sub);
 

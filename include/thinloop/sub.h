@@ -92,11 +92,15 @@ int tl_call_again(tl_ctx *ctx, tl_sub sub, uint32_t ready);
 /* The payload, or NULL once the subscriber is deleted. */
 void *tl_get(tl_ctx *ctx, tl_sub sub);
 
+/* The same, but NULL too unless its handler is `on_event`: a check of the payload's type. */
+void *tl_get_as(tl_ctx *ctx, tl_sub sub, tl_event_fn *on_event);
+
 /* The live subscriber that has `fd`, or the zero id. */
 tl_sub tl_find(tl_ctx *ctx, int fd);
 
 /* Iterates over the live subscribers in no particular order, from the zero id and back to it.
- * `after` may have been deleted since; subscribers added meanwhile may or may not be seen. */
+ * `after` may have been deleted since; subscribers added meanwhile may or may not be seen. It
+ * includes those of channels, signals and the TCP layer, so pick yours out with tl_get_as. */
 tl_sub tl_next(tl_ctx *ctx, tl_sub after);
 
 /* A subscriber's fd, and its interest. */

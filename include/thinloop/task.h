@@ -36,13 +36,6 @@ static inline tl_task tl_task_make(tl_task_fn *run, void *arg)
  * owner's on_drop. Never allocates. -EBUSY: the task is already queued. */
 int tl_defer(tl_ctx *ctx, tl_sub owner, tl_task *task);
 
-/* The zero id, for what has no owner. */
-static inline tl_sub tl_no_sub(void)
-{
-    tl_sub none = TL_ZERO_;
-    return none;
-}
-
 TL_END_DECLS_
 
 #endif

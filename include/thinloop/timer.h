@@ -44,7 +44,8 @@ static inline tl_timer_opts tl_timer_make(tl_timer_fn *on_tick, void *arg)
 }
 
 /* Sets a timer for a deadline, for a delay from this call, or for every multiple of a period from
- * this call. `timer` may be NULL. -EINVAL: a negative delay, or a period that is not positive. */
+ * this call. `timer` may be NULL. With TL_FOREVER it waits to be re-armed.
+ * -EINVAL: any other negative delay, or a period that is not positive. */
 int tl_timer_at(tl_ctx *ctx, const tl_timer_opts *opts, int64_t deadline, tl_timer *timer);
 int tl_timer_after(tl_ctx *ctx, const tl_timer_opts *opts, int64_t delay_ns, tl_timer *timer);
 int tl_timer_every(tl_ctx *ctx, const tl_timer_opts *opts, int64_t period_ns, tl_timer *timer);

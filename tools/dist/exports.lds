@@ -58,6 +58,7 @@ global:
     tl_find;
     tl_fsync;
     tl_get;
+    tl_get_as;
     tl_get_fd;
     tl_get_interest;
     tl_hook_add;
