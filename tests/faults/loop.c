@@ -1,26 +1,11 @@
 /* Scenarios for the loop itself: making and freeing it, subscribers, timers, threads. */
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/faults/sweep.h"
-
-static int calls;
-
-static int eventfd_for_this_run(unsigned count)
-{
-    int fd;
-    SPARED(fd = eventfd(count, EFD_NONBLOCK | EFD_CLOEXEC));
-    return for_this_run(fd);
-}
-
-static void count_and_pause(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
-{
-    calls++;
-    CHECK(tl_modify(ctx, event->sub, 0) == 0);
-}
 
 static bool modify(tl_sub sub, uint32_t interest)
 {
@@ -66,29 +51,6 @@ static bool outgrow_every_table(void)
 }
 
 SWEEP(more_subscribers_than_the_tables_and_the_batch_start_with, outgrow_every_table)
-
-static bool close_before_deleting(void)
-{
-    tl_sub bystander, sub;
-    int quiet = eventfd_for_this_run(0);
-    int file = eventfd_for_this_run(1);
-    calls = 0;
-    if (!add_for_this_run(tl_sub_make(quiet, TL_READ, count_and_pause), &bystander))
-        return false;
-    int doomed = SYS(dup(file));
-    bool added = add_for_this_run(tl_sub_make(doomed, TL_READ, count_and_pause), &sub);
-    SYS(close(doomed));
-    if (!added)
-        return false;
-    MUST(tl_delete(fx.ctx, sub));
-    for (int turns = 0; turns < 3; turns++)
-        ok(tl_loop_run_once(fx.loop, 0));
-    fire(quiet);
-    TURN_UNTIL(calls > 0);
-    return calls == 1;
-}
-
-SWEEP(an_fd_closed_before_its_delete, close_before_deleting)
 
 static void count_tick(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
 {
@@ -162,6 +124,23 @@ static void delete_channel(void)
 
 SWEEP(channels, use_a_channel, delete_channel)
 
+static bool hang_up_on_a_channel(void)
+{
+    int ends[2];
+    SYS(pipe2(ends, O_NONBLOCK | O_CLOEXEC));
+    SYS(close(ends[1]));
+    tl_channel_opts opts = tl_channel_make(for_this_run(ends[0]), NULL);
+    opts.on_close = count_and_disable;
+    calls = 0;
+    if (!ok(tl_channel_add(fx.ctx, &opts, &channel)) ||
+        !ok(tl_channel_set_reading(fx.ctx, channel, true)))
+        return false;
+    TURN_UNTIL(calls == 1);
+    return true;
+}
+
+SWEEP(a_channel_that_is_hung_up_on, hang_up_on_a_channel, delete_channel)
+
 static void count_signal(tl_ctx *ctx, void *arg UNUSED, const tl_signal_event *event)
 {
     calls++;
@@ -170,7 +149,9 @@ static void count_signal(tl_ctx *ctx, void *arg UNUSED, const tl_signal_event *e
 
 static void count_exit(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_child_event *event)
 {
-    CHECK(event->error == 0 && event->exit_code == 3);
+    CHECK(event->exit_code == (ok(event->error) ? 3 : -1));
+    if (event->error)
+        SYS(TEMP_FAILURE_RETRY(waitpid(event->pid, NULL, 0)));
     calls++;
 }
 
@@ -268,15 +249,16 @@ static bool open_and_free(tl_loop_opts opts)
     static char byte;
     tl_loop *loop = NULL;
     opts.flags |= TL_SHARE_THREAD;
-    if (!ok(tl_loop_new(&opts, &loop))) {
+    int opened = tl_loop_new(&opts, &loop);
+    if (!ok(opened)) {
         CHECK(loop == NULL);
-        return false;
+        return opened == -EOPNOTSUPP; /* NAPI's refusal */
     }
     tl_ctx *ctx = tl_loop_ctx(loop);
     tl_sub_opts watch = tl_sub_make(pair_for_this_run().near, TL_READ, count_and_pause);
     tl_sub sub;
     op = tl_op_make(finish_op);
-    bool reached = ok(tl_add(ctx, &watch, &sub, NULL)) &&
+    bool reached = ok(tl_register_region(ctx, &byte, 1)) && ok(tl_add(ctx, &watch, &sub, NULL)) &&
                    started(tl_read(ctx, sub, &op, &byte, 1)) &&
                    (opts.flags & TL_EMBEDDED ? take_an_embedded_turn(loop)
                                              : ok(tl_loop_run_once(loop, 10 * TL_USEC)));
@@ -300,6 +282,10 @@ static bool open_and_free_every_way(void)
     opts.flags = 0;
     opts.backend_opts = &ring.base;
     ring.flags = TL_IO_URING_SQPOLL | TL_IO_URING_IOPOLL;
+    if (!open_and_free(opts))
+        return false;
+    ring.flags = 0;
+    ring.napi_us = 1;
     return open_and_free(opts);
 }
 

@@ -95,6 +95,44 @@ static bool stream_through_a_pool(void)
 
 SWEEP(sends_and_a_receive_stream, stream_through_a_pool)
 
+static bool stream_from_a_pipe(void)
+{
+    int ends[2];
+    tl_sub sub;
+    begin();
+    SYS(pipe2(ends, O_NONBLOCK | O_CLOEXEC));
+    bool ready = hold(for_this_run(ends[0]), &sub) && ok(tl_bufpool_new(fx.ctx, 2, 1024, &pool));
+    if (ready) {
+        submit(tl_read_stream(fx.ctx, sub, next_op(), pool));
+        ok(tl_loop_run_once(fx.loop, 0));
+        SPARED(CHECK(write(ends[1], sent, 4000) == 4000));
+    }
+    SYS(close(ends[1]));
+    if (!ready || !all_succeed())
+        return false;
+    CHECK(received_size == 4000 && memcmp(sent, received, received_size) == 0);
+    CHECK(tl_bufpool_free(fx.ctx, pool) == 0);
+    return true;
+}
+
+SWEEP(a_read_stream, stream_from_a_pipe)
+
+static bool shut_tcp_down(void)
+{
+    fd_pair pair;
+    tl_sub near, far;
+    SPARED(pair = make_tcp_pair());
+    for_this_run(pair.far);
+    begin();
+    if (!hold(for_this_run(pair.near), &near) || !hold(pair.far, &far))
+        return false;
+    submit(tl_read(fx.ctx, far, next_op(), received, 1));
+    submit(tl_shutdown(fx.ctx, near, next_op(), SHUT_WR));
+    return all_succeed();
+}
+
+SWEEP(a_shutdown, shut_tcp_down)
+
 static bool read_every_way(void)
 {
     static struct iovec iov = {received + 2, 1};

@@ -1,4 +1,6 @@
-/* The same as wrappers.c, for liburing, whose calls return a negative errno. */
+/* The same as wrappers.c, for liburing, whose calls return a negative errno.
+ *
+ * io_uring_unregister_buf_ring is let through: it only frees, and refuses only an unknown id. */
 #include <errno.h>
 #include <liburing.h>
 
@@ -35,6 +37,11 @@ LOCKING_CALL(io_uring_register_buffers,
 CALL(io_uring_register_probe, ENOMEM, PLAIN,
      (struct io_uring *ring, struct io_uring_probe *probe, unsigned count), (ring, probe, count))
 CALL(io_uring_register_ring_fd, EBUSY, PLAIN, (struct io_uring *ring), (ring))
+/* NAPI, as a kernel without it answers. */
+CALL(io_uring_register, EINVAL, PLAIN,
+     (unsigned fd, unsigned opcode, const void *arg, unsigned count), (fd, opcode, arg, count))
+/* Older kernels allocate in order to wait for the buffers' last user. */
+CALL(io_uring_unregister_buffers, ENOMEM, ALLOCATES, (struct io_uring *ring), (ring))
 CALL(io_uring_get_events, ENOMEM, BLOCKS, (struct io_uring *ring), (ring))
 CALL(io_uring_submit, EAGAIN, BLOCKS, (struct io_uring *ring), (ring))
 CALL(io_uring_submit_and_get_events, ENOMEM, BLOCKS, (struct io_uring *ring), (ring))

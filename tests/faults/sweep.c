@@ -2,7 +2,10 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
+
+int calls;
 
 static atomic_bool told[256];
 static atomic_int unfinished;
@@ -59,6 +62,13 @@ int for_this_run(int fd)
     return fds[fd_count++] = fd;
 }
 
+int eventfd_for_this_run(unsigned count)
+{
+    int fd;
+    SPARED(fd = eventfd(count, EFD_NONBLOCK | EFD_CLOEXEC));
+    return for_this_run(fd);
+}
+
 fd_pair pair_for_this_run(void)
 {
     int ends[2];
@@ -78,6 +88,12 @@ bool add_for_this_run(tl_sub_opts opts, tl_sub *sub)
     }
     subs[sub_count++] = *sub;
     return true;
+}
+
+void count_and_pause(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
+{
+    calls++;
+    CHECK(tl_modify(ctx, event->sub, 0) == 0);
 }
 
 static bool play(scenario subject)

@@ -46,10 +46,16 @@ noreturn void fail_sweep(const char *file, int line, const char *what);
 /* Has `fd` closed when this run of the scenario has ended, and returns it. */
 int for_this_run(int fd);
 
+int eventfd_for_this_run(unsigned count);
+
 /* A Unix connection for this run, which takes only a few KiB at a time. */
 fd_pair pair_for_this_run(void);
 
 /* A subscriber that is deleted when this run ends, with all that it owns. */
 bool add_for_this_run(tl_sub_opts opts, tl_sub *sub);
+
+/* For a scenario to count its callbacks in, and a handler that counts one. */
+extern int calls;
+void count_and_pause(tl_ctx *ctx, void *self, const tl_event *event);
 
 #endif

@@ -1,6 +1,13 @@
 /* Stands between the library and each call of libc's that can fail for a reason other than a bad
- * argument. BUILD.bazel lists the same names for the linker. */
+ * argument. BUILD.bazel lists the same names for the linker.
+ *
+ * These have no such reason, and are let through:
+ *  - timerfd_settime allocates nothing, and on the monotonic clock refuses only a malformed time;
+ *  - fcntl, unless it duplicates, reads or sets a flag of an fd that is open;
+ *  - EPOLL_CTL_MOD and EPOLL_CTL_DEL allocate nothing without EPOLLWAKEUP. They fail for an fd that
+ *    was closed early, which closed_early.c has really happen. */
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
 #include <pthread.h>
@@ -8,11 +15,13 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/faults/inject.h"
@@ -75,14 +84,16 @@ CALL(int, eventfd, EMFILE, PLAIN, (unsigned count, int flags), (count, flags))
 CALL(int, signalfd, EMFILE, PLAIN, (int fd, const sigset_t *set, int flags), (fd, set, flags))
 CALL(int, timerfd_create, EMFILE, PLAIN, (int clock, int flags), (clock, flags))
 CALL(int, epoll_create1, EMFILE, PLAIN, (int flags), (flags))
-CALL_IF(op == EPOLL_CTL_ADD, int, epoll_ctl, ENOSPC, PLAIN,
-        (int set, int op, int fd, struct epoll_event *event), (set, op, fd, event))
 CALL(int, epoll_wait, ENOMEM, BLOCKS,
      (int set, struct epoll_event *events, int count, int ms), (set, events, count, ms))
 CALL(int, poll, ENOMEM, BLOCKS, (struct pollfd *fds, nfds_t count, int ms), (fds, count, ms))
 CALL(int, ppoll, ENOMEM, BLOCKS,
      (struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask),
      (fds, count, timeout, mask))
+
+/* As when somebody else has reaped the child. */
+CALL(int, waitid, ECHILD, PLAIN,
+     (idtype_t type, id_t id, siginfo_t *info, int flags), (type, id, info, flags))
 
 CALL(int, socket, EMFILE, PLAIN, (int family, int type, int protocol), (family, type, protocol))
 CALL(int, bind, EADDRINUSE, PLAIN, (int fd, const void *name, socklen_t size), (fd, name, size))
@@ -127,7 +138,32 @@ CALL(int, fdatasync, EIO, PLAIN, (int fd), (fd))
 /* The registers that hold a system call's arguments are passed on, used or not. */
 CALL_IF(number == SYS_pidfd_open, long, syscall, EMFILE, PLAIN,
         (long number, long a, long b, long c, long d, long e, long f), (number, a, b, c, d, e, f))
+CALL_IF(command == F_DUPFD_CLOEXEC, int, fcntl, EMFILE, PLAIN,
+        (int fd, int command, long arg), (fd, command, arg))
+/* Not every file can count its bytes, and busy-polling can take a privilege. */
+CALL(int, ioctl, request == FIONREAD ? ENOTTY : EPERM, PLAIN,
+     (int fd, unsigned long request, void *arg), (fd, request, arg))
 /* clang-format on */
+
+/* The kernel looks for room only once it has found nothing wrong, such as that the fd is there. */
+WRAPPER(int, epoll_ctl, (int set, int op, int fd, struct epoll_event *event))
+{
+    int result = __real_epoll_ctl(set, op, fd, event);
+    if (result < 0 || op != EPOLL_CTL_ADD || !fails("epoll_ctl", ENOSPC, PLAIN))
+        return result;
+    (void)__real_epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
+    return -1;
+}
+
+/* It fails only on a TCP connection that has been reset, so this resets it. */
+WRAPPER(int, shutdown, (int fd, int how))
+{
+    int domain = 0;
+    (void)__real_getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
+    if (domain == AF_INET && verdict("shutdown", ENOTCONN, PLAIN))
+        (void)__real_connect(fd, &(struct sockaddr){AF_UNSPEC, {0}}, sizeof(struct sockaddr));
+    return __real_shutdown(fd, how);
+}
 
 WRAPPER(int, pthread_create,
         (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg))
