@@ -32,7 +32,7 @@ enum box_flag {
     BOX_SPENT = 0x4,      /* a one-shot that has fired */
     BOX_HAD_OPS = 0x8,    /* deleted with operations in flight */
     BOX_NO_SOCKET = 0x10, /* a send has said so */
-    BOX_ADAPTER = 0x20,   /* its handler is the library's, and times the user's callbacks itself */
+    BOX_ADAPTER = 0x20,   /* its callbacks are the library's, and time the user's themselves */
 };
 
 struct box {
@@ -66,6 +66,11 @@ _Static_assert(offsetof(struct box, watch.fd) / 16 == offsetof(struct box, on_ev
 static inline void *box_payload(struct box *box)
 {
     return box + 1;
+}
+
+static inline const struct box *box_of_payload(const void *payload)
+{
+    return (const struct box *)payload - 1;
 }
 
 static inline struct box *box_of_watch(tl_watch *watch)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "core/task.h"
 #include "core/turn.h"
 
 /* On the heap, since a caller that times out leaves it in the mailbox. The last to go frees it. */
@@ -28,7 +29,7 @@ static void free_call(struct call *call)
     free(call);
 }
 
-static void serve(tl_ctx *ctx, tl_task *task, int status)
+void tl__serve_call(tl_ctx *ctx, tl_task *task, int status)
 {
     struct call *call = container_of(task, struct call, task);
     pthread_mutex_lock(&call->lock);
@@ -41,7 +42,8 @@ static void serve(tl_ctx *ctx, tl_task *task, int status)
     }
     call->status = status;
     if (status == 0)
-        call->result = call->fn(ctx, task->arg);
+        TIMED(ctx, TL_CALLBACK_TASK, tl_no_sub(), call->fn,
+              call->result = call->fn(ctx, task->arg));
     pthread_mutex_lock(&call->lock);
     call->stage = ENDED;
     pthread_cond_signal(&call->ended);
@@ -84,7 +86,7 @@ int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout
     struct call *call = malloc(sizeof *call);
     if (!call)
         return -ENOMEM;
-    *call = (struct call){.task = tl_task_make(serve, arg),
+    *call = (struct call){.task = tl_task_make(tl__serve_call, arg),
                           .fn = fn,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .ended = PTHREAD_COND_INITIALIZER};

@@ -5,6 +5,7 @@
 
 #include <thinloop/timer.h>
 
+#include "core/handling.h"
 #include "core/registry.h"
 #include "core/sub.h"
 
@@ -25,7 +26,9 @@ static bool has_input(const tl_event *event)
     if (!(event->interest & TL_READ))
         return false;
     int bytes;
-    return ioctl(event->fd, FIONREAD, &bytes) == 0 ? bytes > 0 : event->ready & TL_READ;
+    if (ioctl(event->fd, FIONREAD, &bytes) == 0)
+        return bytes > 0;
+    return errno != EIO && event->ready & TL_READ; /* EIO: a terminal that has hung up */
 }
 
 /* Whether `bit` is ready and, after the callbacks so far, still of interest. */
@@ -63,7 +66,12 @@ static void on_event(tl_ctx *ctx, void *self, const tl_event *event)
         tl_modify(ctx, event->sub, 0);
         return;
     }
-    call_in_order(ctx, channel, event);
+    /* What has no callback of its own is for a read or a write to find, or it would never end. */
+    tl_event told = *event;
+    if (told.ready &
+        ((channel->opts.on_close ? 0 : TL_HANGUP) | (channel->opts.on_error ? 0 : TL_ERROR)))
+        told.ready |= TL_READ | TL_WRITE;
+    call_in_order(ctx, channel, &told);
     if (tie.try_retain)
         tie.release(tie.owner);
 }
@@ -71,8 +79,7 @@ static void on_event(tl_ctx *ctx, void *self, const tl_event *event)
 static void on_drop(tl_ctx *ctx, void *self)
 {
     const struct channel *channel = self;
-    if (channel->opts.on_drop)
-        channel->opts.on_drop(ctx, channel->opts.arg);
+    tl__call_drop(ctx, channel->opts.on_drop, channel->opts.arg, box_sub(box_of_payload(self)));
 }
 
 int tl_channel_add(tl_ctx *ctx, const tl_channel_opts *opts, tl_channel *channel)

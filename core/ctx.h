@@ -15,6 +15,7 @@
 #include "core/ids.h"
 #include "core/io/workers.h"
 #include "core/list.h"
+#include "core/mailbox.h"
 #include "core/open.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
@@ -48,6 +49,7 @@ struct tl_ctx {
     bool poked;        /* and has been woken */
     bool owes_release; /* a watch was removed since the backend's last `release` */
     tl_remote *remote; /* NULL until something needs to wake the loop */
+    struct mail mail;  /* taken from it, and not yet acted on */
     tl_slow_fn *on_slow;
     struct box *buried;
     struct heap timer_heap;

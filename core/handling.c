@@ -65,7 +65,10 @@ static void drop(tl_ctx *ctx, struct box *box)
 {
     if (box->flags & BOX_HAD_OPS)
         release_fds(ctx);
-    tl__call_drop(ctx, box->on_drop, box_payload(box), box_sub(box));
+    if (box->flags & BOX_ADAPTER)
+        box->on_drop(ctx, box_payload(box));
+    else
+        tl__call_drop(ctx, box->on_drop, box_payload(box), box_sub(box));
     if (box_owns_fd(box))
         close(box->watch.fd);
     tl__registry_vacate(ctx, box);

@@ -168,7 +168,7 @@ int(tl_loop_free)(tl_loop *loop)
     ctx->closing = ctx->in_turn = true;
     ctx->parked = false;
     ctx->now = 0;
-    tl__tasks_run(ctx, -ECANCELED);
+    tl__tasks_close(ctx);
     tl__timers_close(ctx);
     if ((error = tl__ops_close(ctx))) {
         ctx->in_turn = false;

@@ -105,20 +105,18 @@ bool tl__mailbox_has_mail(const tl_ctx *ctx)
     return (word & ~ASLEEP) != empty_word(ctx);
 }
 
-struct task *tl__mailbox_take(tl_ctx *ctx)
+struct mail tl__mailbox_take(tl_ctx *ctx)
 {
     if (!tl__mailbox_has_mail(ctx))
-        return NULL;
+        return (struct mail){0};
     uintptr_t word = atomic_exchange(&ctx->remote->word, empty_word(ctx));
-    if (word & QUIT)
-        ctx->quit = true;
     struct task *oldest = NULL;
     for (struct task *task = newest_in(word), *older; task; task = older) {
         older = task->next;
         task->next = oldest;
         oldest = task;
     }
-    return oldest;
+    return (struct mail){.tasks = oldest, .quit = word & QUIT};
 }
 
 void tl__mailbox_make_room(tl_ctx *ctx)
@@ -207,14 +205,17 @@ int tl_remote_post(tl_remote *remote, tl_task *task)
     int error = check_task(task);
     if (error)
         return error;
-    if (remote->bound && !take_room(remote))
-        return tl__mailbox_is_closed(remote) ? -EPIPE : -EAGAIN;
     struct task *inside = task_inside(task);
-    inside->queued = true;
+    if (atomic_exchange(&inside->queued, true))
+        return -EBUSY;
+    if (remote->bound && !take_room(remote)) {
+        set_queued(inside, false);
+        return tl__mailbox_is_closed(remote) ? -EPIPE : -EAGAIN;
+    }
     uintptr_t word = atomic_load_explicit(&remote->word, memory_order_relaxed);
     do {
         if ((word & CLOSED) == CLOSED) {
-            inside->queued = false;
+            set_queued(inside, false);
             return -EPIPE;
         }
         inside->next = newest_in(word);

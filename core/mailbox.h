@@ -4,7 +4,10 @@
 
 #include <thinloop/remote.h>
 
-struct task;
+struct mail {
+    struct task *tasks; /* oldest first */
+    bool quit;          /* after those */
+};
 
 /* Makes ctx->remote, unless it exists, and has the backend watch its eventfd. */
 int tl__mailbox_open(tl_ctx *ctx);
@@ -15,8 +18,8 @@ void tl__mailbox_unwatch(tl_ctx *ctx);
 /* Whether a task, a wake-up or a quit is waiting. */
 bool tl__mailbox_has_mail(const tl_ctx *ctx);
 
-/* Takes the tasks, oldest first, and acts on the rest. A closing loop refuses more from now on. */
-struct task *tl__mailbox_take(tl_ctx *ctx);
+/* Empties the mailbox. A closing loop refuses more from now on. */
+struct mail tl__mailbox_take(tl_ctx *ctx);
 
 /* One of those tasks no longer counts toward max_posted. */
 void tl__mailbox_make_room(tl_ctx *ctx);

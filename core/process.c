@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/handling.h"
 #include "core/registry.h"
 #include "core/sub.h"
 
@@ -24,8 +25,7 @@ struct source {
 static void drop_source(tl_ctx *ctx, void *self)
 {
     const struct source *source = self;
-    if (source->on_drop)
-        source->on_drop(ctx, source->arg);
+    tl__call_drop(ctx, source->on_drop, source->arg, box_sub(box_of_payload(self)));
 }
 
 /* `made` is the result of the system call that made the fd. */

@@ -16,6 +16,7 @@ int tl__routine_new(tl_ctx *ctx, const struct routine_opts *opts, struct routine
     memset(routine, 0, opts->size);
     routine->arg = opts->arg;
     routine->on_drop = opts->on_drop;
+    routine->owner = opts->owner;
     routine->owned.kind = opts->kind;
     owned_join(&routine->owned, owner, NULL);
     tl__ids_add(opts->ids, &routine->name);
@@ -27,7 +28,7 @@ void tl__routine_finish(tl_ctx *ctx, struct owned *owned)
 {
     struct routine *routine = container_of(owned, struct routine, owned);
     assert(routine->stopped && !routine->running);
-    tl__call_drop(ctx, routine->on_drop, routine->arg, tl_no_sub());
+    tl__call_drop(ctx, routine->on_drop, routine->arg, routine->owner);
     tl_dealloc(ctx, routine);
 }
 

@@ -9,6 +9,7 @@ struct routine {
     struct owned owned;
     void *arg;
     tl_drop_fn *on_drop;
+    tl_sub owner; /* for tl_report_slow, once it has left the ring */
     bool running;
     bool stopped; /* its id is dead */
     struct name name;

@@ -5,12 +5,21 @@
 #include "core/registry.h"
 #include "core/turn.h"
 
+/* The most posted tasks that a turn runs, so that no producer can make it last. */
+enum {
+    POSTED_PER_TURN = 4096
+};
+
 void tl__task_call(tl_ctx *ctx, struct task *task, const struct box *owner, int status)
 {
     tl_task *outer = container_of(task, tl_task, opaque);
-    task->queued = false;
+    tl_task_fn *run = outer->run;
+    set_queued(task, false);
     ctx->callbacks++;
-    TIMED(ctx, TL_CALLBACK_TASK, box_sub(owner), outer->run, outer->run(ctx, outer, status));
+    if (run == tl__serve_call)
+        run(ctx, outer, status); /* it times the caller's function */
+    else
+        TIMED(ctx, TL_CALLBACK_TASK, box_sub(owner), run, run(ctx, outer, status));
 }
 
 static void stop(tl_ctx *ctx, struct owned *owned)
@@ -33,7 +42,7 @@ int tl_defer(tl_ctx *ctx, tl_sub owner, tl_task *task)
     if (error || (error = find_owner(ctx, owner, &box)) || (error = check_task(task)))
         return error;
     struct task *inside = task_inside(task);
-    inside->queued = true;
+    set_queued(inside, true);
     inside->owned.kind = &task_kind;
     owned_join(&inside->owned, box, NULL);
     list_append(&ctx->deferred, &inside->link);
@@ -41,11 +50,27 @@ int tl_defer(tl_ctx *ctx, tl_sub owner, tl_task *task)
     return 0;
 }
 
+static void run_posted(tl_ctx *ctx, int status)
+{
+    for (int left = POSTED_PER_TURN; ctx->mail.tasks && left; left--) {
+        struct task *task = ctx->mail.tasks;
+        ctx->mail.tasks = task->next;
+        if (ctx->opts.max_posted)
+            tl__mailbox_make_room(ctx);
+        tl__task_call(ctx, task, NULL, status);
+    }
+    if (ctx->mail.quit && !ctx->mail.tasks) {
+        ctx->mail.quit = false;
+        ctx->quit = true;
+    }
+}
+
 void tl__tasks_run(tl_ctx *ctx, int status)
 {
     struct link deferred;
     list_snapshot(&deferred, &ctx->deferred);
-    struct task *posted = ctx->remote ? tl__mailbox_take(ctx) : NULL;
+    if (ctx->remote && !ctx->mail.tasks)
+        ctx->mail = tl__mailbox_take(ctx);
 
     for (struct link *link; (link = list_pop(&deferred));) {
         struct task *task = container_of(link, struct task, link);
@@ -55,11 +80,16 @@ void tl__tasks_run(tl_ctx *ctx, int status)
         tl__task_call(ctx, task, owner, status);
         unhold(ctx, owner);
     }
-    while (posted) {
-        struct task *task = posted;
-        posted = task->next;
-        if (ctx->opts.max_posted)
-            tl__mailbox_make_room(ctx);
-        tl__task_call(ctx, task, NULL, status);
-    }
+    run_posted(ctx, status);
+}
+
+void tl__tasks_close(tl_ctx *ctx)
+{
+    struct task **end = &ctx->mail.tasks;
+    while (*end)
+        end = &(*end)->next;
+    *end = ctx->remote ? tl__mailbox_take(ctx).tasks : NULL;
+    do
+        tl__tasks_run(ctx, -ECANCELED);
+    while (ctx->mail.tasks);
 }

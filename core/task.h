@@ -3,13 +3,14 @@
 #define THINLOOP_CORE_TASK_H
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #include <thinloop/task.h>
 
 #include "core/owned.h"
 
 struct __attribute__((may_alias)) task {
-    bool queued;
+    _Atomic bool queued; /* any thread may offer it, and only one may win */
     union {
         struct link link;  /* deferred */
         struct task *next; /* posted */
@@ -32,7 +33,15 @@ static inline int check_task(tl_task *task)
     return task_inside(task)->queued ? -EBUSY : 0;
 }
 
+static inline void set_queued(struct task *task, bool queued)
+{
+    atomic_store_explicit(&task->queued, queued, memory_order_release);
+}
+
 /* Makes a task's one call, on behalf of `owner`, which may be NULL. */
 void tl__task_call(tl_ctx *ctx, struct task *task, const struct box *owner, int status);
+
+/* call.c: the task of a blocking call. */
+tl_task_fn tl__serve_call;
 
 #endif

@@ -31,6 +31,7 @@ void tl__timers_close(tl_ctx *ctx);
 
 /* task.c: calls one snapshot of the deferred and posted tasks with `status`. */
 void tl__tasks_run(tl_ctx *ctx, int status);
+void tl__tasks_close(tl_ctx *ctx);
 
 /* wait.c: waits as tl_loop_run_once is asked to, and returns the number of records. */
 int tl__wait(tl_ctx *ctx, int64_t timeout_ns);

@@ -14,7 +14,7 @@ static bool has_work(const tl_ctx *ctx)
 {
     return !list_empty(&ctx->deferred) || ctx->again.count || ctx->hook_has_more ||
            (ctx->quit && ctx->running) || (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
-           (ctx->remote && tl__mailbox_has_mail(ctx));
+           (ctx->remote && (ctx->mail.tasks || tl__mailbox_has_mail(ctx)));
 }
 
 int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)

@@ -201,6 +201,14 @@ static void readiness_came(tl_driver *driver, tl_request *request, int result, b
         complete(driver, request, -EAGAIN);
 }
 
+/* A Unix listener that has been shut down is readable for ever, yet says EAGAIN. */
+static bool is_shut(tl_driver *driver, const tl_request *request)
+{
+    struct pollfd fd = {.fd = request->watch->fd, .events = POLLRDHUP};
+    driver->host->syscalls++;
+    return poll(&fd, 1, 0) > 0 && fd.revents & POLLRDHUP;
+}
+
 void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags)
 {
     if (request->state & POLLING) {
@@ -221,6 +229,8 @@ void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uin
         request->flags |= STREAM_UNPOLLABLE;
         result = -EAGAIN;
     }
+    if (request->kind == TL_REQ_ACCEPT && result == -EAGAIN && is_shut(driver, request))
+        result = -EINVAL;
     if (request->kind == TL_REQ_ACCEPT &&
         (flags & IORING_CQE_F_SOCK_NONEMPTY || !(driver->ring.features & FEAT_LINUX_6_10)))
         tl_request_backlogged(request);

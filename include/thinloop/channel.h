@@ -17,7 +17,8 @@ typedef void tl_channel_fn(tl_ctx *ctx, void *arg, tl_channel channel);
 typedef void tl_channel_read_fn(tl_ctx *ctx, void *arg, tl_channel channel, int64_t now);
 
 /* How to add a channel. Every callback is optional. An event calls the first four in this order,
- * each only if the channel is by then still live and still wants it. */
+ * each only if the channel is by then still live and still wants it. A hang-up or an error that has
+ * no callback counts as readable and writable. */
 typedef struct {
     size_t struct_size;
     tl_channel_fn *on_close; /* a hang-up, with nothing left to read or with reading disabled */

@@ -3,7 +3,8 @@
  *
  * They run side by side and end in any order: on io_uring in the kernel, elsewhere on the loop's
  * workers. Buffers are never copied, so O_DIRECT works. A negative offset gets -EINVAL, as does a
- * `count` above IOV_MAX. */
+ * `count` above IOV_MAX. Under RLIMIT_FSIZE ignore SIGXFSZ, which io_uring may raise as write(2)
+ * does. */
 #ifndef THINLOOP_FILE_H
 #define THINLOOP_FILE_H
 

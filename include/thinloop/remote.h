@@ -20,7 +20,7 @@ tl_remote *tl_remote_retain(tl_remote *remote);
 void tl_remote_release(tl_remote *remote);
 
 /* Queues a task, with no lock and no allocation, and with a system call only if the loop is
- * asleep. One thread's tasks run in the order posted.
+ * asleep. One thread's tasks run in the order posted, and a turn runs at most 4096 of all.
  * -EAGAIN: tl_loop_opts.max_posted are waiting. -EBUSY: the task is already queued. */
 int tl_remote_post(tl_remote *remote, tl_task *task);
 

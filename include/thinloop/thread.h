@@ -56,7 +56,8 @@ typedef struct tl_pool tl_pool;
 #define TL_POOL_LIMIT 4096u
 
 /* Starts `threads` threads, one after another; `opts` may be NULL. With none, the pool's one loop
- * is `base`, and on_init runs on it before this returns. */
+ * is `base`, and on_init runs on it before this returns. This and tl_pool_stop block the
+ * caller, so meanwhile no thread of the pool may wait on it with tl_remote_call. */
 int tl_pool_start(tl_ctx *base, size_t threads, const tl_thread_opts *opts, tl_pool **out);
 
 /* The number of loops, at least 1. Any thread. */

@@ -245,6 +245,23 @@ TEST(a_flooding_producer_starves_no_io)
     bystander_join(thread);
 }
 
+LOOP_TEST_EACH(a_backlog_of_tasks_takes_several_turns_and_comes_before_the_quit, 2)
+{
+    static tl_task backlog[10000];
+    static int called;
+    for (int i = 0; i < COUNT_OF(backlog); i++) {
+        backlog[i] = tl_task_make(tally_task, &called);
+        MUST(tl_remote_post(loop_remote(), &backlog[i]));
+    }
+    MUST(tl_remote_quit(loop_remote()));
+    ck_assert_int_eq(turn(0), 4096);
+    if (_i)
+        MUST(tl_loop_run(fx.loop));
+    else
+        close_loop();
+    ck_assert_int_eq(called, COUNT_OF(backlog));
+}
+
 enum {
     VOLLEYS = 1000
 };

@@ -329,3 +329,19 @@ TEST(bits_have_names)
         ck_assert_ptr_nonnull(strstr(tl_bits_name(UINT32_MAX, &text), names[i]));
     ck_assert_uint_lt(strlen(text.text), sizeof text.text);
 }
+
+static void another_handler(tl_ctx *ctx UNUSED, void *self UNUSED, const tl_event *event UNUSED)
+{
+}
+
+LOOP_TEST(a_payload_is_given_as_a_type_only_for_that_types_handler)
+{
+    tl_sub_opts opts = tl_sub_make(-1, 0, another_handler);
+    tl_sub sub;
+    void *self;
+    MUST(tl_add(fx.ctx, &opts, &sub, &self));
+    ck_assert_ptr_eq(tl_get_as(fx.ctx, sub, another_handler), self);
+    ck_assert_ptr_null(tl_get_as(fx.ctx, add_paused(-1), another_handler));
+    MUST(tl_delete(fx.ctx, sub));
+    ck_assert_ptr_null(tl_get_as(fx.ctx, sub, another_handler));
+}

@@ -49,7 +49,7 @@ FROZEN_TEST(a_timer_fires_at_its_nanosecond_and_once)
 
 FROZEN_TEST(a_deadline_in_the_past_fires_in_the_next_turn_and_not_inline)
 {
-    static const int64_t deadlines[] = {START - 1, 0, -1, INT64_MIN};
+    static const int64_t deadlines[] = {START - 1, 0, -2, INT64_MIN};
     tl_timer_opts opts = tl_timer_make(record, NULL);
     for (int i = 0; i < COUNT_OF(deadlines); i++)
         MUST(tl_timer_at(fx.ctx, &opts, deadlines[i], NULL));
@@ -66,15 +66,26 @@ LOOP_TEST(the_longest_delay_means_never)
     expect_idle();
 }
 
+LOOP_TEST(a_timer_for_ever_waits_to_be_rearmed)
+{
+    tl_timer timer = timer_after(TL_FOREVER, record, NULL);
+    expect_idle();
+    MUST(tl_timer_rearm_after(fx.ctx, timer, 0));
+    MUST(tl_timer_rearm_at(fx.ctx, timer, TL_FOREVER));
+    expect_idle();
+    MUST(tl_timer_rearm_after(fx.ctx, timer, 0));
+    RUN_UNTIL(ticks == 1);
+}
+
 LOOP_TEST(bad_timers_are_refused)
 {
     tl_timer_opts opts = tl_timer_make(record, "drop"), empty = tl_timer_make(NULL, NULL);
     opts.on_drop = trace_drop;
-    ck_assert_int_eq(tl_timer_after(fx.ctx, &opts, -1, NULL), -EINVAL);
+    ck_assert_int_eq(tl_timer_after(fx.ctx, &opts, -2, NULL), -EINVAL);
     ck_assert_int_eq(tl_timer_every(fx.ctx, &opts, 0, NULL), -EINVAL);
     ck_assert_int_eq(tl_timer_every(fx.ctx, &opts, -1, NULL), -EINVAL);
     ck_assert_int_eq(tl_timer_after(fx.ctx, &empty, 1, NULL), -EINVAL);
-    ck_assert_int_eq(tl_timer_rearm_after(fx.ctx, timer_after(HOUR, record, NULL), -1), -EINVAL);
+    ck_assert_int_eq(tl_timer_rearm_after(fx.ctx, timer_after(HOUR, record, NULL), -2), -EINVAL);
     ck_assert_int_eq(turn(0), 0);
     expect_trace("");
 }

@@ -50,6 +50,26 @@ LOOP_TEST(shutting_down_reading_ends_a_receive_that_waits_for_a_datagram)
     EXPECT_END(&a, 0, 0);
 }
 
+LOOP_TEST(shutting_down_a_unix_listener_ends_its_accept)
+{
+    int fd = close_at_end(SYS(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+    /* With only a family, it is given an abstract name. */
+    SYS(bind(fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)));
+    SYS(listen(fd, 1));
+    MUST(tl_accept(fx.ctx, add_paused(fd), op_of(&a)));
+    EXPECT_WAITING(&a);
+    SYS(shutdown(fd, SHUT_RD));
+    EXPECT_END(&a, -EINVAL, 0);
+}
+
+LOOP_TEST(a_deadline_of_for_ever_never_passes)
+{
+    tl_op *op = op_of(&a);
+    op->deadline = TL_FOREVER;
+    MUST(tl_recv(fx.ctx, add_paused(make_socket_pair().near), op, bytes, sizeof bytes, 0));
+    EXPECT_WAITING(&a);
+}
+
 /* As standard input may be. */
 LOOP_TEST_EACH(a_read_stream_reads_what_cannot_be_polled_to_its_end, 2)
 {
