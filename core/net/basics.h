@@ -47,16 +47,4 @@ static inline int64_t tl__later(int64_t time, int64_t span)
     return time > INT64_MAX - span ? INT64_MAX : time + span;
 }
 
-/* Checks the size of an options struct, of which this library knows `known` bytes. */
-static inline int tl__net_check_size(const size_t *struct_size, size_t known)
-{
-    if (*struct_size < known)
-        return -EINVAL;
-    const unsigned char *bytes = (const unsigned char *)struct_size;
-    for (size_t i = known; i < *struct_size; i++)
-        if (bytes[i])
-            return -E2BIG;
-    return 0;
-}
-
 #endif

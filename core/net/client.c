@@ -14,7 +14,7 @@
 struct tl__dial {
     tl_resolved to;
     tl_address from; /* of size 0 for none */
-    bool named;      /* to.text needs resolving */
+    bool named;      /* its text needs resolving */
     size_t tried;    /* addresses, in this round */
     uint64_t retries;
     int64_t timeout_ns;
@@ -131,24 +131,27 @@ static void begin_round(tl_ctx *ctx, tl__conn *conn)
         return;
     }
     conn->op = tl_op_make(on_resolved);
-    int error = tl_resolve(ctx, conn->id.sub, &conn->op, dial->to.text, &dial->to);
+    int error = tl_resolve(ctx, conn->id.sub, &conn->op, dial->to.opaque.text, &dial->to);
     if (error)
         end_round(ctx, conn, error);
 }
 
 static int read_opts(const tl_client_opts *opts, tl__dial *dial)
 {
-    if (opts->timeout_ns < TL_FOREVER || opts->backoff_ns < 0 || opts->max_backoff_ns < 0 ||
+    if (opts->timeout_ns < TL_FOREVER || opts->backoff_ns < TL_FOREVER ||
+        opts->max_backoff_ns < TL_FOREVER ||
         (opts->from && opts->from->size > sizeof opts->from->as))
         return -EINVAL;
     int64_t backoff_ns = opts->backoff_ns ? opts->backoff_ns : DEFAULT_BACKOFF;
     int64_t usual_max_ns = backoff_ns > DEFAULT_MAX_BACKOFF ? backoff_ns : DEFAULT_MAX_BACKOFF;
     *dial = (tl__dial){
-        .retries = opts->retries,
+        .retries = backoff_ns == TL_FOREVER ? 0 : opts->retries,
         .timeout_ns = opts->timeout_ns == TL_FOREVER ? 0 : opts->timeout_ns,
         .backoff_ns = backoff_ns,
         .max_backoff_ns = opts->max_backoff_ns ? opts->max_backoff_ns : usual_max_ns,
     };
+    if (dial->max_backoff_ns == TL_FOREVER)
+        dial->max_backoff_ns = INT64_MAX;
     if (opts->from)
         dial->from = *opts->from;
     dial->to.count = 1;
@@ -156,7 +159,7 @@ static int read_opts(const tl_client_opts *opts, tl__dial *dial)
     if (error != -ENXIO)
         return error;
     dial->named = true;
-    memcpy(dial->to.text, opts->to, strlen(opts->to) + 1);
+    memcpy(dial->to.opaque.text, opts->to, strlen(opts->to) + 1);
     return 0;
 }
 
@@ -176,10 +179,11 @@ int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, vo
 {
     tl__group *group = NULL;
     tl__conn *made = NULL;
-    int error = opts ? tl__net_check_size(&opts->struct_size, sizeof *opts) : -EINVAL;
-    if (error || (error = tl__group_get(ctx, opts->conn, &group)))
+    tl_client_opts full;
+    int error = tl_opts_read(&full, sizeof full, opts);
+    if (error || (error = tl__group_get(ctx, full.conn, &group)))
         return error;
-    if (!(error = new_client(group, opts, &made))) {
+    if (!(error = new_client(group, &full, &made))) {
         tl__conn_expose(made, conn, self);
         begin_round(ctx, made);
     }

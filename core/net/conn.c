@@ -54,7 +54,7 @@ void tl__conn_establish(tl__conn *conn)
 
 int tl__conn_find(tl_ctx *ctx, tl_conn id, tl__conn **out)
 {
-    *out = tl_get(ctx, id.sub);
+    *out = tl_get_as(ctx, id.sub, tl__input_on_trouble);
     if (*out && !(*out)->doomed)
         return 0;
     return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
@@ -172,7 +172,8 @@ int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, 
     int error = tl__group_get(ctx, opts, &group);
     if (error)
         return error;
-    if (!(error = tl__socket_adopt(fd, opts)) && !(error = tl__conn_new(group, fd, &made))) {
+    if (!(error = tl__socket_adopt(fd, &group->opts)) &&
+        !(error = tl__conn_new(group, fd, &made))) {
         tl__conn_establish(made);
         tl__conn_tend_soon(made);
         tl__conn_expose(made, conn, self);

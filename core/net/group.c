@@ -15,16 +15,17 @@ enum {
 
 int tl__group_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
 {
-    int error = opts ? tl__net_check_size(&opts->struct_size, sizeof *opts) : -EINVAL;
+    int error = tl_opts_read(out, sizeof *out, opts);
     if (error)
         return error;
-    if (opts->flags & ~(uint64_t)TL_CONN_NODELAY || opts->idle_ns < 0 || opts->keepalive_ns < 0 ||
-        opts->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
+    if (out->flags & ~(uint64_t)TL_CONN_NODELAY || out->idle_ns < TL_FOREVER ||
+        out->keepalive_ns < TL_FOREVER || out->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
         return -EINVAL;
-    *out = *opts;
-    out->max_input = opts->max_input ? opts->max_input : DEFAULT_MAX_INPUT;
-    out->max_output = opts->max_output ? opts->max_output : DEFAULT_MAX_OUTPUT;
-    out->high_water = opts->high_water ? opts->high_water : DEFAULT_HIGH_WATER;
+    out->idle_ns = out->idle_ns == TL_FOREVER ? 0 : out->idle_ns;
+    out->keepalive_ns = out->keepalive_ns == TL_FOREVER ? 0 : out->keepalive_ns;
+    out->max_input = out->max_input ? out->max_input : DEFAULT_MAX_INPUT;
+    out->max_output = out->max_output ? out->max_output : DEFAULT_MAX_OUTPUT;
+    out->high_water = out->high_water ? out->high_water : DEFAULT_HIGH_WATER;
     return 0;
 }
 

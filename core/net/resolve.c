@@ -16,8 +16,7 @@ static int lookup_error(int status)
 
 static void collect(const struct addrinfo *found, uint16_t port, tl_resolved *out)
 {
-    size_t room = sizeof out->addresses / sizeof out->addresses[0];
-    for (; found && out->count < room; found = found->ai_next) {
+    for (; found && out->count < TL_RESOLVED_LIMIT; found = found->ai_next) {
         tl_address *address = &out->addresses[out->count++];
         *address = (tl_address){.size = found->ai_addrlen};
         memcpy(&address->as, found->ai_addr, found->ai_addrlen);
@@ -29,7 +28,7 @@ static int64_t look_up(void *arg)
 {
     tl_resolved *out = arg;
     tl__endpoint endpoint;
-    out->why = tl__endpoint_parse(out->text, &endpoint);
+    out->why = tl__endpoint_parse(out->opaque.text, &endpoint);
     if (!endpoint.name[0]) {
         out->addresses[out->count++] = endpoint.address;
         return 0;
@@ -58,6 +57,6 @@ int tl_resolve(tl_ctx *ctx, tl_sub sub, tl_op *op, const char *text, tl_resolved
     if (out->why)
         return -EINVAL;
     out->why = "the name was not looked up";
-    memmove(out->text, text, strlen(text) + 1);
+    memmove(out->opaque.text, text, strlen(text) + 1);
     return tl_work(ctx, sub, op, look_up, out);
 }

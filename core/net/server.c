@@ -50,6 +50,12 @@ static bool drop_when_done(tl_ctx *ctx, void *arg, tl_phase phase)
     return false;
 }
 
+/* With no fd there are no events. This handler only tells a handle from other subscribers. */
+static void handle_mark(tl_ctx *ctx, void *self, const tl_event *event)
+{
+    (void)ctx, (void)self, (void)event;
+}
+
 static void on_drop(tl_ctx *ctx, void *self)
 {
     tl__server *server = ((handle *)self)->server;
@@ -59,9 +65,9 @@ static void on_drop(tl_ctx *ctx, void *self)
     tl__server_release(server);
 }
 
-static int check_opts(const tl_server_opts *opts)
+static int read_opts(const tl_server_opts *given, tl_server_opts *opts)
 {
-    int error = opts ? tl__net_check_size(&opts->struct_size, sizeof *opts) : -EINVAL;
+    int error = tl_opts_read(opts, sizeof *opts, given);
     if (error)
         return error;
     const tl_address *address = opts->address;
@@ -109,7 +115,7 @@ static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
     tl_remote_release(own);
     if (!made.server)
         return -ENOMEM;
-    tl_sub_opts sub = tl_sub_make(-1, 0, NULL);
+    tl_sub_opts sub = tl_sub_make(-1, 0, handle_mark);
     sub.size = sizeof made;
     sub.on_drop = on_drop;
     void *self = NULL;
@@ -145,8 +151,9 @@ static int open_stations(tl_ctx *ctx, tl__server *server)
 int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
 {
     handle *self = NULL;
-    int error = check_opts(opts);
-    if (error || (error = new_handle(ctx, opts, &self)))
+    tl_server_opts full;
+    int error = read_opts(opts, &full);
+    if (error || (error = new_handle(ctx, &full, &self)))
         return error;
     tl_hook_opts hook = tl_hook_make(TL_END_OF_TURN, drop_when_done, self);
     hook.owner = self->sub;
@@ -163,7 +170,7 @@ int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
 
 static int find(tl_ctx *ctx, tl_server id, tl__server **out)
 {
-    const handle *self = tl_get(ctx, (tl_sub){id.bits});
+    const handle *self = tl_get_as(ctx, (tl_sub){id.bits}, handle_mark);
     if (!self)
         return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
     *out = self->server;

@@ -45,12 +45,18 @@ const char *tl_address_name(const tl_address *address, tl_address_text *out);
 /* The port, or 0 if the address is not IPv4 or IPv6. */
 uint16_t tl_address_port(const tl_address *address);
 
-/* What tl_resolve found. */
+/* How many of a name's addresses are kept: the best, while any more are dropped with no error. */
+#define TL_RESOLVED_LIMIT 8u
+
+/* What tl_resolve found. It needs no initialising, and must last until the operation ends. */
 typedef struct {
-    tl_address addresses[8]; /* best first */
+    tl_address addresses[TL_RESOLVED_LIMIT]; /* best first */
     size_t count;
     const char *why; /* after a failure, a static phrase that names it */
-    char text[TL_ADDRESS_LIMIT + 1];
+    struct {
+        char text[TL_ADDRESS_LIMIT + 1];
+        uint64_t reserved[8];
+    } opaque; /* the library's */
 } tl_resolved;
 
 /* An operation, as tl_work is, that finds the addresses of `text`, which is copied. It takes any

@@ -9,7 +9,8 @@ TL_BEGIN_DECLS_
 /* As tl_client_opts.retries: never give up. */
 #define TL_RETRY_FOREVER UINT64_MAX
 
-/* How to connect. All of it is copied, and zero always means the default. */
+/* How to connect. All of it is copied, and zero always means the default. TL_FOREVER means never:
+ * no timeout of ours, no retry, or no end to the doubling. */
 typedef struct {
     size_t struct_size;
     const char *to;         /* any form in <thinloop/address.h>; a name is resolved at each try */

@@ -13,7 +13,13 @@
 TL_BEGIN_DECLS_
 
 /* The id of a connection, safe to keep and use after it has gone. `sub` can own timers, hooks,
- * tasks and tl_work, and tl_get_fd gives its socket for setsockopt. Leave the rest to the layer. */
+ * tasks and tl_work, and tl_get_fd gives its socket for setsockopt. Leave the rest to the layer.
+ *
+ * tl_get on `sub`, and the `self` of an operation on it, give the layer's record and not your
+ * payload: use tl_conn_get, or tl_op.arg. The payload outlives work in flight, since on_close waits
+ * for its completion, though tl_conn_get may be NULL by then.
+ *
+ * The id of any other kind of subscriber counts as dead here. */
 typedef struct {
     tl_sub sub;
 } tl_conn;
@@ -38,7 +44,8 @@ typedef void tl_conn_close_fn(tl_ctx *ctx, void *self, tl_conn conn, int reason)
 /* Connection flag: set TCP_NODELAY. Like keepalive_ns, it means nothing to a Unix socket. */
 #define TL_CONN_NODELAY 0x1u
 
-/* How connections behave. Every callback is optional, and zero always means the default. */
+/* How connections behave. Every callback is optional, and zero always means the default. As a
+ * span, TL_FOREVER means never. */
 typedef struct {
     size_t struct_size;
     tl_conn_open_fn *on_open; /* it is established, and no input has been delivered yet */
@@ -75,8 +82,9 @@ static inline tl_conn_opts tl_conn_make(tl_conn_data_fn *on_data, void *arg)
  * -ENOTSOCK, -EPROTOTYPE: not a stream socket. Other errors as for tl_add. */
 int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self);
 
-/* Queues bytes, which the caller may reuse at once. What one turn queues leaves in one write when
- * the loop next waits. Passing on a large part of on_data's input usually copies nothing.
+/* Queues bytes, which the caller may reuse at once. What one turn queues leaves in one write, of
+ * up to about 1 MiB, when the loop next waits; more follows in further writes. Passing on a large
+ * part of on_data's input usually copies nothing.
  *
  * After an error none of the bytes is queued and the connection goes on.
  * -ENOBUFS: they would pass max_output. -EPIPE: after tl_conn_shutdown or tl_conn_close. */

@@ -122,7 +122,7 @@ LOOP_TEST_EACH(resolving_takes_names_and_numbers, 2)
     MUST(tl_resolve(fx.ctx, sub, &op, _i ? "localhost:80" : "127.0.0.1:80", &found));
     ck_assert_int_eq(tl_resolve(fx.ctx, sub, &op, "127.0.0.1:81", &found), -EBUSY);
     RUN_UNTIL(!tl_op_in_flight(&op));
-    EXPECT(resolved.error == 0 && !found.why);
+    EXPECT(resolved.error == 0 && !found.why && found.count <= TL_RESOLVED_LIMIT);
     int matches = 0;
     tl_address_text text;
     for (size_t i = 0; i < found.count; i++)
@@ -136,7 +136,7 @@ LOOP_TEST(bad_client_options_are_refused_at_the_call)
     tl_client_opts bad[] = {tl_client_make("127.0.0.1", &conn), tl_client_make(NULL, &conn),
                             tl_client_make("127.0.0.1:1", NULL),
                             tl_client_make("127.0.0.1:1", &conn)};
-    bad[3].backoff_ns = -1;
+    bad[3].backoff_ns = -2;
     for (int i = 0; i < COUNT_OF(bad); i++)
         ck_assert_int_eq(tl_client_connect(fx.ctx, &bad[i], NULL, NULL), -EINVAL);
 }

@@ -296,3 +296,51 @@ LOOP_TEST(two_loops_on_a_thread_keep_their_connections_apart)
     put(peer, "still here");
     expect_text(peer, "still here");
 }
+
+static atomic_bool work_begun, work_may_end;
+
+static int64_t linger(void *arg UNUSED)
+{
+    for (work_begun = true; !work_may_end;)
+        poll(NULL, 0, 1);
+    return 0;
+}
+
+static void on_lingered(tl_ctx *ctx UNUSED, void *self, tl_op *op, const tl_result *result UNUSED)
+{
+    const probe *owner = *(probe **)op->arg;
+    EXPECT(self != op->arg && !owner->closed);
+    op->arg = NULL;
+}
+
+LOOP_TEST(the_payload_outlives_work_in_flight)
+{
+    static probe worker;
+    static tl_op op = {.on_done = on_lingered};
+    work_begun = work_may_end = false;
+    adopt(&worker, probe_opts());
+    op.arg = tl_conn_get(fx.ctx, worker.conn);
+    MUST(tl_work(fx.ctx, worker.conn.sub, &op, linger, NULL));
+    while (!work_begun)
+        turn(TL_MSEC);
+    MUST(tl_conn_abort(fx.ctx, worker.conn, -EIO));
+    settle();
+    EXPECT(!worker.closed);
+    work_may_end = true;
+    EXPECT_CLOSE(&worker, -EIO);
+    ck_assert_ptr_null(op.arg);
+}
+
+LOOP_TEST(a_peer_that_half_closes_gets_a_late_reply_only_with_on_end)
+{
+    static probe with, without;
+    tl_conn_opts opts = probe_opts();
+    int peer = adopt(&with, opts);
+    opts.on_end = NULL;
+    MUST(shutdown(adopt(&without, opts), SHUT_WR));
+    MUST(shutdown(peer, SHUT_WR));
+    RUN_UNTIL(saw(&with, END) && without.closed);
+    ck_assert_int_eq(tl_conn_send(fx.ctx, without.conn, "late", 4), -ENOENT);
+    say(&with, "late");
+    expect_text(peer, "late");
+}

@@ -377,3 +377,70 @@ LOOP_TEST(a_drain_lasts_exactly_its_grace)
     pass(1);
     EXPECT(served[0].closed && server.drops == 1);
 }
+
+/* Each struct ends before a field whose value would be refused. */
+LOOP_TEST(options_from_an_older_header_get_defaults_for_what_they_lack)
+{
+    tl_conn_opts conn = tl_conn_make(NULL, NULL);
+    conn.struct_size = offsetof(tl_conn_opts, flags);
+    conn.flags = UINT64_MAX;
+    MUST(tl_conn_adopt(fx.ctx, &conn, dup(make_socket_pair().near), NULL, NULL));
+
+    tl_client_opts client = tl_client_make("127.0.0.1:1", &conn);
+    client.struct_size = offsetof(tl_client_opts, max_backoff_ns);
+    client.max_backoff_ns = INT64_MIN;
+    MUST(tl_client_connect(fx.ctx, &client, NULL, NULL));
+
+    plan_server(NULL);
+    server.opts.struct_size = offsetof(tl_server_opts, flags);
+    server.opts.flags = UINT32_MAX;
+    start_server();
+}
+
+LOOP_TEST(an_id_of_another_kind_of_subscriber_counts_as_dead)
+{
+    start_mock_server();
+    accept_one();
+    add_paused(-1);
+    int conns = 0, servers = 0, all = 0;
+    for (tl_sub sub = tl_no_sub(); (sub = tl_next(fx.ctx, sub)).bits; all++) {
+        tl_conn conn = {sub};
+        tl_address address;
+        bool is_conn = sub.bits == served[0].conn.sub.bits, is_server = sub.bits == server.id.bits;
+        EXPECT((tl_conn_get(fx.ctx, conn) != NULL) == is_conn);
+        ck_assert_int_eq(tl_conn_send(fx.ctx, conn, "x", 1), is_conn ? 0 : -ENOENT);
+        ck_assert_int_eq(tl_server_address(fx.ctx, (tl_server){sub.bits}, &address),
+                         is_server ? 0 : -ENOENT);
+        conns += is_conn;
+        servers += is_server;
+    }
+    EXPECT(conns == 1 && servers == 1 && all >= 4);
+}
+
+LOOP_TEST(forever_is_no_idle_timeout_and_no_keepalive)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = opts.keepalive_ns = TL_FOREVER;
+    adopt(&a, opts);
+    turns();
+    pass(1000000 * TL_SEC);
+    EXPECT(a.opened && !a.closed && !int_option(a.conn, SOL_SOCKET, SO_KEEPALIVE));
+}
+
+LOOP_TEST_EACH(forever_is_no_retry_or_no_end_to_the_doubling, 2)
+{
+    tl_client_opts opts = tl_client_make("127.0.0.1:1", NULL);
+    opts.retries = 2;
+    opts.timeout_ns = opts.max_backoff_ns = TL_FOREVER;
+    opts.backoff_ns = _i ? 60 * TL_SEC : TL_FOREVER;
+    dial(&a, opts);
+    turns();
+    for (int retry = 0; _i && retry < 2; retry++) {
+        complete(held(TL_REQ_CONNECT), -ECONNREFUSED);
+        pass((opts.backoff_ns << retry) - 1);
+        EXPECT(!held(TL_REQ_CONNECT));
+        pass(1);
+    }
+    complete(held(TL_REQ_CONNECT), -ECONNREFUSED);
+    EXPECT(a.closed && a.reason == -ECONNREFUSED);
+}
