@@ -1,5 +1,5 @@
-/* The mock: a backend that a test plays the kernel for, under the real core. Link //:mock beside a
- * thinloop target, and give tl_mock_backend() as tl_loop_opts.backend.
+/* The mock: a backend that a test plays the kernel for, under the real core. Give tl_mock_backend()
+ * as tl_loop_opts.backend. The installed library has it; in Bazel, link //:mock beside thinloop.
  *
  * It never looks at an fd, so any small number will do; but the core does close an owned one. It
  * has every mode, and refuses TL_EMBEDDED. What a test injects or completes reaches the core when
@@ -45,7 +45,8 @@ typedef struct {
     int error; /* from tl_mock_fail, or 0 */
     tl_sub sub;
     int fd;
-    uint32_t interest; /* asked for; 0 for a pause or a delete */
+    uint32_t interest;    /* asked for; 0 for a pause or a delete */
+    uint64_t reserved[4]; /* zero */
 } tl_mock_record;
 
 /* How many of the latest records are kept. */

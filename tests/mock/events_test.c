@@ -58,10 +58,10 @@ LOOP_TEST(add_modify_and_delete_are_recorded_with_no_real_fd)
     MUST(tl_modify(fx.ctx, sub, 0));
     MUST(tl_delete(fx.ctx, sub));
     ck_assert_uint_eq(tl_mock_record_count(fx.ctx), 4);
-    expect_record(0, (tl_mock_record){TL_MOCK_ADD, 0, sub, FD, TL_READ | TL_EDGE});
-    expect_record(1, (tl_mock_record){TL_MOCK_MODIFY, 0, sub, FD, TL_WRITE});
-    expect_record(2, (tl_mock_record){TL_MOCK_MODIFY, 0, sub, FD, 0});
-    expect_record(3, (tl_mock_record){TL_MOCK_DELETE, 0, sub, FD, 0});
+    expect_record(0, (tl_mock_record){TL_MOCK_ADD, 0, sub, FD, TL_READ | TL_EDGE, {0}});
+    expect_record(1, (tl_mock_record){TL_MOCK_MODIFY, 0, sub, FD, TL_WRITE, {0}});
+    expect_record(2, (tl_mock_record){TL_MOCK_MODIFY, 0, sub, FD, 0, {0}});
+    expect_record(3, (tl_mock_record){TL_MOCK_DELETE, 0, sub, FD, 0, {0}});
     ck_assert_int_eq(tl_mock_record_at(fx.ctx, 4, &(tl_mock_record){0}), -ENOENT);
 }
 
@@ -73,7 +73,7 @@ LOOP_TEST(only_the_latest_records_are_kept)
         second = i == 1 ? sub : second;
     }
     ck_assert_int_eq(tl_mock_record_at(fx.ctx, 0, &(tl_mock_record){0}), -ENOENT);
-    expect_record(1, (tl_mock_record){TL_MOCK_ADD, 0, second, FD + 1, TL_READ});
+    expect_record(1, (tl_mock_record){TL_MOCK_ADD, 0, second, FD + 1, TL_READ, {0}});
 }
 
 LOOP_TEST(an_event_arrives_once_in_the_next_turn_masked_by_the_interest)
@@ -178,8 +178,8 @@ LOOP_TEST(a_change_of_fd_is_a_delete_and_an_add)
     tl_sub sub = add(FD, 0);
     MUST(tl_set_fd(fx.ctx, sub, FD + 1));
     MUST(tl_set_fd(fx.ctx, sub, FD + 2));
-    expect_record(1, (tl_mock_record){TL_MOCK_DELETE, 0, sub, FD, 0});
-    expect_record(2, (tl_mock_record){TL_MOCK_ADD, 0, sub, FD + 1, 0});
+    expect_record(1, (tl_mock_record){TL_MOCK_DELETE, 0, sub, FD, 0, {0}});
+    expect_record(2, (tl_mock_record){TL_MOCK_ADD, 0, sub, FD + 1, 0, {0}});
     MUST(tl_modify(fx.ctx, sub, TL_READ));
     for (int i = 0; i < 2; i++) {
         MUST(tl_mock_inject(fx.ctx, sub, TL_READ));
@@ -219,7 +219,7 @@ LOOP_TEST(a_failed_modify_leaves_the_interest)
     tl_sub sub = add(FD, TL_READ);
     MUST(tl_mock_fail(fx.ctx, TL_MOCK_MODIFY, -ENOMEM));
     ck_assert_int_eq(tl_modify(fx.ctx, sub, TL_WRITE), -ENOMEM);
-    expect_record(1, (tl_mock_record){TL_MOCK_MODIFY, -ENOMEM, sub, FD, TL_WRITE});
+    expect_record(1, (tl_mock_record){TL_MOCK_MODIFY, -ENOMEM, sub, FD, TL_WRITE, {0}});
     MUST(tl_mock_inject(fx.ctx, sub, TL_READ | TL_WRITE));
     ck_assert_int_eq(turn(0), 1);
     ck_assert_uint_eq(last.ready, TL_READ);
