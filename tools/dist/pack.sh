@@ -22,6 +22,7 @@ fill_in() {
 for file; do
     name=${file##*/}
     case $name in
+    *.md | *.svg) install -D -m 644 "$file" "$prefix/share/doc/thinloop/$file" ;;
     *.h) install -D -m 644 -t "$prefix/include/thinloop" "$file" ;;
     *.a) install -D -m 644 -t "$prefix/lib" "$file" ;;
     *.pc) fill_in "$file" "$prefix/lib/pkgconfig" ;;

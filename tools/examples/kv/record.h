@@ -1,4 +1,4 @@
-/* The log's format, which docs/examples.md lays out. Logs outlive programs: a change to it takes a
+/* The log's format, which docs/kv.md lays out. Logs outlive programs: a change to it takes a
  * new version number, and every older version must still be read. */
 #ifndef KV_RECORD_H
 #define KV_RECORD_H
