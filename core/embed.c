@@ -18,9 +18,9 @@ static bool get_ready(tl_ctx *ctx)
 {
     ctx->in_turn = true;
     ctx->now = 0;
-    bool busy = run_hooks(ctx, TL_BEFORE_WAIT);
-    busy |= run_hooks(ctx, TL_POLL);
-    busy = busy || run_hooks(ctx, TL_BEFORE_SLEEP);
+    bool busy = run_hooks(ctx, TL_PHASE_BEFORE_WAIT);
+    busy |= run_hooks(ctx, TL_PHASE_POLL);
+    busy = busy || run_hooks(ctx, TL_PHASE_BEFORE_SLEEP);
     tl__ops_start(ctx);
     tl__sweep(ctx);
     ctx->in_turn = false;
@@ -42,12 +42,12 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     if (hidden < 0)
         return hidden;
     (void)tl__timers_next(ctx,
-                          TL_WAIT_FOREVER); /* the outer loop cannot wake for nothing cheaply */
-    int64_t deadline = busy || hidden ? TL_WAIT_NONE : tl__next_deadline(ctx, TL_WAIT_FOREVER);
+                          TL_DEADLINE_NEVER); /* the outer loop cannot wake for nothing cheaply */
+    int64_t deadline = busy || hidden ? TL_DEADLINE_NOW : tl__next_deadline(ctx, TL_DEADLINE_NEVER);
     ctx->parked = true;
-    if (deadline == TL_WAIT_NONE || !tl__mailbox_sleep(ctx)) {
+    if (deadline == TL_DEADLINE_NOW || !tl__mailbox_sleep(ctx)) {
         *timeout_ns = 0;
-    } else if (deadline == TL_WAIT_FOREVER) {
+    } else if (deadline == TL_DEADLINE_NEVER) {
         *timeout_ns = TL_FOREVER;
     } else {
         int64_t now = tl_clock(ctx);

@@ -242,7 +242,7 @@ int tl_remote_run(tl_remote *remote, tl_task *task)
     return 0;
 }
 
-int tl_remote_get(tl_ctx *ctx, tl_remote **out)
+int tl_remote_acquire(tl_ctx *ctx, tl_remote **out)
 {
     int error = check_open(ctx);
     if (error || (error = tl__mailbox_open(ctx)))

@@ -48,7 +48,7 @@ static int start_threads(tl_pool *pool, const tl_ctx *base, size_t threads, tl_t
 
 static int use_base(tl_pool *pool, tl_ctx *base, const tl_thread_opts *opts)
 {
-    int error = tl_remote_get(base, &pool->base);
+    int error = tl_remote_acquire(base, &pool->base);
     if (!error && opts->on_init)
         error = opts->on_init(base, opts->arg, 0);
     return error < 0 ? error : 0;

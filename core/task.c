@@ -13,7 +13,7 @@ enum {
 void tl__task_call(tl_ctx *ctx, struct task *task, const struct box *owner, int status)
 {
     tl_task *outer = container_of(task, tl_task, opaque);
-    tl_task_fn *run = outer->run;
+    tl_task_fn *run = outer->on_run;
     set_queued(task, false);
     ctx->callbacks++;
     if (run == tl__serve_call)

@@ -28,7 +28,7 @@ static inline struct task *task_inside(tl_task *task)
 /* 0 if the task can be accepted. */
 static inline int check_task(tl_task *task)
 {
-    if (!task->run)
+    if (!task->on_run)
         return -EINVAL;
     return task_inside(task)->queued ? -EBUSY : 0;
 }

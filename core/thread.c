@@ -61,7 +61,7 @@ static int set_up(tl_thread *thread, tl_loop **loop)
         set_name(opts->name, thread->index);
     int error = opts->cpus ? pin_to(opts->cpus[index % opts->cpu_count]) : 0;
     if (error || (error = thread->make(opts->loop, loop)) ||
-        (error = tl_remote_get(tl_loop_ctx(*loop), &thread->remote)))
+        (error = tl_remote_acquire(tl_loop_ctx(*loop), &thread->remote)))
         return error;
     error = opts->on_init ? opts->on_init(tl_loop_ctx(*loop), opts->arg, index) : 0;
     return error < 0 ? error : 0;

@@ -14,7 +14,7 @@ struct setting {
     uint64_t id; /* 0 once stopped */
     int64_t deadline;
     uint64_t order;
-    int64_t placed; /* node.deadline, or TL_WAIT_FOREVER if it is not in the heap */
+    int64_t placed; /* node.deadline, or TL_DEADLINE_NEVER if it is not in the heap */
 };
 
 struct timer {
@@ -38,7 +38,7 @@ static void unschedule(tl_ctx *ctx, struct timer *timer)
     else if (list_linked(&timer->due))
         list_remove(&timer->due);
     timer->in_heap = false;
-    setting_of(ctx, timer)->placed = TL_WAIT_FOREVER;
+    setting_of(ctx, timer)->placed = TL_DEADLINE_NEVER;
 }
 
 static void place(tl_ctx *ctx, struct timer *timer)
@@ -55,7 +55,7 @@ static void place(tl_ctx *ctx, struct timer *timer)
 static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadline)
 {
     if (deadline == TL_FOREVER)
-        deadline = TL_WAIT_FOREVER;
+        deadline = TL_DEADLINE_NEVER;
     setting->deadline = deadline;
     setting->order = ++ctx->timer_heap.last_order;
     if (unlikely(deadline <= setting->placed))
@@ -90,7 +90,7 @@ static struct timer *first_by(tl_ctx *ctx, int64_t time)
 int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until)
 {
     (void)first_by(ctx, exact_until);
-    return ctx->timer_heap.first ? ctx->timer_heap.first->deadline : TL_WAIT_FOREVER;
+    return ctx->timer_heap.first ? ctx->timer_heap.first->deadline : TL_DEADLINE_NEVER;
 }
 
 static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
@@ -165,7 +165,7 @@ static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_
     struct timer *timer = container_of(routine, struct timer, routine);
     timer->on_tick = opts.on_tick;
     timer->period = period;
-    *setting_of(ctx, timer) = (struct setting){.id = routine->name.id, .placed = TL_WAIT_FOREVER};
+    *setting_of(ctx, timer) = (struct setting){.id = routine->name.id, .placed = TL_DEADLINE_NEVER};
     schedule(ctx, setting_of(ctx, timer), deadline);
     if (id)
         id->bits = routine->name.id;

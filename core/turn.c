@@ -25,7 +25,7 @@ static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
     do {
         ctx->stats.waits++;
         count = ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
-    } while (unlikely(count == 0) && deadline != TL_WAIT_NONE);
+    } while (unlikely(count == 0) && deadline != TL_DEADLINE_NOW);
     return count;
 }
 
@@ -54,7 +54,7 @@ static __attribute__((noinline)) void run_extras(tl_ctx *ctx, size_t count)
         tl__timers_run(ctx);
     if (ctx->remote || !list_empty(&ctx->deferred))
         tl__tasks_run(ctx, 0);
-    ctx->hook_has_more = run_hooks(ctx, TL_END_OF_TURN);
+    ctx->hook_has_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
 }
 
 static inline void run_callbacks(tl_ctx *ctx, size_t count)
@@ -78,7 +78,7 @@ static inline __attribute__((always_inline)) int turn(tl_ctx *ctx, int64_t timeo
     ctx->in_turn = true;
     ctx->now = 0;
     int count = likely(waits_plainly(ctx, timeout_ns))
-                    ? wait_plainly(ctx, timeout_ns ? TL_WAIT_FOREVER : TL_WAIT_NONE)
+                    ? wait_plainly(ctx, timeout_ns ? TL_DEADLINE_NEVER : TL_DEADLINE_NOW)
                     : tl__wait(ctx, timeout_ns);
     if (likely(count >= 0))
         run_callbacks(ctx, (size_t)count);

@@ -23,7 +23,7 @@ static inline bool run_hooks(tl_ctx *ctx, tl_phase phase)
     return unlikely(ctx->hook_phases & phase) && tl__hooks_run(ctx, phase);
 }
 
-/* timer.c: the earliest deadline, or TL_WAIT_FOREVER. An answer that is later than `exact_until`
+/* timer.c: the earliest deadline, or TL_DEADLINE_NEVER. An answer that is later than `exact_until`
  * may be a time from which a timer has been postponed. */
 int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until);
 void tl__timers_run(tl_ctx *ctx);
@@ -39,14 +39,14 @@ int tl__wait(tl_ctx *ctx, int64_t timeout_ns);
 /* One sleep in the backend that other threads can end. */
 int tl__sleep(tl_ctx *ctx, int64_t deadline);
 
-/* When the wait must end, `limit` at the latest: TL_WAIT_NONE if there is work already. */
+/* When the wait must end, `limit` at the latest: TL_DEADLINE_NOW if there is work already. */
 int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit);
 
-/* A time and a span of time added, stopping at TL_WAIT_FOREVER. */
+/* A time and a span of time added, stopping at TL_DEADLINE_NEVER. */
 static inline int64_t time_add(int64_t time, int64_t span)
 {
     int64_t sum;
-    return __builtin_add_overflow(time, span, &sum) ? TL_WAIT_FOREVER : sum;
+    return __builtin_add_overflow(time, span, &sum) ? TL_DEADLINE_NEVER : sum;
 }
 
 #endif

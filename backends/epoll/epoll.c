@@ -38,7 +38,7 @@ struct tl_driver {
     tl_host *host;
     int set;              /* -1 if a rebuild lost it */
     int timer;            /* in the set, with no watch */
-    int64_t alarm;        /* what the timer is set for; TL_WAIT_FOREVER if nothing */
+    int64_t alarm;        /* what the timer is set for; TL_DEADLINE_NEVER if nothing */
     bool must_rebuild;    /* before the set is next waited on */
     tl_watch *tombstones; /* a list; the state of each is its fd number then, plus 1 */
     uint32_t tombstone_count;
@@ -114,7 +114,7 @@ static int rebuild(tl_driver *driver)
     clear_tombstones(driver);
     driver->host->syscalls += 2;
     /* The timer is never read, so it is reset lest the new set report an old expiry. */
-    int error = set_alarm(driver, TL_WAIT_FOREVER);
+    int error = set_alarm(driver, TL_DEADLINE_NEVER);
     if (!error)
         error = make_set(driver);
     for (tl_watch *watch = NULL; !error && (watch = tl_watch_next(driver->host, watch));) {
@@ -217,7 +217,7 @@ static int sift(tl_driver *driver, tl_ready *records, int count)
     for (int i = 0; i < count; i++) {
         tl_watch *watch = records[i].watch;
         if (!watch)
-            driver->alarm = TL_WAIT_FOREVER;
+            driver->alarm = TL_DEADLINE_NEVER;
         else if (driver->tombstones && watch->state)
             driver->must_rebuild = true; /* which reports it again if it is live and truly ready */
         else
@@ -230,7 +230,7 @@ static inline int harvest(tl_driver *driver, tl_ready *records, int capacity, in
 {
     driver->host->syscalls++;
     int count = epoll_wait(driver->set, (struct epoll_event *)records, capacity,
-                           deadline == TL_WAIT_NONE ? 0 : -1);
+                           deadline == TL_DEADLINE_NOW ? 0 : -1);
     if (__builtin_expect(count >= 0, 1))
         return count;
     return errno == EINTR ? 0 : -errno;
@@ -240,7 +240,7 @@ static __attribute__((noinline)) int await_with_care(tl_driver *driver, tl_ready
                                                      int capacity, int64_t deadline)
 {
     int error = driver->must_rebuild ? rebuild(driver) : 0;
-    if (!error && deadline != TL_WAIT_NONE && deadline < driver->alarm)
+    if (!error && deadline != TL_DEADLINE_NOW && deadline < driver->alarm)
         error = set_alarm(driver, deadline);
     int count = error ? error : harvest(driver, records, capacity, deadline);
     return count <= 0 ? count : sift(driver, records, count);
@@ -248,8 +248,8 @@ static __attribute__((noinline)) int await_with_care(tl_driver *driver, tl_ready
 
 static int epoll_await(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
 {
-    bool timed = (driver->alarm != TL_WAIT_FOREVER) |
-                 ((deadline != TL_WAIT_NONE) & (deadline != TL_WAIT_FOREVER));
+    bool timed = (driver->alarm != TL_DEADLINE_NEVER) |
+                 ((deadline != TL_DEADLINE_NOW) & (deadline != TL_DEADLINE_NEVER));
     if (__builtin_expect(timed | driver->must_rebuild | (driver->tombstones != NULL), 0))
         return await_with_care(driver, records, capacity, deadline);
     return harvest(driver, records, capacity, deadline);
@@ -300,7 +300,7 @@ static int epoll_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
         .host = host,
         .set = -1,
         .outer = -1,
-        .alarm = TL_WAIT_FOREVER,
+        .alarm = TL_DEADLINE_NEVER,
         .busy_poll = {opts.busy_poll_us, opts.busy_poll_budget, (uint8_t)opts.prefer_busy_poll, 0},
     };
     if ((error = make_fds(driver)))

@@ -43,7 +43,7 @@ struct tl_driver {
     int scratch;          /* an empty epoll set, for its verdict on fds */
 
     /* wait.c */
-    int64_t alarm; /* when the timeout in flight ends; TL_WAIT_FOREVER if there is none */
+    int64_t alarm; /* when the timeout in flight ends; TL_DEADLINE_NEVER if there is none */
     struct __kernel_timespec alarm_time;
     bool fencing; /* a TAG_FENCE is in flight */
     bool napi;    /* only inside io_uring_enter does the kernel poll the device */

@@ -152,7 +152,7 @@ static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
                           .dirty.end = &driver->dirty.first,
                           .ready.end = &driver->ready.first,
                           .scratch = -1,
-                          .alarm = TL_WAIT_FOREVER};
+                          .alarm = TL_DEADLINE_NEVER};
     if ((error = set_up(driver, &opts)))
         uring_close(driver, false);
     else

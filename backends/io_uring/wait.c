@@ -64,7 +64,7 @@ static inline __attribute__((always_inline)) unsigned reap(tl_driver *driver, st
         else if (tag == TAG_CANCEL)
             tl__uring_cancelled(driver, address, cqe->res);
         else if (tag == TAG_ALARM)
-            driver->alarm = TL_WAIT_FOREVER;
+            driver->alarm = TL_DEADLINE_NEVER;
         else if (tag == TAG_FENCE)
             driver->fencing = false;
     }
@@ -82,7 +82,7 @@ static bool set_alarm(tl_driver *driver, int64_t deadline)
     if (!sqe)
         return false;
     driver->alarm_time = (struct __kernel_timespec){deadline / TL_SEC, deadline % TL_SEC};
-    if (driver->alarm == TL_WAIT_FOREVER) {
+    if (driver->alarm == TL_DEADLINE_NEVER) {
         io_uring_prep_timeout(sqe, &driver->alarm_time, 0, IORING_TIMEOUT_ABS);
         sqe->user_data = TAG_ALARM;
     } else {
@@ -123,7 +123,7 @@ static bool is_unfinished(const tl_driver *driver, unsigned reaped, int capacity
 
 int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
 {
-    bool may_block = deadline != TL_WAIT_NONE;
+    bool may_block = deadline != TL_DEADLINE_NOW;
     for (int enters = 0; enters < MAX_ENTERS; enters++) {
         if (driver->dirty.length)
             tl__uring_arm(driver);

@@ -63,7 +63,7 @@ static int mock_wait(tl_driver *mock, tl_ready *records, int capacity, int64_t d
     bool completed = tl__mock_report_requests(mock);
     if (woken(mock, 0) || completed || count > 0)
         return count;
-    if (deadline == TL_WAIT_FOREVER)
+    if (deadline == TL_DEADLINE_NEVER)
         return wait_forever(mock);
     if (deadline > mock->now)
         mock->now = deadline;
@@ -115,7 +115,7 @@ int tl_mock_advance(tl_ctx *ctx, int64_t delay_ns)
     tl_driver *mock = mock_of(ctx);
     if (!mock)
         return mock_refusal(ctx);
-    if (delay_ns < 0 || delay_ns >= TL_WAIT_FOREVER - mock->now)
+    if (delay_ns < 0 || delay_ns >= TL_DEADLINE_NEVER - mock->now)
         return -EINVAL;
     mock->now += delay_ns;
     return 0;

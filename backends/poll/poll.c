@@ -144,7 +144,7 @@ static void poll_remove(tl_driver *driver, tl_watch *watch, uint32_t before)
 /* ppoll, unlike poll, counts in nanoseconds. The clock is read only for a real deadline. */
 static struct timespec time_until(int64_t deadline)
 {
-    if (deadline == TL_WAIT_NONE || deadline == TL_WAIT_FOREVER)
+    if (deadline == TL_DEADLINE_NOW || deadline == TL_DEADLINE_NEVER)
         return (struct timespec){0};
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -183,7 +183,7 @@ static int poll_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t
     struct timespec timeout = time_until(deadline);
     driver->host->syscalls++;
     int answers =
-        ppoll(driver->fds, driver->count, deadline == TL_WAIT_FOREVER ? NULL : &timeout, NULL);
+        ppoll(driver->fds, driver->count, deadline == TL_DEADLINE_NEVER ? NULL : &timeout, NULL);
     if (answers < 0)
         return errno == EINTR ? 0 : -errno;
     return collect(driver, answers, records, capacity);

@@ -88,7 +88,7 @@ static void run_stream(const subject *self)
 {
     post_load *load = make_load();
     tl_loop *loop = open_loop(self, 0);
-    MUST(tl_remote_get(tl_loop_ctx(loop), &stream.remote));
+    MUST(tl_remote_acquire(tl_loop_ctx(loop), &stream.remote));
     for (size_t i = 0; i < load->count; i++)
         stream.tasks[i] = tl_task_make(on_stream_task, load);
     start_producer(load, post_stream_task);
@@ -156,7 +156,7 @@ static void on_ball(tl_ctx *ctx, tl_task *task, int status)
 static tl_loop *open_side(tl_remote **remote)
 {
     tl_loop *loop = open_loop(rally.subject, rally.subject->variant ? TL_FOREVER : 0);
-    MUST(tl_remote_get(tl_loop_ctx(loop), remote));
+    MUST(tl_remote_acquire(tl_loop_ctx(loop), remote));
     return loop;
 }
 

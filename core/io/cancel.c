@@ -79,7 +79,7 @@ static int wait_for_ops(tl_ctx *ctx)
 {
     if (ctx->remote)
         (void)tl__mailbox_take(ctx);
-    int count = tl__sleep(ctx, tl__ops_have_work(ctx) ? TL_WAIT_NONE : TL_WAIT_FOREVER);
+    int count = tl__sleep(ctx, tl__ops_have_work(ctx) ? TL_DEADLINE_NOW : TL_DEADLINE_NEVER);
     for (int i = 0; i < count; i++)
         silence(ctx, ctx->batch[i].watch);
     return count < 0 ? count : 0;

@@ -136,7 +136,7 @@ static int make_hub(tl_ctx *ctx, tl__hub **out)
     tl__ring_init(&hub->unsent);
     tl__ring_init(&hub->errands);
     tl__ring_init(&hub->groups);
-    tl_hook_opts hook = tl_hook_make(TL_BEFORE_WAIT, start_writes, hub);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, start_writes, hub);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
     if (error)

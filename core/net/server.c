@@ -109,7 +109,7 @@ static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
     tl_conn_opts conn;
     tl_remote *own = NULL;
     int error = tl__group_read_opts(opts->conn, &conn);
-    if (error || (error = tl_remote_get(ctx, &own)))
+    if (error || (error = tl_remote_acquire(ctx, &own)))
         return error;
     handle made = {.server = new_server(opts, &conn, own)};
     tl_remote_release(own);
@@ -155,7 +155,7 @@ int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
     int error = read_opts(opts, &full);
     if (error || (error = new_handle(ctx, &full, &self)))
         return error;
-    tl_hook_opts hook = tl_hook_make(TL_END_OF_TURN, drop_when_done, self);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, drop_when_done, self);
     hook.owner = self->sub;
     if ((error = tl_hook_add(ctx, &hook, NULL)) || (error = open_stations(ctx, self->server))) {
         (void)tl_delete(ctx, self->sub);
@@ -186,7 +186,7 @@ int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out)
     return error;
 }
 
-size_t tl_server_count(tl_ctx *ctx, tl_server server)
+size_t tl_server_conn_count(tl_ctx *ctx, tl_server server)
 {
     tl__server *found = NULL;
     return find(ctx, server, &found) ? 0 : atomic_load(&found->conns);

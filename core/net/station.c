@@ -198,7 +198,7 @@ int tl__station_open(tl_ctx *ctx, tl__seat *seat, bool listens)
     int error = new_station(ctx, seat, &station);
     if (error)
         return error;
-    tl_hook_opts hook = tl_hook_make(TL_END_OF_TURN, follow_server, station);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, follow_server, station);
     hook.on_drop = on_hook_drop;
     if ((listens && (error = tl__acceptor_open(seat, &station->group, &station->acceptor))) ||
         (error = tl_hook_add(ctx, &hook, &station->hook)))

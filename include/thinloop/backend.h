@@ -65,8 +65,8 @@ typedef struct
 } tl_ready;
 
 /* Deadlines for `wait`, besides times on the loop's clock. */
-#define TL_WAIT_NONE INT64_C(0)
-#define TL_WAIT_FOREVER INT64_MAX
+#define TL_DEADLINE_NOW INT64_C(0)
+#define TL_DEADLINE_NEVER INT64_MAX
 
 /* The steps that operations are made of, each named for its system call. A backend is never given
  * a kind that is newer than it is: a later one will come with a field of tl_backend to ask for it.

@@ -126,7 +126,7 @@ typedef struct {
 } tl_sender;
 
 /* Makes a sender, on the connection's thread; and ends it, on any. */
-int tl_sender_get(tl_ctx *ctx, tl_conn conn, tl_sender *out);
+int tl_sender_acquire(tl_ctx *ctx, tl_conn conn, tl_sender *out);
 void tl_sender_release(tl_sender *sender);
 
 /* Post a tl_conn_send of a copy of the bytes, and a tl_conn_close. Any thread; each thread's calls

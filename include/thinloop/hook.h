@@ -13,11 +13,11 @@ typedef struct {
 
 /* The points of a turn, in order. A hook may take several. */
 typedef enum {
-    TL_BEFORE_WAIT = 0x1, /* first in the turn; operations submitted here start in its wait */
-    TL_POLL = 0x2,        /* once a turn, and again in each round of a spin */
-    TL_BEFORE_SLEEP =
+    TL_PHASE_BEFORE_WAIT = 0x1, /* first in the turn; operations submitted here start in its wait */
+    TL_PHASE_POLL = 0x2,        /* once a turn, and again in each round of a spin */
+    TL_PHASE_BEFORE_SLEEP =
         0x4, /* the last check before the thread sleeps: enable doorbells, look again */
-    TL_END_OF_TURN = 0x8, /* after the tasks */
+    TL_PHASE_END_OF_TURN = 0x8, /* after the tasks */
 } tl_phase;
 
 /* A hook returns true if it found work, or has some left: the spin ends and the loop takes a turn

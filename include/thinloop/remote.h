@@ -1,7 +1,7 @@
 /* Reaching a loop from other threads.
  *
- * Apart from tl_remote_get, any thread that holds a reference may make these calls, even after the
- * loop has gone. Once tl_loop_free has begun they get -EPIPE. */
+ * Apart from tl_remote_acquire, any thread that holds a reference may make these calls, even after
+ * the loop has gone. Once tl_loop_free has begun they get -EPIPE. */
 #ifndef THINLOOP_REMOTE_H
 #define THINLOOP_REMOTE_H
 
@@ -13,7 +13,7 @@ TL_BEGIN_DECLS_
 typedef struct tl_remote tl_remote;
 
 /* Gives a new reference to the loop's remote, which the first call makes. */
-int tl_remote_get(tl_ctx *ctx, tl_remote **out);
+int tl_remote_acquire(tl_ctx *ctx, tl_remote **out);
 
 /* Adds a reference and returns `remote`; gives one up, allowing NULL. */
 tl_remote *tl_remote_retain(tl_remote *remote);

@@ -60,7 +60,7 @@ int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server);
 int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out);
 
 /* How many connections are open, over all loops; 0 for a dead id. */
-size_t tl_server_count(tl_ctx *ctx, tl_server server);
+size_t tl_server_conn_count(tl_ctx *ctx, tl_server server);
 
 /* Stops listening, calls each connection's on_stopping, and after `grace_ns` (0: at once, with no
  * on_stopping; TL_FOREVER: never) closes those that are left with -ECANCELED. on_drop follows the

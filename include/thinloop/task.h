@@ -14,7 +14,7 @@ typedef void tl_task_fn(tl_ctx *ctx, tl_task *task, int status);
 
 /* A task. From when it is accepted until its call begins it must not be moved or changed. */
 struct tl_task {
-    tl_task_fn *run;
+    tl_task_fn *on_run;
     void *arg; /* the caller's */
     union {
         uint64_t align;
@@ -23,10 +23,10 @@ struct tl_task {
 };
 
 /* A task that is ready to be queued. */
-static inline tl_task tl_task_make(tl_task_fn *run, void *arg)
+static inline tl_task tl_task_make(tl_task_fn *on_run, void *arg)
 {
     tl_task task = TL_ZERO_;
-    task.run = run;
+    task.on_run = on_run;
     task.arg = arg;
     return task;
 }

@@ -42,7 +42,7 @@ LOOP_TEST(deleting_cancelling_rearming_deferring_posting_and_freeing_allocate_no
     probe_add(&b, make_eventfd(), TL_READ);
     tl_timer moved = timer_after(HOUR, tally_tick, &calls);
     tl_timer cancelled = timer_after(HOUR, tally_tick, &calls);
-    tl_hook hook = hook_at(TL_POLL, trace_hook, "");
+    tl_hook hook = hook_at(TL_PHASE_POLL, trace_hook, "");
     tl_remote *remote = loop_remote();
     fx.memory.fail_all = true;
 
@@ -96,7 +96,7 @@ static void use_everything(void)
     static int ticks, drops;
     ticks = drops = 0;
     tl_timer_opts timer = tl_timer_make(tally_tick, &ticks);
-    tl_hook_opts hook = tl_hook_make(TL_POLL, idle_hook, &drops);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, idle_hook, &drops);
     tl_channel_opts channel = tl_channel_make(renumber(make_eventfd(), 300), &drops);
     hook.on_drop = channel.on_drop = tally_drop;
     channel.flags = TL_OWN_FD;
@@ -115,7 +115,7 @@ static void use_everything(void)
     SURVIVE(tl_channel_set_reading(fx.ctx, added, true));
     hook.owner = added.sub;
     SURVIVE(tl_hook_add(fx.ctx, &hook, NULL));
-    SURVIVE(tl_remote_get(fx.ctx, &remote));
+    SURVIVE(tl_remote_acquire(fx.ctx, &remote));
     tl_remote_release(remote);
 
     for (int i = 0; i < EACH; i++)

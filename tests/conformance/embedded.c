@@ -184,7 +184,7 @@ static void make_work(probe *self UNUSED)
     else if (kind == POST)
         MUST(tl_remote_post(loop_remote(), &task));
     else
-        hook = hook_at(TL_BEFORE_WAIT, finish_hook, &hook);
+        hook = hook_at(TL_PHASE_BEFORE_WAIT, finish_hook, &hook);
 }
 
 static void get_ready_for_work(void)
@@ -230,12 +230,12 @@ static bool has_work(tl_ctx *ctx UNUSED, void *answer, tl_phase phase UNUSED)
 EMBEDDED_TEST(prepare_runs_the_hooks_that_come_before_a_sleep)
 {
     static bool answer;
-    hook_at(TL_BEFORE_SLEEP, trace_hook, "before-sleep");
-    hook_at(TL_BEFORE_WAIT, trace_hook, "before-wait");
-    hook_at(TL_END_OF_TURN, trace_hook, "end");
+    hook_at(TL_PHASE_BEFORE_SLEEP, trace_hook, "before-sleep");
+    hook_at(TL_PHASE_BEFORE_WAIT, trace_hook, "before-wait");
+    hook_at(TL_PHASE_END_OF_TURN, trace_hook, "end");
     prepare();
     expect_trace("before-wait before-sleep");
-    hook_at(TL_BEFORE_SLEEP, has_work, &answer);
+    hook_at(TL_PHASE_BEFORE_SLEEP, has_work, &answer);
     expect_outer_sleep();
     turn(0);
     answer = true;

@@ -315,7 +315,7 @@ LOOP_TEST(deleting_an_owner_ends_its_timers_hooks_and_tasks_before_its_drop)
     memcpy(payload, "owner", sizeof "owner");
 
     tl_timer_opts timer = tl_timer_make(trace_tick, "cancelled");
-    tl_hook_opts hook = tl_hook_make(TL_POLL, trace_hook, "cancelled");
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, trace_hook, "cancelled");
     tl_task task = tl_task_make(trace_task, "ran"), unowned = tl_task_make(tally_task, &ended);
     timer.on_drop = hook.on_drop = trace_drop;
     timer.owner = hook.owner = owner;
@@ -358,7 +358,7 @@ static void owned_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUS
 LOOP_TEST(a_timer_hook_or_task_that_deletes_its_owner_keeps_the_payload_until_it_returns)
 {
     tl_timer_opts timer = tl_timer_make(owned_tick, NULL);
-    tl_hook_opts hook = tl_hook_make(TL_BEFORE_WAIT, owned_hook, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, owned_hook, NULL);
     tl_task task = tl_task_make(owned_task, NULL);
     for (int kind = 0; kind < 3; kind++) {
         a = (probe){0};

@@ -12,10 +12,10 @@ static void trace_event(probe *self UNUSED)
 static bool trace_phase(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase)
 {
     static const char *const names[] = {
-        [TL_BEFORE_WAIT] = "before-wait",
-        [TL_POLL] = "poll",
-        [TL_BEFORE_SLEEP] = "before-sleep",
-        [TL_END_OF_TURN] = "end",
+        [TL_PHASE_BEFORE_WAIT] = "before-wait",
+        [TL_PHASE_POLL] = "poll",
+        [TL_PHASE_BEFORE_SLEEP] = "before-sleep",
+        [TL_PHASE_END_OF_TURN] = "end",
     };
     trace(names[phase]);
     return false;
@@ -30,7 +30,7 @@ static void open_without_spin(void)
 
 static tl_hook add_hook(tl_hook_fn *on_phase, char *name)
 {
-    tl_hook_opts opts = tl_hook_make(TL_END_OF_TURN, on_phase, name);
+    tl_hook_opts opts = tl_hook_make(TL_PHASE_END_OF_TURN, on_phase, name);
     opts.on_drop = trace_drop;
     tl_hook hook;
     MUST(tl_hook_add(fx.ctx, &opts, &hook));
@@ -46,7 +46,8 @@ LOOP_TEST(a_turn_is_hooks_events_timers_tasks_hooks)
     a.on_event = trace_event;
     probe_add(&a, make_eventfd(), TL_READ);
     MUST(tl_call_again(fx.ctx, a.sub, TL_READ));
-    hook_at(TL_BEFORE_WAIT | TL_POLL | TL_BEFORE_SLEEP | TL_END_OF_TURN, trace_phase, NULL);
+    hook_at(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_BEFORE_SLEEP | TL_PHASE_END_OF_TURN,
+            trace_phase, NULL);
     turn(TL_FOREVER);
     expect_trace("before-wait poll event timer task task end");
 }
@@ -54,14 +55,16 @@ LOOP_TEST(a_turn_is_hooks_events_timers_tasks_hooks)
 TEST(the_last_check_is_made_only_before_a_sleep)
 {
     open_without_spin();
-    hook_at(TL_BEFORE_WAIT | TL_POLL | TL_BEFORE_SLEEP | TL_END_OF_TURN, trace_phase, NULL);
+    hook_at(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_BEFORE_SLEEP | TL_PHASE_END_OF_TURN,
+            trace_phase, NULL);
     turn(0);
     expect_trace("before-wait poll end");
     turn(TL_MSEC);
     expect_trace("before-wait poll before-sleep end");
 }
 
-static const uint32_t phases[] = {TL_BEFORE_WAIT, TL_POLL, TL_BEFORE_SLEEP, TL_END_OF_TURN};
+static const uint32_t phases[] = {TL_PHASE_BEFORE_WAIT, TL_PHASE_POLL, TL_PHASE_BEFORE_SLEEP,
+                                  TL_PHASE_END_OF_TURN};
 static bool has_work;
 
 static bool report_work(tl_ctx *ctx UNUSED, void *calls, tl_phase phase UNUSED)
@@ -134,7 +137,7 @@ LOOP_TEST(a_hook_can_quit_from_any_phase)
 {
     for (int i = 0; i < COUNT_OF(phases); i++) {
         tl_hook hook = hook_at(phases[i], quit, NULL);
-        if (phases[i] == TL_END_OF_TURN)
+        if (phases[i] == TL_PHASE_END_OF_TURN)
             MUST(tl_remote_wake(loop_remote()));
         ck_assert_int_eq(tl_loop_run(fx.loop), 0);
         MUST(tl_hook_delete(fx.ctx, hook));
@@ -191,7 +194,7 @@ LOOP_TEST(a_hook_can_delete_the_next)
 
 static void delete_second_in_drop(probe *self UNUSED)
 {
-    delete_second(fx.ctx, NULL, TL_POLL);
+    delete_second(fx.ctx, NULL, TL_PHASE_POLL);
 }
 
 LOOP_TEST(a_hook_deleted_from_a_drop_is_dropped_after_that_returns)
@@ -207,8 +210,8 @@ LOOP_TEST(bad_hooks_are_refused)
 {
     tl_hook_opts bad[] = {
         tl_hook_make(0, trace_hook, ""),
-        tl_hook_make(TL_POLL | 0x10, trace_hook, ""),
-        tl_hook_make(TL_POLL, NULL, NULL),
+        tl_hook_make(TL_PHASE_POLL | 0x10, trace_hook, ""),
+        tl_hook_make(TL_PHASE_POLL, NULL, NULL),
     };
     for (int i = 0; i < COUNT_OF(bad); i++)
         ck_assert_int_eq(tl_hook_add(fx.ctx, &bad[i], NULL), -EINVAL);

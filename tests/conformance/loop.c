@@ -46,7 +46,7 @@ LOOP_TEST(a_turn_counts_its_events_timers_and_tasks_but_not_its_hooks)
     static int calls;
     tl_task task = tl_task_make(tally_task, &calls);
     probe_add(&a, make_eventfd(), TL_READ);
-    hook_at(TL_END_OF_TURN, trace_hook, "hook");
+    hook_at(TL_PHASE_END_OF_TURN, trace_hook, "hook");
     MUST(tl_call_again(fx.ctx, a.sub, TL_READ));
     timer_after(0, tally_tick, &calls);
     MUST(tl_defer(fx.ctx, tl_no_sub(), &task));
@@ -183,7 +183,7 @@ LOOP_TEST(no_callback_of_a_turn_can_run_or_free_the_loop)
     MUST(tl_call_again(fx.ctx, a.sub, TL_READ));
     timer_after(0, reenter_from_timer, NULL);
     MUST(tl_defer(fx.ctx, tl_no_sub(), &task));
-    hook_at(TL_BEFORE_WAIT | TL_END_OF_TURN, reenter_from_hook, NULL);
+    hook_at(TL_PHASE_BEFORE_WAIT | TL_PHASE_END_OF_TURN, reenter_from_hook, NULL);
     turn(0);
     expect_trace("refused refused refused refused refused");
 }
@@ -220,7 +220,7 @@ static void trespass_on_the_loop(void)
     ck_assert_int_eq(tl_quit(fx.ctx), -EPERM);
     ck_assert_int_eq(tl_stats_get(fx.ctx, &stats), -EPERM);
     ck_assert_int_eq(tl_report_slow(fx.ctx, 1, NULL, NULL), -EPERM);
-    ck_assert_int_eq(tl_remote_get(fx.ctx, &remote), -EPERM);
+    ck_assert_int_eq(tl_remote_acquire(fx.ctx, &remote), -EPERM);
     ck_assert_int_eq(tl_pool_start(fx.ctx, 0, NULL, &pool), -EPERM);
     ck_assert_ptr_null(tl_alloc(fx.ctx, 1));
     ck_assert_ptr_eq(tl_loop_ctx(fx.loop), fx.ctx);
@@ -252,7 +252,7 @@ static void trespass_on_subscribers(void)
 static void trespass_on_timers_tasks_and_hooks(void)
 {
     tl_timer_opts timer = tl_timer_make(trace_tick, "timer");
-    tl_hook_opts hook = tl_hook_make(TL_POLL, trace_hook, "hook");
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, trace_hook, "hook");
     tl_task task = tl_task_make(trace_task, "task");
     ck_assert_int_eq(tl_timer_at(fx.ctx, &timer, 1, NULL), -EPERM);
     ck_assert_int_eq(tl_timer_after(fx.ctx, &timer, 1, NULL), -EPERM);
@@ -272,7 +272,7 @@ LOOP_TEST(another_thread_is_refused_and_finds_nothing)
     MUST(tl_channel_set_reading(fx.ctx, live_channel, true));
     probe_add(&a, make_eventfd(), TL_READ);
     live_timer = timer_after(HOUR, trace_tick, "timer");
-    live_hook = hook_at(TL_END_OF_TURN, trace_hook, "end");
+    live_hook = hook_at(TL_PHASE_END_OF_TURN, trace_hook, "end");
     bystander_run(trespass_on_the_loop);
     bystander_run(trespass_on_subscribers);
     bystander_run(trespass_on_timers_tasks_and_hooks);
@@ -314,12 +314,12 @@ LOOP_TEST(ids_from_another_loop_miss)
 {
     probe_add(&a, -1, 0);
     tl_timer timer = timer_after(HOUR, trace_tick, "");
-    tl_hook hook = hook_at(TL_POLL, trace_hook, "");
+    tl_hook hook = hook_at(TL_PHASE_POLL, trace_hook, "");
     close_loop();
     open_loop(fixture_opts());
     probe_add(&b, -1, 0);
     timer_after(HOUR, trace_tick, "");
-    hook_at(TL_POLL, trace_hook, "");
+    hook_at(TL_PHASE_POLL, trace_hook, "");
     ck_assert_int_eq(tl_delete(fx.ctx, a.sub), -ENOENT);
     ck_assert_int_eq(tl_timer_cancel(fx.ctx, timer), -ENOENT);
     ck_assert_int_eq(tl_hook_delete(fx.ctx, hook), -ENOENT);

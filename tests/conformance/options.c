@@ -109,7 +109,7 @@ static void make_valid(int kind, any_opts *opts)
         opts->timer = tl_timer_make(trace_tick, "");
         break;
     case HOOK:
-        opts->hook = tl_hook_make(TL_POLL, trace_hook, "");
+        opts->hook = tl_hook_make(TL_PHASE_POLL, trace_hook, "");
         break;
     case CHANNEL:
         opts->channel = tl_channel_make(make_eventfd(), NULL);

@@ -157,7 +157,7 @@ tl_remote *loop_remote(void)
 {
     /* The loop keeps a reference of its own. */
     tl_remote *remote = NULL;
-    MUST(tl_remote_get(fx.ctx, &remote));
+    MUST(tl_remote_acquire(fx.ctx, &remote));
     tl_remote_release(remote);
     return remote;
 }

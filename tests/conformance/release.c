@@ -86,7 +86,7 @@ static bool close_from_hook(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase
 LOOP_TEST(a_port_closed_by_the_turns_last_callback_is_free_when_the_turn_ends)
 {
     struct sockaddr_in address = add_listener(ARMED);
-    hook_at(TL_END_OF_TURN, close_from_hook, NULL);
+    hook_at(TL_PHASE_END_OF_TURN, close_from_hook, NULL);
     turn(0);
     ck_assert(can_bind(address));
 }

@@ -42,7 +42,7 @@ static int64_t answer(tl_ctx *ctx, void *arg)
 REMOTE_TEST(a_remote_outlives_its_loop_and_owns_the_wake_up_fd)
 {
     tl_remote *held = NULL;
-    MUST(tl_remote_get(fx.ctx, &held));
+    MUST(tl_remote_acquire(fx.ctx, &held));
     ck_assert_ptr_eq(held, remote);
     ck_assert_ptr_eq(tl_remote_retain(held), held);
     close_loop();

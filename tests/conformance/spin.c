@@ -22,15 +22,15 @@ static void open_spinning(int64_t spin_ns)
 
 static bool count_phases(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase)
 {
-    rounds += phase == TL_POLL;
-    sleeps += phase == TL_BEFORE_SLEEP;
+    rounds += phase == TL_PHASE_POLL;
+    sleeps += phase == TL_PHASE_BEFORE_SLEEP;
     return false;
 }
 
 TEST(a_loop_that_spins_for_ever_never_sleeps_yet_keeps_timeouts_and_timers)
 {
     open_spinning(TL_FOREVER);
-    hook_at(TL_POLL | TL_BEFORE_SLEEP, count_phases, NULL);
+    hook_at(TL_PHASE_POLL | TL_PHASE_BEFORE_SLEEP, count_phases, NULL);
     ck_assert_int_eq(turn(0), 0);
     ck_assert_uint_eq(loop_stats().spins, 0);
     int64_t start = monotonic_ns();
@@ -67,7 +67,7 @@ TEST(a_spin_sees_posts_and_quit_with_no_wake_up)
 {
     open_spinning(TL_FOREVER);
     remote = loop_remote();
-    hook_at(TL_POLL, count_phases, NULL);
+    hook_at(TL_PHASE_POLL, count_phases, NULL);
     pthread_t thread = bystander_start(disturb_the_spin);
     MUST(tl_loop_run(fx.loop));
     bystander_join(thread);
@@ -80,7 +80,7 @@ TEST(a_spin_ends_for_an_event_that_comes_during_it)
 {
     open_spinning(TL_FOREVER);
     probe_add(&a, make_eventfd(), TL_READ);
-    hook_at(TL_POLL, count_phases, NULL);
+    hook_at(TL_PHASE_POLL, count_phases, NULL);
     pthread_t thread = bystander_start(fire_in_spin);
     ck_assert_int_eq(turn(TL_FOREVER), 1);
     bystander_join(thread);
@@ -96,7 +96,7 @@ TEST(a_loop_spins_for_its_time_and_then_makes_the_last_check)
 {
     int64_t checked_at = 0;
     open_spinning(2 * TL_MSEC);
-    hook_at(TL_BEFORE_SLEEP, end_on_sleep, &checked_at);
+    hook_at(TL_PHASE_BEFORE_SLEEP, end_on_sleep, &checked_at);
     int64_t start = monotonic_ns();
     turn(TL_FOREVER);
     ck_assert_int_ge(checked_at - start, 2 * TL_MSEC);
@@ -111,7 +111,7 @@ static bool find_work_late(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase 
 TEST(a_poll_hook_runs_in_each_round_and_ends_the_spin_with_work)
 {
     open_spinning(TL_FOREVER);
-    hook_at(TL_POLL, find_work_late, NULL);
+    hook_at(TL_PHASE_POLL, find_work_late, NULL);
     turn(TL_FOREVER);
     ck_assert_int_eq(rounds, 100);
     ck_assert_uint_eq(loop_stats().turns, 1);
@@ -127,7 +127,7 @@ static bool set_timer_late(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase 
 TEST(a_timer_set_in_the_middle_of_a_spin_ends_it)
 {
     open_spinning(TL_FOREVER);
-    hook_at(TL_POLL, set_timer_late, NULL);
+    hook_at(TL_PHASE_POLL, set_timer_late, NULL);
     ck_assert_int_eq(turn(TL_FOREVER), 1);
 }
 
@@ -161,7 +161,7 @@ static int spin_idly(void)
     probe_add(&a, make_eventfd(), TL_READ);
     timer_after(HOUR, tally_tick, &ticks);
     settle();
-    hook_at(TL_POLL, spin_under_filter, NULL);
+    hook_at(TL_PHASE_POLL, spin_under_filter, NULL);
     tl_loop_run(fx.loop);
     return 1;
 }

@@ -174,7 +174,7 @@ REPORT_TEST(slow_timers_tasks_hooks_and_drops_are_reported_with_their_owner)
     tl_sub owner;
     MUST(tl_add(fx.ctx, &opts, &owner, NULL));
     tl_timer_opts timer = tl_timer_make(slow_tick, NULL);
-    tl_hook_opts hook = tl_hook_make(TL_END_OF_TURN, slow_hook, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, slow_hook, NULL);
     tl_task task = tl_task_make(slow_task, NULL);
     timer.owner = hook.owner = owner;
 
@@ -193,7 +193,7 @@ REPORT_TEST(slow_timers_tasks_hooks_and_drops_are_reported_with_their_owner)
 REPORT_TEST(nothing_is_reported_at_the_threshold_or_after_reports_are_stopped)
 {
     cost = THRESHOLD;
-    hook_at(TL_END_OF_TURN, slow_hook, NULL);
+    hook_at(TL_PHASE_END_OF_TURN, slow_hook, NULL);
     turn(0);
     MUST(tl_report_slow(fx.ctx, 0, NULL, NULL));
     cost = HOUR;

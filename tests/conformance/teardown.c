@@ -41,7 +41,7 @@ static void leave_work_pending(void)
 {
     static tl_task deferred, posted;
     deferred = posted = tl_task_make(trace_task, "ran");
-    tl_hook_opts hook = tl_hook_make(TL_BEFORE_WAIT, trace_hook, "hook");
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, trace_hook, "hook");
     tl_timer_opts timer = tl_timer_make(trace_tick, "timer");
     hook.on_drop = timer.on_drop = trace_drop;
     MUST(tl_hook_add(fx.ctx, &hook, NULL));
@@ -65,7 +65,7 @@ static tl_remote *remote;
 static void expect_new_work_refused(probe *self UNUSED)
 {
     tl_timer_opts timer = tl_timer_make(trace_tick, "timer");
-    tl_hook_opts hook = tl_hook_make(TL_POLL, trace_hook, "hook");
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, trace_hook, "hook");
     tl_channel_opts channel = tl_channel_make(-1, NULL);
     tl_task task = tl_task_make(trace_task, "task");
     ck_assert_int_eq(probe_try_add(&b, -1, 0), -ESHUTDOWN);

@@ -126,7 +126,7 @@ static int scan_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t
     size_t count = gather(driver);
     struct timespec timeout = time_until(deadline);
     driver->host->syscalls++;
-    if (ppoll(driver->fds, count, deadline == TL_WAIT_FOREVER ? NULL : &timeout, NULL) < 0)
+    if (ppoll(driver->fds, count, deadline == TL_DEADLINE_NEVER ? NULL : &timeout, NULL) < 0)
         return errno == EINTR ? 0 : -errno;
 
     int filled = 0;

@@ -91,7 +91,7 @@ SWEEP_RECOVERY(a_modify_once_another_file_has_the_number, modify_for_another_fil
 static bool get_a_remote(int file UNUSED)
 {
     tl_remote *remote = NULL;
-    bool got = ok(tl_remote_get(fx.ctx, &remote));
+    bool got = ok(tl_remote_acquire(fx.ctx, &remote));
     tl_remote_release(remote);
     MUST(tl_delete(fx.ctx, stale));
     return got;

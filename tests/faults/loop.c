@@ -73,7 +73,7 @@ static bool use_timers_hooks_and_tasks(void)
 {
     static tl_task task;
     tl_timer_opts timer = tl_timer_make(count_tick, NULL);
-    tl_hook_opts hook = tl_hook_make(TL_END_OF_TURN, quit_after_ticks, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, quit_after_ticks, NULL);
     if (!add_for_this_run(tl_sub_make(-1, 0, NULL), &timer.owner))
         return false;
     calls = 0;
@@ -219,7 +219,8 @@ static bool post_to_self(void)
     tl_remote *remote = NULL;
     tl_pool *pool = NULL;
     task = tl_task_make(finish_task, NULL);
-    bool reached = ok(tl_remote_get(fx.ctx, &remote)) && started(tl_remote_post(remote, &task)) &&
+    bool reached = ok(tl_remote_acquire(fx.ctx, &remote)) &&
+                   started(tl_remote_post(remote, &task)) &&
                    ok(tl_pool_start(fx.ctx, 0, NULL, &pool));
     tl_remote_release(remote);
     return ok(tl_pool_stop(pool)) && reached;

@@ -161,7 +161,7 @@ static bool adopt(int fd, bool as_client, tl_conn *conn)
 static bool send_through_a_sender(void)
 {
     tl_sender sender;
-    if (!ok(tl_sender_get(fx.ctx, client, &sender)))
+    if (!ok(tl_sender_acquire(fx.ctx, client, &sender)))
         return false;
     bool sent = ok(tl_sender_send(&sender, message, sizeof message));
     tl_sender_release(&sender);

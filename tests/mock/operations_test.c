@@ -208,7 +208,7 @@ OP_TEST_EACH(freeing_the_loop_ends_whatever_is_held, 2)
 {
     tl_remote *remote = NULL;
     if (_i)
-        MUST(tl_remote_get(fx.ctx, &remote));
+        MUST(tl_remote_acquire(fx.ctx, &remote));
     MUST(tl_fsync(fx.ctx, sub, &op));
     MUST(tl_mock_resist_cancel(fx.ctx, sole(TL_REQ_FSYNC)));
     MUST(tl_read(fx.ctx, sub, &other, bytes, sizeof bytes));

@@ -153,7 +153,7 @@ static void *quit_from_afar(void *remote)
 LOOP_TEST(a_loop_with_a_remote_waits_for_other_threads)
 {
     tl_remote *remote;
-    MUST(tl_remote_get(fx.ctx, &remote));
+    MUST(tl_remote_acquire(fx.ctx, &remote));
     pthread_t thread;
     MUST(-pthread_create(&thread, NULL, quit_from_afar, remote));
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);

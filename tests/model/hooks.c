@@ -13,7 +13,9 @@ static struct hook {
 
 static enum stage stage_of(tl_phase phase)
 {
-    return phase == TL_BEFORE_WAIT ? BEFORE_WAIT : phase == TL_END_OF_TURN ? END_OF_TURN : WAITING;
+    return phase == TL_PHASE_BEFORE_WAIT   ? BEFORE_WAIT
+           : phase == TL_PHASE_END_OF_TURN ? END_OF_TURN
+                                           : WAITING;
 }
 
 static void check_once_and_in_order(const struct hook *hook, tl_phase phase)
@@ -31,7 +33,7 @@ static bool on_phase(tl_ctx *ctx, void *arg, tl_phase phase)
         note("hook %d in phase %d", (int)(hook - hooks), (int)phase);
     REQUIRE(ctx == world.ctx && is_live(&hook->life) && (hook->phases & phase) && !world.freeing);
     enter_stage(stage_of(phase));
-    if (phase & (TL_BEFORE_WAIT | TL_END_OF_TURN))
+    if (phase & (TL_PHASE_BEFORE_WAIT | TL_PHASE_END_OF_TURN))
         check_once_and_in_order(hook, phase);
     /* Acting in each round of a spin would make the program depend on the machine's speed. */
     if (!(hook->seen & phase)) {
@@ -53,8 +55,8 @@ static uint32_t phases_begun(void)
 {
     if (world.stage == OUTSIDE)
         return 0;
-    return TL_BEFORE_WAIT | (world.stage >= WAITING ? TL_POLL : 0) |
-           (world.stage == END_OF_TURN ? TL_END_OF_TURN : 0);
+    return TL_PHASE_BEFORE_WAIT | (world.stage >= WAITING ? TL_PHASE_POLL : 0) |
+           (world.stage == END_OF_TURN ? TL_PHASE_END_OF_TURN : 0);
 }
 
 void add_hook(void)

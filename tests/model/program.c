@@ -104,7 +104,7 @@ static int turn(int64_t timeout_ns)
     note("turn over");
     REQUIRE(calls >= world.calls && calls <= world.calls + world.cancellations);
     REQUIRE(took < PATIENCE); /* or else it slept on a callback that it owed */
-    check_hooks_ran(TL_BEFORE_WAIT | TL_POLL | TL_END_OF_TURN);
+    check_hooks_ran(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_END_OF_TURN);
     check_tasks_ran();
     check_outside();
     return calls == 0 && took >= timeout_ns ? -1 : calls;
@@ -121,7 +121,7 @@ static int64_t prepare(void)
     world.turn--;
     world.moment++;
     world.stage = OUTSIDE;
-    check_hooks_ran(TL_BEFORE_WAIT);
+    check_hooks_ran(TL_PHASE_BEFORE_WAIT);
     check_outside();
     return timeout_ns;
 }
@@ -226,7 +226,7 @@ int run_program(uint64_t seed)
     if (opened < 0)
         return opened;
     world.ctx = tl_loop_ctx(world.loop);
-    EXPECT(tl_remote_get(world.ctx, &world.remote), 0);
+    EXPECT(tl_remote_acquire(world.ctx, &world.remote), 0);
     EXPECT(tl_bufpool_new(world.ctx, POOL_BUFFERS, POOL_BUFFER_SIZE, &world.pool), 0);
     for (size_t steps = below(1500); steps > 0; steps--)
         step();

@@ -79,7 +79,7 @@ LOOP_TEST(a_dead_id_names_nothing_though_its_fd_is_reused)
             tl_conn_send(fx.ctx, a.conn, "x", 1),   tl_conn_pause(fx.ctx, a.conn),
             tl_conn_resume(fx.ctx, a.conn),         tl_conn_shutdown(fx.ctx, a.conn),
             tl_conn_close(fx.ctx, a.conn),          tl_conn_abort(fx.ctx, a.conn, -EIO),
-            tl_conn_peer(fx.ctx, a.conn, &address), tl_sender_get(fx.ctx, a.conn, &sender),
+            tl_conn_peer(fx.ctx, a.conn, &address), tl_sender_acquire(fx.ctx, a.conn, &sender),
         };
         for (int i = 0; i < COUNT_OF(results); i++)
             ck_assert_int_eq(results[i], -ENOENT);

@@ -260,13 +260,13 @@ static void quit_when_drained(tl_ctx *ctx, probe *self UNUSED, int event)
 LOOP_TEST_EACH(the_loop_does_not_sleep_on_a_send_from_a_hook, 3)
 {
     static bool wanted = true;
-    const tl_phase phases[] = {TL_BEFORE_WAIT, TL_BEFORE_SLEEP, TL_END_OF_TURN};
+    const tl_phase phases[] = {TL_PHASE_BEFORE_WAIT, TL_PHASE_BEFORE_SLEEP, TL_PHASE_END_OF_TURN};
     a.then = quit_when_drained;
     int peer = adopt(&a, probe_opts());
     settle();
     tl_hook_opts hook = tl_hook_make(phases[_i], send_from_hook, &wanted);
     MUST(tl_hook_add(fx.ctx, &hook, NULL));
-    if (phases[_i] == TL_END_OF_TURN)
+    if (phases[_i] == TL_PHASE_END_OF_TURN)
         turn(0);
     MUST(tl_loop_run(fx.loop));
     expect_text(peer, "hooked");

@@ -87,7 +87,7 @@ LOOP_TEST(many_connections_leave_fds_and_memory_as_they_were)
     ck_assert_int_eq(open_fd_count(), fds);
     /* The loop's tables and spares follow the most that were open at once, which varies. */
     ck_assert_uint_le(fx.memory.bytes, bytes + 16 * KIB);
-    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), 0);
+    ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 0);
 }
 
 LOOP_TEST_EACH(an_idle_connection_costs_at_most_512_bytes, 2)

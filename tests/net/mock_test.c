@@ -64,7 +64,7 @@ static void send_from_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status 
 
 static void defer_a_send(tl_ctx *ctx, probe *self, int event)
 {
-    static tl_task task = {.run = send_from_task};
+    static tl_task task = {.on_run = send_from_task};
     if (event == DATA && self->got == 6)
         MUST(tl_defer(ctx, tl_no_sub(), &task));
 }
@@ -360,7 +360,7 @@ LOOP_TEST(a_connection_that_cannot_be_added_is_closed_and_reported)
     MUST(tl_mock_fail(fx.ctx, TL_MOCK_ADD, -ENOSPC));
     ck_assert_int_eq(await_end(accept_one()), 0);
     ck_assert_int_eq(server.error, -ENOSPC);
-    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), 0);
+    ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 0);
     accept_one();
     ck_assert_int_eq(served_count, 1);
 }

@@ -107,9 +107,9 @@ LOOP_TEST(connections_past_the_limit_are_turned_away)
     visit();
     ck_assert_int_eq(await_end(visit()), 0);
     ck_assert_int_eq(server.error, -EUSERS);
-    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), 2);
+    ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 2);
     reset_connection(first);
-    RUN_UNTIL(tl_server_count(fx.ctx, server.id) == 1);
+    RUN_UNTIL(tl_server_conn_count(fx.ctx, server.id) == 1);
     visit();
     RUN_UNTIL(served_count == 3);
     ck_assert_int_eq(server.errors, 1);
@@ -168,7 +168,7 @@ LOOP_TEST(a_stopped_server_frees_its_port_and_serves_until_the_last_close)
     MUST(tl_conn_close(fx.ctx, served[0].conn));
     RUN_UNTIL(server.drops);
     EXPECT(served[0].closed && served[0].reason == 0);
-    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), 0);
+    ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 0);
 }
 
 LOOP_TEST(the_deadline_closes_what_is_left_and_can_only_come_forward)

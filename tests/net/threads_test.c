@@ -56,7 +56,7 @@ LOOP_TEST(the_main_loop_hands_connections_to_the_pool_in_turn)
         ck_assert_ptr_eq(served[i].ctx, served[i % THREADS].ctx);
     }
     ck_assert_int_eq(loops_used(), THREADS);
-    ck_assert_uint_eq(tl_server_count(fx.ctx, server.id), (size_t)2 * THREADS);
+    ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), (size_t)2 * THREADS);
     stop_all();
 }
 
@@ -179,7 +179,7 @@ LOOP_TEST(other_threads_sends_arrive_whole_and_in_order)
 {
     static message got[THREADS * MESSAGES];
     int peer = adopt(&a, probe_opts());
-    MUST(tl_sender_get(fx.ctx, a.conn, &sender));
+    MUST(tl_sender_acquire(fx.ctx, a.conn, &sender));
     pthread_t threads[THREADS];
     for (uintptr_t i = 0; i < THREADS; i++)
         MUST(-pthread_create(&threads[i], NULL, send_messages, (void *)i));
@@ -215,7 +215,7 @@ static void *send_until_refused(void *arg UNUSED)
 LOOP_TEST(a_sender_outlives_its_connection_and_its_loop)
 {
     int peer = adopt(&a, probe_opts());
-    MUST(tl_sender_get(fx.ctx, a.conn, &sender));
+    MUST(tl_sender_acquire(fx.ctx, a.conn, &sender));
     pthread_t thread;
     MUST(-pthread_create(&thread, NULL, send_until_refused, NULL));
     expect_text(peer, "xxx");
@@ -232,7 +232,7 @@ LOOP_TEST(a_sender_past_the_output_cap_aborts_rather_than_leave_a_hole)
     tl_conn_opts opts = probe_opts();
     opts.max_output = 4;
     int peer = adopt(&a, opts);
-    MUST(tl_sender_get(fx.ctx, a.conn, &sender));
+    MUST(tl_sender_acquire(fx.ctx, a.conn, &sender));
     MUST(tl_sender_send(&sender, "12345", 5));
     EXPECT_CLOSE(&a, -ENOBUFS);
     ck_assert_int_eq(await_end(peer), -ECONNRESET);

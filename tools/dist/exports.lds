@@ -108,8 +108,8 @@ global:
     tl_recv_stream;
     tl_recvmsg;
     tl_register_region;
+    tl_remote_acquire;
     tl_remote_call;
-    tl_remote_get;
     tl_remote_post;
     tl_remote_quit;
     tl_remote_release;
@@ -122,14 +122,14 @@ global:
     tl_request_received;
     tl_resolve;
     tl_send;
+    tl_sender_acquire;
     tl_sender_close;
-    tl_sender_get;
     tl_sender_release;
     tl_sender_send;
     tl_sendmsg;
     tl_sendv;
     tl_server_address;
-    tl_server_count;
+    tl_server_conn_count;
     tl_server_start;
     tl_server_stop;
     tl_set_fd;

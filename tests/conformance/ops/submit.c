@@ -158,7 +158,7 @@ static bool submit_in_hook(tl_ctx *ctx, void *arg UNUSED, tl_phase phase UNUSED)
 LOOP_TEST_EACH(the_loop_does_not_sleep_on_what_a_hook_submits, 3)
 {
     a.sub = add_paused(make_socket_pair().near);
-    tl_hook_opts hook = tl_hook_make(TL_BEFORE_WAIT << _i, submit_in_hook, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT << _i, submit_in_hook, NULL);
     MUST(tl_hook_add(fx.ctx, &hook, NULL));
     while (!a.finals)
         turn(TL_FOREVER);

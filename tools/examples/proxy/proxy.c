@@ -186,7 +186,7 @@ int main(int argc, char **argv)
     check_target();
     example_start(&proxy.base);
 
-    example_check(tl_remote_get(proxy.base.ctx, &main_loop), "cannot share the loop");
+    example_check(tl_remote_acquire(proxy.base.ctx, &main_loop), "cannot share the loop");
     tl_pool *pool = NULL;
     example_check(tl_pool_start(proxy.base.ctx, threads, NULL, &pool), "cannot start the threads");
     tl_conn_opts inbound = side_opts(on_accepted);
