@@ -31,7 +31,7 @@ struct busy_poll {
 #define SET_BUSY_POLL _IOW(0x8A, 0x01, struct busy_poll)
 
 enum {
-    MAX_TOMBSTONES = 64
+    FEW_TOMBSTONES = 64
 };
 
 struct tl_driver {
@@ -42,6 +42,7 @@ struct tl_driver {
     bool must_rebuild;    /* before the set is next waited on */
     tl_watch *tombstones; /* a list; the state of each is its fd number then, plus 1 */
     uint32_t tombstone_count;
+    uint32_t rebuilt_size; /* tombstones may pile up in proportion, so that each costs a constant */
     int outer; /* for TL_EMBEDDED, a set that holds only `set`, and so survives a rebuild */
     struct busy_poll busy_poll;
 };
@@ -117,7 +118,9 @@ static int rebuild(tl_driver *driver)
     int error = set_alarm(driver, TL_DEADLINE_NEVER);
     if (!error)
         error = make_set(driver);
+    driver->rebuilt_size = 0;
     for (tl_watch *watch = NULL; !error && (watch = tl_watch_next(driver->host, watch));) {
+        driver->rebuilt_size++;
         error = watch->wanted ? control_watch(driver, EPOLL_CTL_ADD, watch) : 0;
         if (error != -ENOMEM && error != -ENOSPC)
             error = 0; /* another fd that was closed early: it just goes quiet */
@@ -137,7 +140,7 @@ static void entomb(tl_driver *driver, tl_watch *watch)
     watch->state = (uint32_t)watch->fd + 1;
     watch->link = driver->tombstones;
     driver->tombstones = watch;
-    if (++driver->tombstone_count >= MAX_TOMBSTONES)
+    if (++driver->tombstone_count >= FEW_TOMBSTONES + driver->rebuilt_size / 2)
         driver->must_rebuild = true;
 }
 

@@ -149,8 +149,10 @@ static void note_result(tl_watch *watch, int result)
     uint32_t seen = (uint32_t)result & ((watch->wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
     if (unlikely(!seen) && result & POLLRDHUP)
         watch->state |= HALF_CLOSED;
-    /* A wake-up's bits are passed on unchecked, and PRI among them is often false. */
-    watch->state |= watch->wanted & TL_PRIORITY ? CHECK : seen;
+    /* A wake-up's bits are passed on unchecked, and a socket's has PRI and RDBAND for any data.
+     * Other files must be believed, since some, such as /proc/self/mounts, tell only the first who
+     * asks. */
+    watch->state |= unlikely(result & POLLRDBAND) ? CHECK : seen;
 }
 
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more)
@@ -219,7 +221,8 @@ static int run_checks(tl_driver *driver, struct checks *checks, tl_ready *record
     for (nfds_t i = 0; i < checks->count; i++) {
         if (failed)
             outdate(checks->watches[i]); /* a new poll checks as well */
-        uint32_t ready = (uint16_t)checks->fds[i].revents & ~(uint32_t)POLLNVAL;
+        uint32_t ready = ((uint16_t)checks->fds[i].revents & ~(uint32_t)POLLNVAL) |
+                         (checks->watches[i]->state & TL_PRIORITY);
         count += conclude(driver, checks->watches[i], ready, records + count);
     }
     checks->count = 0;

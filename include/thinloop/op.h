@@ -49,7 +49,7 @@ struct tl_op {
     uint64_t flags;   /* operation flags */
     union {
         uint64_t align;
-        unsigned char bytes[256];
+        unsigned char bytes[240];
     } opaque;
 };
 
