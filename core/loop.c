@@ -143,9 +143,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
  * not come along, the allocator's included. */
 static void abandon_in_child(tl_ctx *ctx)
 {
-    for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
-        if (box_owns_fd(box))
-            close(box->watch.fd);
+    tl__registry_close_owned(ctx);
     if (ctx->remote)
         close(ctx->waker.watch.fd);
     ctx->backend.close(ctx->driver, true);

@@ -5,7 +5,8 @@
 
 /* An entry of the fd table is the slot of a live subscriber, or one of these. */
 #define FD_ABSENT 0u
-#define FD_ASIDE UINT32_MAX /* present, but no live subscriber's */
+#define FD_OWNED (UINT32_MAX - 1) /* by a dying subscriber */
+#define FD_ASIDE UINT32_MAX       /* present for some other reason */
 
 /* The table grows past this only for an fd that is really open. */
 enum {
@@ -61,7 +62,7 @@ void tl__registry_leave(tl_ctx *ctx, struct box *box)
 {
     tl__ids_remove(&ctx->subs, &box->name);
     if (box->watch.fd >= 0) {
-        tl__registry_set_aside(ctx, box->watch.fd, true);
+        ctx->fds.slots[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
         box->flags |= BOX_KEEPS_FD;
     }
 }
@@ -71,6 +72,16 @@ void tl__registry_vacate(tl_ctx *ctx, struct box *box)
     if (box->flags & BOX_KEEPS_FD)
         tl__registry_set_aside(ctx, box->watch.fd, false);
     box->flags &= (uint8_t)~BOX_KEEPS_FD;
+}
+
+void tl__registry_close_owned(const tl_ctx *ctx)
+{
+    for (uint32_t fd = 0; fd < ctx->fds.capacity; fd++)
+        if (ctx->fds.slots[fd] == FD_OWNED)
+            close((int)fd);
+    for (const struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
+        if (box_owns_fd(box))
+            close(box->watch.fd);
 }
 
 int tl__registry_claim(tl_ctx *ctx, int fd)
@@ -103,7 +114,7 @@ void *tl_get_as(tl_ctx *ctx, tl_sub sub, tl_event_fn *on_event)
 tl_sub tl_find(tl_ctx *ctx, int fd)
 {
     uint32_t slot = on_thread(ctx) ? entry_for(ctx, fd) : FD_ABSENT;
-    if (slot == FD_ABSENT || slot == FD_ASIDE)
+    if (slot == FD_ABSENT || slot >= FD_OWNED)
         return tl_no_sub();
     return (tl_sub){ctx->subs.slots[slot].name->id};
 }

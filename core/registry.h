@@ -38,6 +38,9 @@ void tl__registry_enter_fd(tl_ctx *ctx, const struct box *box);
 void tl__registry_leave(tl_ctx *ctx, struct box *box);
 void tl__registry_vacate(tl_ctx *ctx, struct box *box);
 
+/* Closes every fd that a live or dying subscriber owns, and changes nothing else. */
+void tl__registry_close_owned(const tl_ctx *ctx);
+
 /* Takes the result of a call that makes an fd for the library. Returns the error, or that fd under
  * a number that is not present: a subscriber whose fd was closed early still holds its number. */
 int tl__registry_claim(tl_ctx *ctx, int fd);

@@ -148,9 +148,9 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
         return error;
     if (box->watch.interest & TL_CONDITIONS || box_has_ops(box))
         return -EBUSY;
-    if ((error = fd < -1 ? -EBADF : tl__registry_reserve_fd(ctx, fd)))
-        return error;
     int old = box->watch.fd;
+    if (fd != old && (error = fd < -1 ? -EBADF : tl__registry_reserve_fd(ctx, fd)))
+        return error;
     box->flags &= (uint8_t)~BOX_NO_SOCKET;
     tl__unwatch(ctx, box);
     if (old >= 0)
@@ -159,7 +159,7 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
         (void)watch_fd(ctx, box, old); /* fails only if that has been closed meanwhile */
         return error;
     }
-    if (old >= 0 && box->flags & BOX_OWNS_FD)
+    if (old >= 0 && old != fd && box->flags & BOX_OWNS_FD)
         close(old);
     /* What the old fd has reported in this batch is not true of the new one. */
     for (size_t i = 0; i < ctx->batch_used; i++)

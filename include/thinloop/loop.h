@@ -87,8 +87,7 @@ int tl_loop_run_once(tl_loop *loop, int64_t timeout_ns);
  * safely: its error is returned, and the only thing left to do with the loop is to free it again.
  *
  * This is the one call that a forked child may make on a loop that it inherited. There it runs no
- * callback and frees no memory; it only closes the loop's fds and those that live subscribers own,
- * and unmaps. */
+ * callback and frees no memory; it only closes the loop's fds, owned ones included, and unmaps. */
 int tl_loop_free(tl_loop *loop);
 
 /* The narrow handle on `loop`. There is no way back. Any thread. */

@@ -108,8 +108,8 @@ int tl_get_fd(tl_ctx *ctx, tl_sub sub, int *fd);
 int tl_get_interest(tl_ctx *ctx, tl_sub sub, uint32_t *interest);
 
 /* Gives a paused subscriber another fd, or -1 for none, so that its id can outlive a socket. With
- * TL_OWN_FD the old one is closed and the new one owned. -EBUSY: it is not paused, or has
- * operations in flight. Other errors as for tl_add. */
+ * TL_OWN_FD the old one is closed, unless it is the same number, and the new one owned. -EBUSY: it
+ * is not paused, or has operations in flight. Other errors as for tl_add. */
 int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd);
 
 /* Turns an owned fd into a borrowed one, so that deleting the subscriber leaves it open. */
