@@ -114,10 +114,12 @@ static bool is_worth_trying(const struct op *op, bool watched)
     const struct op *out = tl__lane_head(op_box(op), LANE_OUT);
     if (out && out->request.kind == TL_REQ_CONNECT)
         return false;
-    /* Input is rarely there yet, and a watched fd will say when it is. But it says nothing of
-     * urgent data, and a hungry stream must have its buffer before others do. */
-    return !watched || op->flags & OP_HUNGRY ||
-           (op->request.kind != TL_REQ_RECV_STREAM && op->request.flags & MSG_OOB);
+    /* Input is rarely there yet, so a try pays only if it may spare the fd from being watched, as
+     * it cannot for a socket's stream. But a hungry stream must have its buffer before others do,
+     * and readiness says nothing of urgent data. */
+    if (op->request.kind == TL_REQ_RECV_STREAM)
+        return op->flags & OP_HUNGRY || (!watched && op->request.flags & TL_STREAM_BY_READ);
+    return !watched || op->request.flags & MSG_OOB;
 }
 
 void tl__emulate_start(tl_ctx *ctx, struct op *op)
@@ -127,8 +129,8 @@ void tl__emulate_start(tl_ctx *ctx, struct op *op)
     if ((is_worth_trying(op, watched) && attempt(ctx, op)) || watched)
         return;
     int error = tl__rewatch(ctx, box, box->watch.interest, box->op_wants | op->lane);
-    if (error == -EPERM && op->request.kind == TL_REQ_RECV_STREAM)
-        error = -EAGAIN; /* a file, which is always ready for the next step */
+    if (error == -EPERM && op->request.kind == TL_REQ_RECV_STREAM) /* a file: always ready */
+        error = op->request.flags & TL_STREAM_BY_READ ? -EAGAIN : -ENOTSOCK;
     if (error)
         tl__op_stepped(ctx, op, error);
 }

@@ -21,7 +21,9 @@ enum {
     TL__SMALL_BUFFERS = 512,
     TL__SMALL_BUFFER_SIZE = 2 * 1024,
     TL__BULK_BUFFERS = 32,
-    TL__BULK_BUFFER_SIZE = 64 * 1024,
+    /* Peers write in blocks of 64 KiB, and a read that fills its buffer has to be followed by
+     * another. */
+    TL__BULK_BUFFER_SIZE = 65 * 1024,
 };
 
 /* The kinds of memory that are kept for reuse. All of one kind have the same size. */
