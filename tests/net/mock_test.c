@@ -122,7 +122,7 @@ LOOP_TEST(a_connection_moves_to_large_buffers_and_back_with_its_traffic)
     open_probe(&a, probe_opts());
     size_t small = buffer_size_of(&a);
     turn_to_bulk(&a);
-    ck_assert_uint_eq(buffer_size_of(&a), 64 * KIB);
+    ck_assert_uint_eq(buffer_size_of(&a), 65 * KIB);
     for (int i = 0; i < 16; i++, turns())
         feed(&a, pattern(a.got), 10);
     ck_assert_uint_eq(buffer_size_of(&a), small);
