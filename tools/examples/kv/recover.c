@@ -25,10 +25,26 @@ static bool refuse(const log_file *file, const char *why)
     return false;
 }
 
+/* A kv that was killed holds its lock until the kernel has finished its last write, which with
+ * io_uring is a moment after the process has gone. */
+static int lock(int fd)
+{
+    enum {
+        TRIES = 200,
+        PAUSE_US = 5000
+    };
+    for (int tries = 1;; tries++) {
+        int result = flock(fd, LOCK_EX | LOCK_NB);
+        if (result == 0 || errno != EWOULDBLOCK || tries == TRIES)
+            return result;
+        usleep(PAUSE_US);
+    }
+}
+
 /* The lock comes before the size, which its last holder may still have changed. */
 static bool lock_and_measure(log_file *file)
 {
-    if (flock(file->fd, LOCK_EX | LOCK_NB) < 0)
+    if (lock(file->fd) < 0)
         return errno == EWOULDBLOCK ? refuse(file, "is locked: another kv is using it")
                                     : failed_to(file, "lock");
     struct stat status;

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -167,6 +169,27 @@ SERVER_TEST(kill_9_loses_no_acknowledged_write)
         ck_assert_int_gt(next_integer(client), acknowledged);
         (void)fclose(client);
     }
+    child_stop(&kv);
+}
+
+TEST(a_lock_that_outlives_its_process_for_a_moment_is_waited_for)
+{
+    const char *path = fresh_path();
+    int log = SYS(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    SYS(flock(log, LOCK_EX));
+    int opens = close_at_end(SYS(inotify_init1(IN_CLOEXEC)));
+    SYS(inotify_add_watch(opens, path, IN_OPEN));
+    pid_t holder = SYS(fork());
+    if (holder == 0) {
+        /* It lingers, as a dead process's ring does, past the moment that kv opens the log. */
+        (void)poll(&(struct pollfd){.fd = opens, .events = POLLIN}, 1, 60000);
+        (void)poll(NULL, 0, 50);
+        _exit(0);
+    }
+    close(log);
+    child kv = start_kv("epoll", path);
+    SYS(waitpid(holder, NULL, 0));
+    converse(&kv, "SET a 1\n", "+OK\r\n");
     child_stop(&kv);
 }
 
