@@ -264,12 +264,13 @@ void set_fd(void)
     if (!sub || !can_offer(wire))
         return;
     bool busy = sub->ops || (sub->interest & CONDITIONS);
-    int expected = refusal(sub) ? refusal(sub) : busy ? -EBUSY : add_refusal(wire, 0);
+    bool same = wire->fd == sub->fd;
+    int expected = refusal(sub) ? refusal(sub) : busy ? -EBUSY : same ? 0 : add_refusal(wire, 0);
     note("give fd %d to sub %d", wire->fd, number(sub));
     EXPECT(tl_set_fd(world.ctx, sub->id, wire->fd), expected);
     if (expected)
         return;
-    if (sub->owns_fd)
+    if (sub->owns_fd && !same)
         sub->wire->fd = -1;
     let_go_of_wire(sub);
     sub->wire = wire;
