@@ -17,7 +17,7 @@ enum tag {
     TAG_CANCEL, /* of that request */
     TAG_ALARM,
     TAG_FENCE,
-    TAG_IGNORE, /* a poll's cancel or an update: only what its target reports is to be trusted */
+    TAG_IGNORE, /* a poll's cancel or an update, of which only the target is to be trusted */
     TAG_MASK = 0x7,
 };
 

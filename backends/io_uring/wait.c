@@ -177,6 +177,12 @@ void tl__uring_release(tl_driver *driver)
 int tl__uring_park(tl_driver *driver)
 {
     tl__uring_arm(driver);
+    /* A watch that waits to be reported may have no poll, the loop's own wake-up fd included. */
+    struct io_uring_sqe *sqe = driver->ready.length ? next_sqe(driver, &driver->ring) : NULL;
+    if (sqe) {
+        io_uring_prep_nop(sqe);
+        sqe->user_data = TAG_IGNORE;
+    }
     int error = error_of(tl__uring_flush(driver, &driver->ring));
     bool unsent = !(driver->ring.flags & IORING_SETUP_SQPOLL) && io_uring_sq_ready(&driver->ring);
     return error ? error : has_work(driver) || unsent;

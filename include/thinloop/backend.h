@@ -176,7 +176,8 @@ struct tl_backend {
     /* For TL_EMBEDDED: an fd, the same every time, that is readable when `wait` has something. */
     int (*pollable_fd)(tl_driver *driver);
     /* Called before an outer loop sleeps on that fd. Returns 1 if `wait` has something that the fd
-     * would not show, or else 0, or an error. */
+     * would not show, or else 0, or an error. Called again after each `release` meanwhile, when the
+     * sleep's length is settled: events that it took in must then make the fd readable. */
     int (*park)(tl_driver *driver);
 
     /* Optional, all five or none. Without them the core emulates operations. */

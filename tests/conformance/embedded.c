@@ -285,3 +285,22 @@ EMBEDDED_TEST(deleting_after_prepare_frees_the_port_and_misses_no_other_event)
     ck_assert(outer_sleep(patience_ns()));
     OUTER_RUN_UNTIL(b.calls == 1);
 }
+
+/* On io_uring the overflow ends the poll on the wake-up fd, and the delete takes in every event. */
+TEST(deleting_after_prepare_misses_nothing_even_when_the_ring_has_overflowed)
+{
+    static probe crowd[16];
+    fx.ring.sq_entries = fx.ring.cq_entries = 2;
+    if (!embed(true))
+        return;
+    probe_add(&a, make_eventfd(), TL_READ);
+    for (int i = 0; i < COUNT_OF(crowd); i++)
+        probe_add(&crowd[i], make_eventfd(), TL_READ);
+    expect_outer_sleep();
+    for (int i = 0; i < COUNT_OF(crowd); i++)
+        fire(crowd[i].fd);
+    MUST(tl_remote_post(loop_remote(), &task));
+    probe_delete(&a);
+    ck_assert(outer_sleep(patience_ns()));
+    OUTER_RUN_UNTIL(done == 1);
+}
