@@ -50,10 +50,11 @@ a_page_keeps_its_prose_and_gets_one_set_of_tables() {
     local page=$TEST_TMPDIR/page.md
     printf '%s\n' before '<!-- bench dispatch -->' stale '<!-- /bench dispatch -->' after >"$page"
     for _ in 1 2; do
-        quick --markdown "$page" --svg "$TEST_TMPDIR/charts" dispatch/all-16/epoll
+        quick --starts 2 --markdown "$page" --svg "$TEST_TMPDIR/charts" dispatch/all-16/epoll
     done
     [[ $(grep -xE 'before|stale|after' "$page") == $'before\nafter' ]] || fail "$(<"$page")"
     [[ $(grep -c '^| .epoll. | [0-9]' "$page") == 1 ]] || fail "$(<"$page")"
+    grep -qF -- '-- --quick --starts 2 dispatch' "$page" || fail "another command: $(<"$page")"
     grep -q '>epoll</text>' "$TEST_TMPDIR/charts/dispatch-all.svg" || fail "no chart"
 }
 

@@ -45,8 +45,9 @@ static void write_grid(FILE *out, const grid *g)
 
 static void write_results(FILE *out, const scenario *of)
 {
-    (void)fprintf(out, "\nFrom `bazel run -c opt //bench -- %s%s` on %s.\n",
-                  settings.quick ? "--quick " : "", of->name, describe_machine().text);
+    label starts = settings.starts ? labelled("--starts %u ", settings.starts) : (label){""};
+    (void)fprintf(out, "\nFrom `bazel run -c opt //bench -- %s%s%s` on %s.\n",
+                  settings.quick ? "--quick " : "", starts.text, of->name, describe_machine().text);
     write_targets(out, of);
     grid g;
     for (size_t i = 0; grid_at(of, i, &g); i++)
