@@ -101,6 +101,12 @@ void tl__group_touch(tl__conn *conn)
     tl__ring_join(&group->conns, &conn->member);
 }
 
+/* Nothing is read or written while on_open is owed, which it no longer is once closing. */
+static bool has_started(const tl__conn *conn)
+{
+    return conn->established && (!conn->open_due || conn->closing);
+}
+
 static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     tl__group *group = arg;
@@ -111,7 +117,7 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
             return;
         }
         /* A slow reader can take longer than the timeout over a single write. */
-        if (oldest->established && !tl__socket_is_draining(oldest->fd, group->opts.idle_ns))
+        if (has_started(oldest) && !tl__socket_is_draining(oldest->fd, group->opts.idle_ns))
             tl__conn_fail(oldest, -ETIMEDOUT);
         tl__group_touch(oldest);
     }

@@ -124,6 +124,9 @@ static int enqueue(tl__conn *conn, const char *data, size_t size)
             tl__output_free(conn);
         return error;
     }
+    /* Timers may run before the write starts. Bytes that only join a queue are no sign of life. */
+    if (output->queue.size == size)
+        tl__group_touch(conn);
     tl__output_schedule(conn);
     if (!output->high && output->queue.size >= conn->group->opts.high_water) {
         output->high = conn->high_water_due = true;

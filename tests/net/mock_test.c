@@ -262,6 +262,58 @@ LOOP_TEST(each_connection_idles_from_its_own_last_traffic)
     EXPECT(a.closed && a.reason == -ETIMEDOUT);
 }
 
+static void beat(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
+{
+    say(&a, "beat");
+}
+
+LOOP_TEST(a_heartbeat_in_a_late_turn_is_sent_and_not_timed_out)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = TL_SEC;
+    open_probe(&a, opts);
+    tl_timer_opts timer = tl_timer_make(beat, NULL);
+    MUST(tl_timer_after(fx.ctx, &timer, TL_SEC / 2, NULL));
+    pass(2 * TL_SEC);
+    EXPECT(!a.closed && held_write());
+}
+
+LOOP_TEST(sends_that_pile_up_behind_a_stalled_one_do_not_put_off_the_idle_timeout)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = TL_SEC;
+    open_probe(&a, opts);
+    say(&a, "never read");
+    pass(TL_SEC / 2);
+    say(&a, "nor this");
+    pass(TL_SEC / 2);
+    EXPECT(a.closed && a.reason == -ETIMEDOUT);
+}
+
+LOOP_TEST(a_connection_is_not_idle_before_its_first_turn)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = TL_SEC;
+    adopt_pair(&a, opts, make_socket_pair());
+    pass(2 * TL_SEC);
+    pass(TL_SEC - 1);
+    EXPECT(!a.closed);
+    pass(1);
+    EXPECT(a.closed && a.reason == -ETIMEDOUT);
+}
+
+LOOP_TEST(the_idle_timeout_ends_a_connection_that_was_closed_before_it_opened)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = TL_SEC;
+    adopt_pair(&a, opts, make_socket_pair());
+    say(&a, "never read");
+    MUST(tl_conn_close(fx.ctx, a.conn));
+    turns();
+    pass(TL_SEC);
+    EXPECT(a.closed && a.reason == -ETIMEDOUT);
+}
+
 LOOP_TEST(the_idle_timeout_ends_a_close_that_the_peer_holds_up)
 {
     tl_conn_opts opts = probe_opts();
