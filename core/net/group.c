@@ -101,23 +101,21 @@ void tl__group_touch(tl__conn *conn)
     tl__ring_join(&group->conns, &conn->member);
 }
 
-/* Nothing is read or written while on_open is owed, which it no longer is once closing. */
-static bool has_started(const tl__conn *conn)
-{
-    return conn->established && (!conn->open_due || conn->closing);
-}
-
+/* Closes only what was already overdue at the tick before. That leaves a turn between the two, in
+ * which a loop that was held up runs its other timers and starts its reads and writes. */
 static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     tl__group *group = arg;
+    int64_t tick_before = group->ticked_at;
+    group->ticked_at = tl_now(ctx);
     while (!tl__ring_alone(&group->conns)) {
         tl__conn *oldest = TL__HOLDER(group->conns.next, tl__conn, member);
-        if (oldest->idle_at > tl_now(ctx)) {
+        if (oldest->idle_at > tick_before) {
             (void)tl_timer_rearm_at(ctx, tick->timer, oldest->idle_at);
             return;
         }
         /* A slow reader can take longer than the timeout over a single write. */
-        if (has_started(oldest) && !tl__socket_is_draining(oldest->fd, group->opts.idle_ns))
+        if (oldest->established && !tl__socket_is_draining(oldest->fd, group->opts.idle_ns))
             tl__conn_fail(oldest, -ETIMEDOUT);
         tl__group_touch(oldest);
     }

@@ -18,6 +18,7 @@ struct tl__group {
     tl__ring conns;
     tl__ring place; /* in the hub's groups, unless it is a server's */
     tl_timer idle_timer;
+    int64_t ticked_at; /* when it last fired */
     size_t refs;
     tl__group_fn *on_closed;   /* optional: a connection's on_close has returned */
     tl__group_fn *on_released; /* frees the group */

@@ -75,6 +75,7 @@ static void start_write(tl_ctx *ctx, tl__output *output)
     int error = count == 1 ? tl_send(ctx, sub, &output->op, pieces->iov_base, pieces->iov_len, 0)
                            : tl_sendv(ctx, sub, &output->op, pieces, count, 0);
     output->writing = !error;
+    tl__group_touch(output->conn);
     /* -ENOENT: the subscriber is already on its way out. */
     if (error && error != -ENOENT)
         tl__conn_fail(output->conn, error);
@@ -124,9 +125,6 @@ static int enqueue(tl__conn *conn, const char *data, size_t size)
             tl__output_free(conn);
         return error;
     }
-    /* Timers may run before the write starts. Bytes that only join a queue are no sign of life. */
-    if (output->queue.size == size)
-        tl__group_touch(conn);
     tl__output_schedule(conn);
     if (!output->high && output->queue.size >= conn->group->opts.high_water) {
         output->high = conn->high_water_due = true;
