@@ -1,61 +1,7 @@
 /* The layer on the mock: short writes, an error at each step, and exact times. */
-#include <thinloop/mock.h>
-
-#include "tests/net/probe.h"
+#include "tests/net/mock_kernel.h"
 
 static probe a, b;
-
-static int fd_of(const probe *self)
-{
-    int fd;
-    MUST(tl_get_fd(fx.ctx, self->conn.sub, &fd));
-    return fd;
-}
-
-/* Enough for anything asked so far to reach the mock, with the clock standing still. */
-static void turns(void)
-{
-    for (int i = 0; i < 4; i++)
-        turn(0);
-}
-
-static const tl_request *held(tl_request_kind kind)
-{
-    const tl_request *request = NULL;
-    while ((request = tl_mock_next(fx.ctx, request)) && request->kind != kind)
-        continue;
-    return request;
-}
-
-static const tl_request *held_write(void)
-{
-    return held(TL_REQ_SEND) ? held(TL_REQ_SEND) : held(TL_REQ_SENDMSG);
-}
-
-static void complete(const tl_request *request, int64_t result)
-{
-    MUST(tl_mock_complete(fx.ctx, request, result));
-    turns();
-}
-
-static void feed(const probe *self, const char *data, size_t size)
-{
-    const tl_request *stream = tl_mock_find(fx.ctx, fd_of(self), TL_REQ_RECV_STREAM);
-    EXPECT(tl_mock_feed(fx.ctx, stream, data, size) == (int64_t)size);
-}
-
-static void pass(int64_t delay_ns)
-{
-    MUST(tl_mock_advance(fx.ctx, delay_ns));
-    turns();
-}
-
-static int open_probe(probe *self, tl_conn_opts opts)
-{
-    int peer = adopt_pair(self, opts, make_socket_pair());
-    turns();
-    return peer;
-}
 
 static void send_from_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
 {
@@ -239,116 +185,6 @@ LOOP_TEST(a_refused_watch_for_resets_closes_with_the_error)
     EXPECT(a.closed && a.reason == -ENOSPC);
 }
 
-LOOP_TEST(each_connection_idles_from_its_own_last_traffic)
-{
-    const int64_t minute = 60 * TL_SEC;
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = 60 * minute;
-    open_probe(&a, opts);
-    open_probe(&b, opts);
-    pass(30 * minute);
-    feed(&a, "x", 1);
-    turns();
-    pass(30 * minute - 1);
-    EXPECT(!b.closed);
-    pass(1);
-    EXPECT(b.closed && b.reason == -ETIMEDOUT && !a.closed);
-    say(&a, "y");
-    turns();
-    complete(held_write(), 1);
-    pass(60 * minute - 1);
-    EXPECT(!a.closed);
-    pass(1);
-    EXPECT(a.closed && a.reason == -ETIMEDOUT);
-}
-
-static void beat(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
-{
-    say(&a, "beat");
-}
-
-/* The heartbeat is due before the idle timer, and then after it. */
-LOOP_TEST_EACH(a_heartbeat_in_a_late_turn_is_sent_and_not_timed_out, 2)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    open_probe(&a, opts);
-    pass(900 * TL_MSEC);
-    feed(&a, "x", 1);
-    turns();
-    tl_timer_opts timer = tl_timer_make(beat, NULL);
-    MUST(tl_timer_after(fx.ctx, &timer, (_i ? 500 : 50) * TL_MSEC, NULL));
-    pass(2 * TL_SEC);
-    EXPECT(!a.closed && held_write());
-}
-
-LOOP_TEST(sends_that_pile_up_behind_a_stalled_one_do_not_put_off_the_idle_timeout)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    open_probe(&a, opts);
-    say(&a, "never read");
-    turns();
-    pass(TL_SEC / 2);
-    say(&a, "nor this");
-    pass(TL_SEC / 2);
-    EXPECT(a.closed && a.reason == -ETIMEDOUT);
-}
-
-/* The write waits for on_open, and then for on_high_water. */
-LOOP_TEST_EACH(a_send_that_is_held_back_in_a_late_turn_is_not_timed_out, 2)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    opts.high_water = _i ? 4 : 0;
-    adopt_pair(&a, opts, make_socket_pair());
-    if (_i)
-        turns();
-    say(&a, "hello");
-    pass(2 * TL_SEC);
-    pass(TL_SEC - 1);
-    EXPECT(!a.closed && held_write());
-    pass(1);
-    EXPECT(a.closed && a.reason == -ETIMEDOUT);
-}
-
-LOOP_TEST(a_close_before_a_late_first_turn_is_clean)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    adopt_pair(&a, opts, make_socket_pair());
-    MUST(tl_conn_close(fx.ctx, a.conn));
-    pass(2 * TL_SEC);
-    EXPECT(a.closed && a.reason == 0);
-}
-
-LOOP_TEST(the_idle_timeout_ends_a_connection_that_was_closed_before_it_opened)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    adopt_pair(&a, opts, make_socket_pair());
-    say(&a, "never read");
-    MUST(tl_conn_close(fx.ctx, a.conn));
-    turns();
-    pass(TL_SEC);
-    EXPECT(a.closed && a.reason == -ETIMEDOUT);
-}
-
-LOOP_TEST(the_idle_timeout_ends_a_close_that_the_peer_holds_up)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = TL_SEC;
-    open_probe(&a, opts);
-    say(&a, "never read");
-    MUST(tl_conn_close(fx.ctx, a.conn));
-    turns();
-    pass(TL_SEC / 2);
-    feed(&a, "chatter", 7);
-    turns();
-    pass(TL_SEC / 2);
-    EXPECT(a.closed && a.reason == -ETIMEDOUT);
-}
-
 LOOP_TEST(backoff_doubles_to_its_cap_and_the_last_error_is_the_reason)
 {
     tl_conn_opts conn = probe_opts();
@@ -488,16 +324,6 @@ LOOP_TEST(an_id_of_another_kind_of_subscriber_counts_as_dead)
         servers += is_server;
     }
     EXPECT(conns == 1 && servers == 1 && all >= 4);
-}
-
-LOOP_TEST(forever_is_no_idle_timeout_and_no_keepalive)
-{
-    tl_conn_opts opts = probe_opts();
-    opts.idle_ns = opts.keepalive_ns = TL_FOREVER;
-    adopt(&a, opts);
-    turns();
-    pass(1000000 * TL_SEC);
-    EXPECT(a.opened && !a.closed && !int_option(a.conn, SOL_SOCKET, SO_KEEPALIVE));
 }
 
 LOOP_TEST_EACH(forever_is_no_retry_or_no_end_to_the_doubling, 2)
