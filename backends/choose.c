@@ -6,7 +6,7 @@
 
 #include <thinloop/backend.h>
 
-#include "core/open.h"
+#include "core/loop/open.h"
 
 #ifdef WITH_IO_URING
 #include "backends/io_uring/io_uring.h"

@@ -1,10 +1,10 @@
 /* Ending operations early: by request, with their subscriber, and with the loop. */
 #include "core/io/bufpool.h"
+#include "core/io/emulate/resolver.h"
 #include "core/io/file.h"
-#include "core/io/resolver.h"
-#include "core/registry.h"
-#include "core/sub.h"
-#include "core/turn.h"
+#include "core/loop/turn.h"
+#include "core/sub/registry.h"
+#include "core/sub/sub.h"
 
 /* How many waits in a row may fail before tl_loop_free gives up. */
 enum {

@@ -2,7 +2,7 @@
 #ifndef THINLOOP_CORE_IO_FIFO_H
 #define THINLOOP_CORE_IO_FIFO_H
 
-#include "core/list.h"
+#include "core/base/list.h"
 
 /* Zeroed, it is empty. */
 struct fifo {

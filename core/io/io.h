@@ -2,7 +2,7 @@
 #ifndef THINLOOP_CORE_IO_IO_H
 #define THINLOOP_CORE_IO_IO_H
 
-#include "core/ctx.h"
+#include "core/base/ctx.h"
 
 /* Before a wait: hands over the steps that are ready to start. */
 void tl__ops_start(tl_ctx *ctx);

@@ -4,9 +4,9 @@
  * backend lets go of a listener as soon as the watch is removed and the accept cancelled. */
 #include <unistd.h>
 
-#include "core/handling.h"
 #include "core/io/op.h"
-#include "core/registry.h"
+#include "core/sub/handling.h"
+#include "core/sub/registry.h"
 
 static bool is_accept(const struct op *op)
 {

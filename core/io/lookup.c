@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "core/io/resolver.h"
+#include "core/io/emulate/resolver.h"
 
 static tl_resolved *resolved_of(const struct op *op)
 {

@@ -13,7 +13,7 @@
 
 #include "core/io/fifo.h"
 #include "core/io/io.h"
-#include "core/owned.h"
+#include "core/sub/dependant.h"
 
 /* Kinds of request that no backend sees. They need no fd. */
 enum {

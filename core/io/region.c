@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/ctx.h"
+#include "core/base/ctx.h"
 
 /* io_uring's limit, so that it is every backend's. */
 #define REGION_LIMIT ((size_t)1 << 30)

@@ -4,10 +4,10 @@
 
 #include <thinloop/timer.h>
 
-#include "core/handling.h"
 #include "core/io/bufpool.h"
 #include "core/io/file.h"
-#include "core/registry.h"
+#include "core/sub/handling.h"
+#include "core/sub/registry.h"
 
 /* The most connections that an accept stream takes in a turn. */
 enum {

@@ -4,9 +4,9 @@
 #include <thinloop/timer.h>
 
 #include "core/io/bufpool.h"
+#include "core/io/emulate/resolver.h"
 #include "core/io/file.h"
-#include "core/io/resolver.h"
-#include "core/registry.h"
+#include "core/sub/registry.h"
 
 static struct op *op_of_owned(struct owned *owned)
 {

@@ -1,5 +1,5 @@
 /* Generation ids, from inside: through the API a slot would take 2^32 uses to wear out. */
-#include "core/ids.h"
+#include "core/base/ids.h"
 #include "tests/support/test.h"
 
 static struct slot slots[4];

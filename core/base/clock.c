@@ -1,0 +1,24 @@
+/* The loop's clock, and the turn's time. */
+#include <time.h>
+
+#include <thinloop/timer.h>
+
+#include "core/base/ctx.h"
+
+int64_t tl_clock(tl_ctx *ctx)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    if (ctx->backend.clock)
+        return ctx->latest_time = ctx->backend.clock(ctx->driver);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return ctx->latest_time = now.tv_sec * TL_SEC + now.tv_nsec;
+}
+
+int64_t tl_now(tl_ctx *ctx)
+{
+    if (!on_thread(ctx) || !ctx->in_turn)
+        return tl_clock(ctx);
+    return ctx->now ? ctx->now : (ctx->now = tl_clock(ctx));
+}

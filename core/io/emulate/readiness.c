@@ -1,0 +1,267 @@
+/* Steps on sockets and pipes for a backend that only knows readiness.
+ *
+ * A step is tried at once, and otherwise when the fd is ready. The interest that it needed outlives
+ * it, since another step nearly always follows, and is dropped the first time that none has.
+ *
+ * An fd may be reported for ever while its step would still block. If that is for an error that
+ * lasts, such as a socket's error queue, it is watched for edges until a step gets somewhere.
+ * Otherwise, or if the backend has no edges, the step backs off. */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "core/io/bufpool.h"
+#include "core/io/op.h"
+#include "core/sources/backoff.h"
+#include "core/sub/sub.h"
+
+/* The most buffers that one stream fills in a turn. */
+enum {
+    RECEIVE_BURST = 4
+};
+
+static ssize_t system_call(const tl_request *request)
+{
+    int fd = request->watch->fd;
+    int flags = request->flags | MSG_DONTWAIT;
+    switch ((tl_request_kind)request->kind) {
+    case TL_REQ_ACCEPT:
+        return accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    case TL_REQ_READ:
+        return read(fd, request->data, request->size);
+    case TL_REQ_RECV:
+    case TL_REQ_RECV_STREAM: /* never comes here: see receive() */
+        return recv(fd, request->data, request->size, flags);
+    case TL_REQ_RECVMSG:
+        return recvmsg(fd, request->message, flags);
+    case TL_REQ_CONNECT: /* a second call gives the outcome of the first */
+        return connect(fd, request->address, (socklen_t)request->size);
+    case TL_REQ_WRITE:
+        return write(fd, request->data, request->size);
+    case TL_REQ_SEND:
+        return send(fd, request->data, request->size, flags);
+    case TL_REQ_SENDMSG:
+        return sendmsg(fd, request->message, flags);
+    case TL_REQ_SHUTDOWN:
+        return shutdown(fd, request->flags);
+    case TL_REQ_PREAD:
+        return pread(fd, request->data, request->size, request->offset);
+    case TL_REQ_PREADV:
+        return preadv(fd, request->iov, (int)request->size, request->offset);
+    case TL_REQ_PWRITE:
+        return pwrite(fd, request->data, request->size, request->offset);
+    case TL_REQ_PWRITEV:
+        return pwritev(fd, request->iov, (int)request->size, request->offset);
+    case TL_REQ_FSYNC:
+        return fsync(fd);
+    case TL_REQ_FDATASYNC:
+        return fdatasync(fd);
+    case TL_REQ_FALLOCATE:
+        return fallocate(fd, request->flags, request->offset, (off_t)request->size);
+    }
+    __builtin_unreachable();
+}
+
+int64_t tl__request_run(const tl_request *request)
+{
+    ssize_t result = system_call(request);
+    return result < 0 ? -errno : result;
+}
+
+/* Returns -EAGAIN while the stream goes on. */
+static int64_t receive(tl_ctx *ctx, struct op *op)
+{
+    tl_bufpool *pool = pool_of(op);
+    int fd = op->request.watch->fd;
+    size_t limit = op->request.size ? op->request.size : SIZE_MAX;
+    for (size_t i = 0; i < RECEIVE_BURST && i * pool->group.size < limit; i++) {
+        struct buffer *buffer = pool->spare;
+        if (!buffer)
+            return -ENOBUFS;
+        ctx->host.syscalls++;
+        ssize_t size = op->request.flags & TL_STREAM_BY_READ
+                           ? read(fd, buffer->memory, pool->group.size)
+                           : recv(fd, buffer->memory, pool->group.size, MSG_DONTWAIT);
+        if (size <= 0)
+            return size < 0 ? -errno : 0;
+        pool->spare = buffer->next;
+        tl__buffer_filled(ctx, op, buffer, (size_t)size);
+        if (size < pool->group.size)
+            break;
+    }
+    return -EAGAIN;
+}
+
+/* Returns whether the step has ended. */
+static bool attempt(tl_ctx *ctx, struct op *op)
+{
+    int64_t result;
+    if (op->request.kind == TL_REQ_RECV_STREAM) {
+        result = receive(ctx, op);
+    } else {
+        ctx->host.syscalls++;
+        result = tl__request_run(&op->request);
+    }
+    if (op->request.kind == TL_REQ_CONNECT ? result == -EINPROGRESS || result == -EALREADY
+                                           : result == -EAGAIN)
+        return false;
+    if (op->request.kind == TL_REQ_ACCEPT)
+        tl_request_backlogged(&op->request);
+    tl__op_stepped(ctx, op, result);
+    return true;
+}
+
+static bool is_worth_trying(const struct op *op, bool watched)
+{
+    if (op->lane == LANE_OUT)
+        return true;
+    /* A read would take the error that a connect is waiting for. */
+    const struct op *out = tl__lane_head(op_box(op), LANE_OUT);
+    if (out && out->request.kind == TL_REQ_CONNECT)
+        return false;
+    /* Input is rarely there yet, so a try pays only if it may spare the fd from being watched, as
+     * it cannot for a socket's stream. But a hungry stream must have its buffer before others do,
+     * and readiness says nothing of urgent data. */
+    if (op->request.kind == TL_REQ_RECV_STREAM)
+        return op->flags & OP_HUNGRY || (!watched && op->request.flags & TL_STREAM_BY_READ);
+    return !watched || op->request.flags & MSG_OOB;
+}
+
+/* Watches the level of the lanes in `op_wants`. */
+static int watch_lanes(tl_ctx *ctx, struct box *box, uint32_t op_wants)
+{
+    return tl__rewatch(ctx, box, box->watch.interest, op_wants & ~OP_WANTS_EDGES);
+}
+
+void tl__emulate_start(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    if (unlikely(box->op_wants & OP_WANTS_EDGES))
+        (void)watch_lanes(ctx, box, box->op_wants);
+    bool watched = box->op_wants & op->lane;
+    if ((is_worth_trying(op, watched) && attempt(ctx, op)) || watched)
+        return;
+    int error = watch_lanes(ctx, box, box->op_wants | op->lane);
+    if (error == -EPERM && op->request.kind == TL_REQ_RECV_STREAM) /* a file: always ready */
+        error = op->request.flags & TL_STREAM_BY_READ ? -EAGAIN : -ENOTSOCK;
+    if (error)
+        tl__op_stepped(ctx, op, error);
+}
+
+/* A step on a socket or a pipe has no other use for its offset, nor the emulation for its state. So
+ * they hold the id of the timer that it waits for, and the number of rounds. */
+static void resume_lane(tl_ctx *ctx, struct box *box, enum lane lane, tl_timer timer)
+{
+    struct op *op = tl__lane_head(box, lane);
+    if (!op || op->stage != OP_ACTIVE || (uint64_t)op->request.offset != timer.bits)
+        return;
+    op->request.offset = 0;
+    int error = watch_lanes(ctx, box, box->op_wants | lane);
+    if (error)
+        tl__op_stepped(ctx, op, error);
+}
+
+static void resume(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    struct box *box = end_back_off(ctx, arg);
+    resume_lane(ctx, box, LANE_OUT, tick->timer);
+    resume_lane(ctx, box, LANE_IN, tick->timer);
+}
+
+/* With no memory for a timer it stays watched: a busy loop is better than a step that never ends.
+ */
+static void suspend(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    tl_timer timer;
+    if (back_off(ctx, box, resume, &op->request.state, &timer))
+        return;
+    op->request.offset = (int64_t)timer.bits;
+    (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)op->lane);
+}
+
+/* A handler is told of the error too, and is the one to clear it. */
+static void outlast_error(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    if (box_mask(box) || box->op_wants & OP_WANTS_EDGES)
+        return;
+    if (!(ctx->backend.modes & TL_EDGE) ||
+        tl__rewatch(ctx, box, box->watch.interest, box->op_wants | OP_WANTS_EDGES))
+        suspend(ctx, op);
+}
+
+/* A peer may accept, answer and reset before we look. A second connect(2) would then report the
+ * reset, and throw the answer away. */
+static bool ends_with_input(tl_ctx *ctx, struct op *op)
+{
+    int fd = op->request.watch->fd, waiting = 0, error = 0;
+    ctx->host.syscalls++;
+    if (ioctl(fd, FIONREAD, &waiting) || !waiting)
+        return false;
+    ctx->host.syscalls++;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) || !error)
+        return false;
+    tl__op_stepped(ctx, op, -error);
+    return true;
+}
+
+/* Returns whether the step has ended, or has received something. */
+static bool gets_anywhere(tl_ctx *ctx, struct op *op)
+{
+    if (unlikely(op->request.kind == TL_REQ_CONNECT) && ends_with_input(ctx, op))
+        return true;
+    if (!attempt(ctx, op) && !list_linked(&op->queue))
+        return false;
+    op->request.state = 0;
+    struct box *box = op_box(op);
+    if (unlikely(box->op_wants & OP_WANTS_EDGES))
+        (void)watch_lanes(ctx, box, box->op_wants);
+    return true;
+}
+
+/* Usually somebody else was quicker, and the fd is no longer ready. */
+static __attribute__((noinline)) void after_vain_try(tl_ctx *ctx, struct op *op)
+{
+    struct pollfd fd = {.fd = op->request.watch->fd,
+                        .events = op->lane == LANE_IN ? POLLIN | POLLRDHUP : POLLOUT};
+    ctx->host.syscalls++;
+    if (poll(&fd, 1, 0) <= 0) {
+        op->request.state = 0;
+    } else if (!(fd.revents & fd.events)) {
+        outlast_error(ctx, op);
+    } else if (!gets_anywhere(ctx, op)) { /* it may have become ready just now */
+        /* After shutdown(SHUT_RD), a datagram socket or a Unix listener is readable for ever. */
+        if (fd.revents & POLLRDHUP)
+            tl__op_stepped(ctx, op, op->request.kind == TL_REQ_ACCEPT ? -EINVAL : 0);
+        else
+            suspend(ctx, op);
+    }
+}
+
+static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t ready)
+{
+    if (!(box->op_wants & lane) || !(ready & (lane | TL_ERROR | TL_HANGUP)))
+        return;
+    struct op *op = tl__lane_head(box, lane);
+    if (!op || op->stage == OP_STARVED) {
+        (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)lane);
+    } else if (op->stage == OP_ACTIVE) {
+        /* What a hungry stream took as it started counts toward its bound until it is reported. */
+        if (op->request.kind == TL_REQ_RECV_STREAM && op->received.first)
+            return;
+        if (!gets_anywhere(ctx, op))
+            after_vain_try(ctx, op);
+        /* At once, so that the next stream gets the same buffer while it is still in the cache. */
+        if (op->request.kind == TL_REQ_RECV_STREAM && list_linked(&op->queue))
+            tl__op_report(ctx, op);
+    }
+}
+
+void tl__emulate_ready(tl_ctx *ctx, struct box *box, uint32_t ready)
+{
+    serve_lane(ctx, box, LANE_OUT, ready);
+    serve_lane(ctx, box, LANE_IN, ready);
+}

@@ -1,0 +1,29 @@
+/* What a program may ask about the library and a loop. */
+#include <thinloop/version.h>
+
+#include "core/base/ctx.h"
+
+int tl_version(void)
+{
+    return TL_VERSION;
+}
+
+const char *tl_backend_name(const tl_backend *backend)
+{
+    return backend->name;
+}
+
+const tl_backend *tl_backend_of(const tl_ctx *ctx)
+{
+    return ctx->opts.backend;
+}
+
+const char *tl_backend_reason(const tl_ctx *ctx)
+{
+    return ctx->reason;
+}
+
+uint32_t tl_modes(const tl_ctx *ctx)
+{
+    return ctx->backend.modes & TL_MODES;
+}

@@ -1,0 +1,64 @@
+/* Running inside somebody else's loop. */
+#include <thinloop/timer.h>
+
+#include "core/io/io.h"
+#include "core/loop/turn.h"
+#include "core/sub/handling.h"
+
+int tl_loop_fd(tl_loop *loop)
+{
+    tl_ctx *ctx = &loop->ctx;
+    if (!on_thread(ctx))
+        return -EPERM;
+    return ctx->opts.flags & TL_EMBEDDED ? ctx->backend.pollable_fd(ctx->driver) : -EINVAL;
+}
+
+/* The first half of a turn, up to the sleep. Returns whether a hook found work. */
+static bool get_ready(tl_ctx *ctx)
+{
+    ctx->in_turn = true;
+    ctx->now = 0;
+    bool busy = run_hooks(ctx, TL_PHASE_BEFORE_WAIT);
+    busy |= run_hooks(ctx, TL_PHASE_POLL);
+    busy = busy || run_hooks(ctx, TL_PHASE_BEFORE_SLEEP);
+    tl__ops_start(ctx);
+    tl__sweep(ctx);
+    ctx->in_turn = false;
+    return busy;
+}
+
+int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
+{
+    tl_ctx *ctx = &loop->ctx;
+    int error = check_idle(ctx);
+    if (error || (error = check_open(ctx)))
+        return error;
+    if (!(ctx->opts.flags & TL_EMBEDDED))
+        return -EINVAL;
+    ctx->parked = ctx->poked = false;
+    tl__mailbox_awake(ctx);
+    bool busy = get_ready(ctx);
+    int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
+    if (hidden < 0)
+        return hidden;
+    (void)tl__timers_next(ctx,
+                          TL_DEADLINE_NEVER); /* the outer loop cannot wake for nothing cheaply */
+    int64_t deadline = busy || hidden ? TL_DEADLINE_NOW : tl__next_deadline(ctx, TL_DEADLINE_NEVER);
+    ctx->parked = true;
+    if (deadline == TL_DEADLINE_NOW || !tl__mailbox_sleep(ctx)) {
+        *timeout_ns = 0;
+    } else if (deadline == TL_DEADLINE_NEVER) {
+        *timeout_ns = TL_FOREVER;
+    } else {
+        int64_t now = tl_clock(ctx);
+        *timeout_ns = deadline > now ? deadline - now : 0;
+    }
+    return 0;
+}
+
+void tl__poke(tl_ctx *ctx)
+{
+    if (!ctx->poked)
+        tl__mailbox_ring(ctx->remote);
+    ctx->poked = true;
+}

@@ -1,0 +1,183 @@
+/* Opening and freeing a loop. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/io/io.h"
+#include "core/loop/turn.h"
+#include "core/sub/handling.h"
+#include "core/sub/registry.h"
+
+_Thread_local uint64_t tl__thread __attribute__((tls_model("initial-exec")));
+static _Thread_local tl_ctx *current;
+
+/* Only ever counted up, to tell loops and threads apart. */
+static _Atomic uint64_t loops_opened;
+
+tl_ctx *tl_loop_ctx(tl_loop *loop)
+{
+    return &loop->ctx;
+}
+
+tl_ctx *tl_current(void)
+{
+    return current;
+}
+
+bool tl_on_loop_thread(const tl_ctx *ctx)
+{
+    return on_thread(ctx);
+}
+
+static int read_backend(tl_backend *out, const tl_loop_opts *opts)
+{
+    int error = tl_opts_read(out, sizeof *out, opts->backend);
+    if (error)
+        return error;
+    if (!out->name || !out->open || !out->close || !out->add || !out->modify || !out->remove ||
+        !out->wait)
+        return -EINVAL;
+    int for_ops =
+        !!out->submit + !!out->cancel + !!out->group_open + !!out->group_give + !!out->group_close;
+    if (for_ops != 0 && for_ops != 5)
+        return -EINVAL;
+    return opts->flags & TL_EMBEDDED && !out->pollable_fd ? -EOPNOTSUPP : 0;
+}
+
+static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
+{
+    uint64_t serial = atomic_fetch_add(&loops_opened, 1) + 1;
+    if (!tl__thread)
+        tl__thread = serial;
+    *ctx = (tl_ctx){
+        .thread = tl__thread,
+        .batch_size = opts->batch,
+        .stats = tl_stats_make(),
+        .opts = *opts,
+        .host = {.allocator = opts->allocator, .flags = opts->flags},
+        .pid = getpid(),
+    };
+    /* Multiples of 2^32 / phi keep as far from one another as numbers can. */
+    uint32_t generation = (uint32_t)(serial * 0x9e3779b9U);
+    ctx->subs.first_generation = generation;
+    ctx->timers.first_generation = generation;
+    ctx->hooks.first_generation = generation;
+    list_init(&ctx->deferred);
+    list_init(&ctx->hook_list);
+    list_init(&ctx->finals);
+    list_init(&ctx->ops.starting);
+    list_init(&ctx->ops.due);
+    list_init(&ctx->ops.pools);
+    list_init(&ctx->files.backlog);
+    tl__workers_init(&ctx->workers);
+    (void)snprintf(ctx->reason, sizeof ctx->reason, "%s", reason);
+}
+
+static int allocate(tl_ctx *ctx)
+{
+    ctx->batch = tl_alloc(ctx, ctx->batch_size * sizeof *ctx->batch);
+    const tl_backend_opts *given = ctx->opts.backend_opts;
+    if (!ctx->batch || !given)
+        return ctx->batch ? 0 : -ENOMEM;
+    /* A pool may be started long after the caller's copy has gone. */
+    ctx->backend_opts = tl_alloc(ctx, given->struct_size);
+    if (!ctx->backend_opts)
+        return -ENOMEM;
+    ctx->opts.backend_opts = memcpy(ctx->backend_opts, given, given->struct_size);
+    ctx->backend_opts->backend = ctx->backend.name;
+    return 0;
+}
+
+static void destroy(tl_ctx *ctx)
+{
+    tl__mailbox_unwatch(ctx);
+    if (ctx->driver)
+        ctx->backend.close(ctx->driver, false);
+    ctx->owes_release = false;
+    tl__sweep(ctx);
+    tl_remote_release(ctx->remote);
+    tl_dealloc(ctx, ctx->batch);
+    tl_dealloc(ctx, ctx->backend_opts);
+    tl_dealloc(ctx, ctx->again.calls);
+    tl_dealloc(ctx, ctx->fds.slots);
+    tl_dealloc(ctx, ctx->subs.slots);
+    tl_dealloc(ctx, ctx->timers.slots);
+    tl_dealloc(ctx, ctx->settings.slots);
+    tl_dealloc(ctx, ctx->hooks.slots);
+    if (current == ctx)
+        current = NULL;
+    tl_dealloc(ctx, container_of(ctx, tl_loop, ctx));
+}
+
+int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, bool *passed_over)
+{
+    *passed_over = false;
+    if (current && !(opts->flags & TL_SHARE_THREAD))
+        return -EEXIST;
+    tl_loop *loop = opts->allocator.alloc(opts->allocator.arg, sizeof *loop);
+    if (!loop)
+        return -ENOMEM;
+    tl_ctx *ctx = &loop->ctx;
+    init(ctx, opts, reason);
+    tl_driver *driver = NULL;
+    int error = read_backend(&ctx->backend, opts);
+    if (!error && !(error = allocate(ctx))) {
+        error = ctx->backend.open(&ctx->host, ctx->opts.backend_opts, &driver);
+        *passed_over = error != 0;
+    }
+    if (!error) {
+        ctx->driver = driver;
+        if (opts->flags & TL_EMBEDDED)
+            error = tl__mailbox_open(ctx);
+    }
+    if (error) {
+        destroy(ctx);
+        return error;
+    }
+    if (!(opts->flags & TL_SHARE_THREAD))
+        current = ctx;
+    *out = loop;
+    return 0;
+}
+
+/* The kernel's objects are shared with the parent, and any lock may be held by a thread that did
+ * not come along, the allocator's included. */
+static void abandon_in_child(tl_ctx *ctx)
+{
+    tl__registry_close_owned(ctx);
+    if (ctx->remote)
+        close(ctx->waker.watch.fd);
+    ctx->backend.close(ctx->driver, true);
+    if (current == ctx)
+        current = NULL;
+}
+
+int(tl_loop_free)(tl_loop *loop)
+{
+    if (!loop)
+        return 0;
+    tl_ctx *ctx = &loop->ctx;
+    if (ctx->pid != getpid()) {
+        abandon_in_child(ctx);
+        return 0;
+    }
+    int error = check_idle(ctx);
+    if (error)
+        return error;
+    ctx->closing = ctx->in_turn = true;
+    ctx->parked = false;
+    ctx->now = 0;
+    tl__tasks_close(ctx);
+    tl__timers_close(ctx);
+    if ((error = tl__ops_close(ctx))) {
+        ctx->in_turn = false;
+        return error;
+    }
+    tl__hooks_close(ctx);
+    for (struct name *newest; (newest = ids_newest(&ctx->subs));)
+        tl__delete(ctx, box_of_name(newest));
+    tl__bufpools_close(ctx);
+    destroy(ctx);
+    return 0;
+}

@@ -1,0 +1,137 @@
+/* A thread that runs a loop. */
+#include "core/loop/thread.h"
+
+#include <sched.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/base/ctx.h"
+#include "core/base/spawn.h"
+#include "core/thread/mailbox.h"
+
+enum {
+    NAME_SIZE = 16 /* the kernel's, with the NUL */
+};
+
+struct tl_thread {
+    pthread_t id;
+    tl_remote *remote;
+    sem_t started;
+    int start_result;
+    int run_result;
+    /* For the start only. */
+    tl_thread_opts opts;
+    loop_maker *make;
+    const size_t *index;
+};
+
+int tl__thread_opts_read(tl_thread_opts *out, const tl_thread_opts *opts)
+{
+    *out = tl_thread_make(NULL, NULL);
+    int error = opts ? tl_opts_read(out, sizeof *out, opts) : 0;
+    return error || !out->cpu_count == !out->cpus ? error : -EINVAL;
+}
+
+/* The index survives when the name is cut. A name is a nicety, so a failure is none of ours. */
+static void set_name(const char *name, const size_t *index)
+{
+    char suffix[NAME_SIZE] = "";
+    int length = index ? snprintf(suffix, sizeof suffix, "%u", (unsigned)*index) : 0;
+    char full[2 * NAME_SIZE];
+    (void)snprintf(full, sizeof full, "%.*s%s", NAME_SIZE - 1 - length, name, suffix);
+    (void)pthread_setname_np(pthread_self(), full);
+}
+
+static int pin_to(int cpu)
+{
+    if (cpu < 0 || cpu >= CPU_SETSIZE)
+        return -EINVAL;
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET((size_t)cpu, &set);
+    return -pthread_setaffinity_np(pthread_self(), sizeof set, &set);
+}
+
+static int set_up(tl_thread *thread, tl_loop **loop)
+{
+    const tl_thread_opts *opts = &thread->opts;
+    size_t index = thread->index ? *thread->index : 0;
+    if (opts->name)
+        set_name(opts->name, thread->index);
+    int error = opts->cpus ? pin_to(opts->cpus[index % opts->cpu_count]) : 0;
+    if (error || (error = thread->make(opts->loop, loop)) ||
+        (error = tl_remote_acquire(tl_loop_ctx(*loop), &thread->remote)))
+        return error;
+    error = opts->on_init ? opts->on_init(tl_loop_ctx(*loop), opts->arg, index) : 0;
+    return error < 0 ? error : 0;
+}
+
+static void *run(void *arg)
+{
+    tl_thread *thread = arg;
+    tl_loop *loop = NULL;
+    int error = thread->start_result = set_up(thread, &loop);
+    sem_post(&thread->started);
+    if (!error)
+        error = tl_loop_run(loop);
+    int free_error = tl_loop_free(loop);
+    thread->run_result = error ? error : free_error;
+    return NULL;
+}
+
+void tl__thread_join(tl_thread *thread)
+{
+    pthread_join(thread->id, NULL);
+}
+
+int tl__thread_free(tl_thread *thread)
+{
+    int result = thread->run_result;
+    tl_remote_release(thread->remote);
+    sem_destroy(&thread->started);
+    free(thread);
+    return result;
+}
+
+int tl__thread_start(const tl_thread_opts *opts, loop_maker *make, const size_t *index,
+                     tl_thread **out)
+{
+    tl_thread_opts read;
+    int error = tl__thread_opts_read(&read, opts);
+    if (error)
+        return error;
+    tl_thread *thread = malloc(sizeof *thread);
+    if (!thread)
+        return -ENOMEM;
+    *thread = (tl_thread){.opts = read, .make = make, .index = index};
+    sem_init(&thread->started, 0, 0);
+    if ((error = spawn(&thread->id, run, thread))) {
+        free(thread);
+        return error;
+    }
+    while (sem_wait(&thread->started))
+        continue;
+    if (thread->start_result) {
+        tl__thread_join(thread);
+        return tl__thread_free(thread);
+    }
+    *out = thread;
+    return 0;
+}
+
+tl_remote *tl_thread_remote(const tl_thread *thread)
+{
+    return thread->remote;
+}
+
+int tl_thread_stop(tl_thread *thread)
+{
+    if (!thread)
+        return 0;
+    if (tl__mailbox_is_home(thread->remote))
+        return -EDEADLK;
+    (void)tl_remote_quit(thread->remote); /* -EPIPE: it has quit by itself */
+    tl__thread_join(thread);
+    return tl__thread_free(thread);
+}

@@ -1,0 +1,122 @@
+/* The turn, and running a loop. */
+#include "core/loop/turn.h"
+
+#include "core/io/io.h"
+#include "core/sub/handling.h"
+
+/* Whether there is anything to the turn but fds. One branch, not one a feature: after a system call
+ * the processor has forgotten much of what it knew about them. */
+static inline bool has_extras(const tl_ctx *ctx)
+{
+    return ctx->hook_phases | (uintptr_t)ctx->remote | (uintptr_t)ctx->timer_heap.first |
+           ((uintptr_t)ctx->deferred.next ^ (uintptr_t)&ctx->deferred) | ctx->again.count |
+           ctx->ops.in_flight;
+}
+
+static inline bool waits_plainly(const tl_ctx *ctx, int64_t timeout_ns)
+{
+    return !(has_extras(ctx) | (timeout_ns > 0) | (ctx->opts.spin_ns != 0) |
+             (ctx->opts.flags & TL_TIME_IDLE));
+}
+
+static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
+{
+    int count;
+    do {
+        ctx->stats.waits++;
+        count = ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
+    } while (unlikely(count == 0) && deadline != TL_DEADLINE_NOW);
+    return count;
+}
+
+/* Failing to grow loses nothing: what does not fit in one turn comes in the next. */
+static void grow_batch(tl_ctx *ctx)
+{
+    ctx->stats.overflows++;
+    uint32_t size = ctx->batch_size * 2;
+    if (size > ctx->opts.max_batch)
+        size = ctx->opts.max_batch;
+    tl_ready *batch = size > ctx->batch_size ? tl_alloc(ctx, size * sizeof *batch) : NULL;
+    if (!batch)
+        return;
+    tl_dealloc(ctx, ctx->batch);
+    ctx->batch = batch;
+    ctx->batch_size = size;
+}
+
+static __attribute__((noinline)) void run_extras(tl_ctx *ctx, size_t count)
+{
+    if (unlikely(count == ctx->batch_size))
+        grow_batch(ctx);
+    if (ctx->ops.in_flight)
+        tl__ops_report(ctx);
+    if (ctx->timer_heap.first)
+        tl__timers_run(ctx);
+    if (ctx->remote || !list_empty(&ctx->deferred))
+        tl__tasks_run(ctx, 0);
+    ctx->hook_has_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
+}
+
+static inline void run_callbacks(tl_ctx *ctx, size_t count)
+{
+    ctx->batch_used = count;
+    if (unlikely(ctx->again.count | (uintptr_t)ctx->on_slow))
+        tl__dispatch_with_care(ctx, count);
+    else if (likely(count))
+        tl__dispatch(ctx, count);
+    ctx->batch_used = 0;
+    ctx->hook_has_more = false;
+    if (unlikely(has_extras(ctx) | (count == ctx->batch_size)))
+        run_extras(ctx, count);
+}
+
+/* Always inlined: every frame that a system call returns through costs a mispredicted return. */
+static inline __attribute__((always_inline)) int turn(tl_ctx *ctx, int64_t timeout_ns)
+{
+    uint64_t before = ctx->stats.events + ctx->callbacks;
+    ctx->stats.turns++;
+    ctx->in_turn = true;
+    ctx->now = 0;
+    int count = likely(waits_plainly(ctx, timeout_ns))
+                    ? wait_plainly(ctx, timeout_ns ? TL_DEADLINE_NEVER : TL_DEADLINE_NOW)
+                    : tl__wait(ctx, timeout_ns);
+    if (likely(count >= 0))
+        run_callbacks(ctx, (size_t)count);
+    if (unlikely(ctx->owes_release | (uintptr_t)ctx->buried))
+        tl__sweep(ctx);
+    ctx->in_turn = false;
+    return count < 0 ? count : (int)(ctx->stats.events + ctx->callbacks - before);
+}
+
+int(tl_loop_run_once)(tl_loop *loop, int64_t timeout_ns)
+{
+    tl_ctx *ctx = &loop->ctx;
+    int error = check_idle(ctx);
+    if (error || (error = check_open(ctx)))
+        return error;
+    return timeout_ns < TL_FOREVER ? -EINVAL : turn(ctx, timeout_ns);
+}
+
+int(tl_loop_run)(tl_loop *loop)
+{
+    tl_ctx *ctx = &loop->ctx;
+    int result = check_idle(ctx);
+    if (result || (result = check_open(ctx)))
+        return result;
+    ctx->running = true;
+    while (likely(!ctx->quit && result >= 0))
+        result = turn(ctx, TL_FOREVER);
+    ctx->running = false;
+    if (result < 0)
+        return result;
+    ctx->quit = false;
+    return 0;
+}
+
+int tl_quit(tl_ctx *ctx)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    ctx->quit = true;
+    return 0;
+}

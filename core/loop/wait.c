@@ -1,0 +1,141 @@
+/* The wait of a loop that has more to think of than fds: hooks, deadlines, spinning, sleeping. */
+#include <thinloop/timer.h>
+
+#include "core/io/io.h"
+#include "core/loop/turn.h"
+
+/* A backend's own clock may move only while it sleeps. A spin that waits on such a clock gives up
+ * after this many rounds. */
+enum {
+    STILL_ROUNDS = 1000
+};
+
+static bool has_work(const tl_ctx *ctx)
+{
+    return !list_empty(&ctx->deferred) || ctx->again.count || ctx->hook_has_more ||
+           (ctx->quit && ctx->running) || (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
+           (ctx->remote && (ctx->mail.tasks || tl__mailbox_has_mail(ctx)));
+}
+
+int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
+{
+    if (has_work(ctx))
+        return TL_DEADLINE_NOW;
+    int64_t timer =
+        ctx->timer_heap.first ? tl__timers_next(ctx, ctx->latest_time) : TL_DEADLINE_NEVER;
+    if (timer < limit)
+        limit = timer;
+    if (ctx->ops.deadlines.first && ctx->ops.deadlines.first->deadline < limit)
+        limit = ctx->ops.deadlines.first->deadline;
+    return limit <= ctx->latest_time ? TL_DEADLINE_NOW : limit;
+}
+
+static int ask_backend(tl_ctx *ctx, int64_t deadline)
+{
+    ctx->now = 0;
+    return ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
+}
+
+int tl__sleep(tl_ctx *ctx, int64_t deadline)
+{
+    ctx->stats.waits++;
+    if (!ctx->remote || deadline == TL_DEADLINE_NOW)
+        return ask_backend(ctx, deadline);
+    int count = ask_backend(ctx, tl__mailbox_sleep(ctx) ? deadline : TL_DEADLINE_NOW);
+    tl__mailbox_awake(ctx);
+    /* Alone, the waker is no reason for a turn: its mail may have been taken already. */
+    if (count == 1 && ctx->batch[0].watch == &ctx->waker.watch) {
+        tl__mailbox_rung(ctx);
+        return 0;
+    }
+    return count;
+}
+
+/* Hands over what is queued, and says how long the backend may then wait. */
+static int64_t get_ready(tl_ctx *ctx, int64_t limit)
+{
+    if (ctx->ops.in_flight)
+        tl__ops_start(ctx);
+    return tl__next_deadline(ctx, limit);
+}
+
+/* Whether `deadline` has come. If so, that reading of the clock is the turn's time. */
+static bool has_come(tl_ctx *ctx, int64_t deadline)
+{
+    return deadline != TL_DEADLINE_NEVER && tl_now(ctx) >= deadline;
+}
+
+/* Whether a wait for `deadline` that found no event is over all the same. */
+static bool is_over(tl_ctx *ctx, int64_t deadline, int64_t limit)
+{
+    if (has_work(ctx) || deadline == TL_DEADLINE_NOW)
+        return true;
+    /* The timer that it was for may have been postponed. */
+    return has_come(ctx, deadline) && tl__next_deadline(ctx, limit) == TL_DEADLINE_NOW;
+}
+
+/* Returns true, with `count` set, if the wait is over; false if it is time to sleep. */
+static bool spin(tl_ctx *ctx, int64_t limit, int *count)
+{
+    int64_t span = ctx->opts.spin_ns;
+    int64_t end = span == TL_FOREVER ? TL_DEADLINE_NEVER : time_add(tl_clock(ctx), span);
+    for (int still = 0; still < STILL_ROUNDS;) {
+        int64_t before = ctx->latest_time;
+        ctx->stats.spins++;
+        int64_t deadline = get_ready(ctx, limit);
+        *count = ask_backend(ctx, TL_DEADLINE_NOW);
+        if (*count || is_over(ctx, deadline, limit))
+            return true;
+        if (has_come(ctx, end))
+            break;
+        if (ctx->backend.clock && ctx->now == before)
+            still += ctx->now != 0;
+        if (run_hooks(ctx, TL_PHASE_POLL))
+            limit = TL_DEADLINE_NOW;
+    }
+    return false;
+}
+
+static int idle(tl_ctx *ctx, int64_t limit)
+{
+    int count = 0;
+    if (ctx->opts.spin_ns && spin(ctx, limit, &count))
+        return count;
+    for (;;) {
+        int64_t deadline =
+            get_ready(ctx, run_hooks(ctx, TL_PHASE_BEFORE_SLEEP) ? TL_DEADLINE_NOW : limit);
+        count = tl__sleep(ctx, deadline);
+        if (count || is_over(ctx, deadline, limit))
+            return count;
+    }
+}
+
+int tl__wait(tl_ctx *ctx, int64_t timeout_ns)
+{
+    if (ctx->parked) {
+        ctx->parked = false;
+        tl__mailbox_awake(ctx);
+    }
+    int64_t limit = timeout_ns == TL_FOREVER ? TL_DEADLINE_NEVER
+                    : timeout_ns             ? time_add(tl_clock(ctx), timeout_ns)
+                                             : TL_DEADLINE_NOW;
+    if (run_hooks(ctx, TL_PHASE_BEFORE_WAIT))
+        limit = TL_DEADLINE_NOW;
+    if (run_hooks(ctx, TL_PHASE_POLL))
+        limit = TL_DEADLINE_NOW;
+    bool skipped = ctx->skipped_wait;
+    ctx->skipped_wait = false;
+    if (get_ready(ctx, limit) == TL_DEADLINE_NOW) {
+        /* An emulated send has ended at once. Its callback needs no system call, as long as the
+         * next turn makes one. */
+        ctx->skipped_wait =
+            ctx->running && !skipped && !ctx->backend.submit && !list_empty(&ctx->ops.due);
+        return ctx->skipped_wait ? 0 : tl__sleep(ctx, TL_DEADLINE_NOW);
+    }
+    if (!(ctx->opts.flags & TL_TIME_IDLE))
+        return idle(ctx, limit);
+    int64_t start = tl_clock(ctx);
+    int count = idle(ctx, limit);
+    ctx->stats.idle_ns += tl_now(ctx) - start;
+    return count;
+}

@@ -1,0 +1,73 @@
+/* The idle timeout. A group's connections are in order of their last traffic, so one timer serves
+ * them all, and those that are overdue come first. */
+#include "core/net/conn/conn.h"
+#include "core/net/traffic.h"
+
+/* The turn's time will not do here: a slow callback leaves it far behind. */
+void tl__idle_restart(tl__conn *conn)
+{
+    tl__group *group = conn->group;
+    conn->idle_at = tl__later(tl_clock(group->hub->ctx), group->opts.idle_ns);
+    conn->seemed_idle = false;
+    tl__ring_leave(&conn->member);
+    tl__ring_join(&group->conns, &conn->member);
+}
+
+static bool input_is_waiting(tl__conn *conn)
+{
+    if (conn->rest && (conn->paused || conn->data_due))
+        return true;
+    ssize_t peeked = conn->at_end ? -EAGAIN : tl__input_peek(conn);
+    /* An end or an error that we are about to read has its own consequences. */
+    return peeked > 0 || (peeked != -EAGAIN && !conn->paused);
+}
+
+/* Looks for traffic that no callback has told of. */
+static bool is_idle(tl__conn *conn)
+{
+    tl__flow flow = tl__socket_output_flow(conn->fd, conn->group->opts.idle_ns);
+    /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
+     * that it was offered is waiting for us. */
+    if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->output))
+        return false;
+    /* A pause for a peer that does not read would never end. */
+    bool stalled = flow == TL__FLOW_STALLED || conn->output;
+    return conn->closing || (conn->paused && stalled) || !input_is_waiting(conn);
+}
+
+/* Closes only what seemed idle at the tick before too. In the turn between the two, a loop that was
+ * held up runs its other timers, starts its writes, and hears of what the kernel had received for
+ * it. */
+static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    tl__group *group = arg;
+    tl__ring *head = &group->conns;
+    int64_t now = tl_now(ctx);
+    for (tl__ring *at = head->next, *next; at != head; at = next) {
+        tl__conn *conn = TL__HOLDER(at, tl__conn, member);
+        if (conn->idle_at > now)
+            break;
+        next = at->next;
+        bool idle = conn->established && !conn->doomed && is_idle(conn);
+        if (idle && !conn->seemed_idle) {
+            conn->seemed_idle = true;
+            continue;
+        }
+        if (idle)
+            tl__conn_fail(conn, -ETIMEDOUT);
+        tl__idle_restart(conn);
+    }
+    if (tl__ring_alone(head))
+        group->idle_timer = (tl_timer){0};
+    else
+        (void)tl_timer_rearm_at(ctx, tick->timer,
+                                TL__HOLDER(head->next, tl__conn, member)->idle_at);
+}
+
+int tl__idle_watch(tl__group *group)
+{
+    if (!group->opts.idle_ns || group->idle_timer.bits)
+        return 0;
+    tl_timer_opts timer = tl_timer_make(close_idle, group);
+    return tl_timer_after(group->hub->ctx, &timer, group->opts.idle_ns, &group->idle_timer);
+}

@@ -1,0 +1,238 @@
+/* A connection's input: on_data reads the pool's buffer in place, and only what it leaves, or what
+ * comes during a pause, is copied. So a connection that does not consume never holds the pool. */
+#include <thinloop/socket.h>
+
+#include "core/net/conn/conn.h"
+#include "core/net/conn/unconsumed.h"
+#include "core/net/socket.h"
+#include "core/net/traffic.h"
+
+enum {
+    BULK_CREDIT = 16, /* how many small reads in a row end a spell of bulk */
+    SALVAGE_SIZE = 16 * 1024,
+};
+
+void tl__input_free(tl__conn *conn)
+{
+    tl__rest_free(&conn->group->hub->spares, conn->rest);
+    conn->rest = NULL;
+}
+
+/* This is the reason even if the socket has failed, whose own error would vouch for the input. */
+static void lose_input(tl__conn *conn, int error)
+{
+    if (!conn->doomed)
+        conn->reason = error;
+    tl__conn_fail(conn, error);
+}
+
+static void add_to_rest(tl__conn *conn, const char *data, size_t size)
+{
+    int error = tl__rest_append(&conn->group->hub->spares, &conn->rest, data, size);
+    if (error)
+        lose_input(conn, error);
+}
+
+/* A paused connection is spared, since on_data may have left whole frames. It is the stream's own
+ * bound that limits what can be added to them. */
+static void check_cap(tl__conn *conn, size_t left)
+{
+    if (left > conn->group->opts.max_input && !conn->paused && !conn->closing)
+        lose_input(conn, -EMSGSIZE);
+}
+
+void tl__input_deliver(tl__conn *conn)
+{
+    conn->data_due = false;
+    if (!conn->rest)
+        return;
+    /* Taken out for the call, in case the callback deletes the subscriber. */
+    tl_buffer *rest = conn->rest;
+    tl__hub *hub = conn->group->hub;
+    tl_conn id = conn->id;
+    conn->rest = NULL;
+    conn->group->opts.on_data(hub->ctx, conn->payload, id, rest);
+    if (!rest->size || !tl_get(hub->ctx, id.sub)) {
+        tl__rest_free(&hub->spares, rest);
+        return;
+    }
+    conn->rest = rest;
+    tl__rest_shrink(&hub->spares, rest);
+    check_cap(conn, rest->size);
+}
+
+static void deliver_copy(tl__conn *conn, const char *data, size_t size)
+{
+    add_to_rest(conn, data, size);
+    if (!conn->paused && !conn->doomed)
+        tl__input_deliver(conn);
+}
+
+static void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+{
+    tl__hub *hub = conn->group->hub;
+    tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
+    hub->delivering = buf;
+    conn->group->opts.on_data(ctx, conn->payload, conn->id, &view);
+    /* Consuming leaves the view's end where it was. After any other change, on_data may have moved
+     * the view to a place that we cannot know. */
+    if ((uintptr_t)view.data + view.size != (uintptr_t)buf->data + buf->size)
+        hub->given_away = buf;
+    if (hub->delivering_is_lent || hub->given_away)
+        (void)tl_buf_keep(ctx, buf);
+    hub->delivering = NULL;
+    hub->delivering_is_lent = false;
+    check_cap(conn, view.size);
+    if (view.size && !conn->doomed)
+        add_to_rest(conn, view.data, view.size);
+    if (view.opaque.memory)
+        tl_buffer_free(&view);
+}
+
+/* To change pools the stream is cancelled, and its final callback starts it again. */
+static void choose_pool(tl_ctx *ctx, tl__conn *conn, size_t received)
+{
+    bool was_bulk = conn->bulk_credit > 0;
+    if (received >= TL__SMALL_BUFFER_SIZE)
+        conn->bulk_credit = BULK_CREDIT;
+    else if (was_bulk)
+        conn->bulk_credit--;
+    if (was_bulk != (conn->bulk_credit > 0))
+        (void)tl_op_cancel(ctx, &conn->op);
+}
+
+static void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+{
+    tl__conn_touch(conn);
+    choose_pool(ctx, conn, buf->size);
+    if (!conn->group->opts.on_data)
+        return;
+    if (conn->rest || conn->paused || conn->group->hub->given_away)
+        deliver_copy(conn, (const char *)buf->data, buf->size);
+    else
+        deliver_in_place(ctx, conn, buf);
+}
+
+static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)op;
+    tl__conn *conn = self;
+    if (result->more) {
+        if (!conn->doomed && !conn->closing && tl_get(ctx, conn->id.sub))
+            on_bytes(ctx, conn, result->buf);
+        return;
+    }
+    conn->receiving = false;
+    if (!result->error)
+        conn->at_end = conn->end_due = true;
+    else if (result->error != -ECANCELED)
+        tl__conn_break(conn, result->error);
+    /* A write that meets a reset takes the socket's one error, and leaves what looks like a FIN. So
+     * its result, which comes in this turn, has to be heard first. */
+    if (!result->error && conn->output)
+        tl__conn_tend_soon(conn);
+    else
+        tl__conn_tend(conn);
+}
+
+static int start_receiving(tl_ctx *ctx, tl__conn *conn)
+{
+    tl_bufpool *pool = NULL;
+    int error = tl__hub_pool(conn->group->hub, conn->bulk_credit > 0, &pool);
+    if (error || (conn->watching && (error = tl_modify(ctx, conn->id.sub, 0))))
+        return error;
+    conn->watching = false;
+    conn->op.on_done = on_received;
+    conn->op.deadline = 0;
+    error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->group->opts.max_input);
+    conn->receiving = !error;
+    return error;
+}
+
+/* With no stream to bring news of a reset, readiness has to. Errors pass any interest that is not
+ * empty, and urgent data is the condition least likely to come. */
+static int watch_for_reset(tl_ctx *ctx, tl__conn *conn)
+{
+    if (conn->watching || conn->lingering)
+        return 0;
+    conn->watching = true;
+    return tl_modify(ctx, conn->id.sub, TL_PRIORITY);
+}
+
+void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
+{
+    tl__conn *conn = self;
+    int error = event->ready & TL_ERROR ? tl__socket_error(event->fd) : 0;
+    /* Anything but an error would be reported for ever, and reading will meet it in its place.
+     * After urgent data there is still the peer's FIN to hang the watch on. */
+    uint32_t next = event->ready == TL_PRIORITY ? TL_READ_CLOSED : 0;
+    if (error || (error = tl_modify(ctx, event->sub, next)))
+        tl__conn_break(conn, error);
+    tl__conn_tend_soon(conn);
+}
+
+int tl__input_steer(tl__conn *conn)
+{
+    tl_ctx *ctx = conn->group->hub->ctx;
+    if (conn->closing)
+        tl__input_free(conn);
+    /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
+    bool wanted = !conn->at_end && (!conn->paused || conn->closing);
+    if (!conn->receiving)
+        return wanted ? start_receiving(ctx, conn) : watch_for_reset(ctx, conn);
+    return wanted ? 0 : tl_op_cancel(ctx, &conn->op);
+}
+
+ssize_t tl__input_peek(tl__conn *conn)
+{
+    ssize_t peeked = tl__socket_peek(conn->fd);
+    if (peeked < 0 && peeked != -EAGAIN)
+        tl__conn_break(conn, (int)peeked);
+    return peeked;
+}
+
+static bool is_listening(const tl__conn *conn)
+{
+    return conn->group->opts.on_data && !conn->paused && !conn->closing && !conn->doomed;
+}
+
+/* A pause and a resume ask for the rest again, and no later turn will do it, so it comes for as
+ * long as on_data consumes any. Returns false if the subscriber has been deleted. */
+static bool deliver_again(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
+{
+    for (size_t before = SIZE_MAX; tl_get(ctx, sub); tl__input_deliver(conn)) {
+        if (!is_listening(conn) || !conn->data_due || !conn->rest || conn->rest->size >= before)
+            return true;
+        before = conn->rest->size;
+    }
+    return false;
+}
+
+void tl__input_salvage(tl__conn *conn)
+{
+    tl_ctx *ctx = conn->group->hub->ctx;
+    tl_sub sub = conn->id.sub;
+    /* What the stream has taken comes first, and its final callback leads back here. */
+    if (conn->receiving && is_listening(conn)) {
+        (void)tl_op_cancel(ctx, &conn->op);
+        return;
+    }
+    if (!deliver_again(ctx, sub, conn))
+        return;
+    char bytes[SALVAGE_SIZE];
+    for (size_t taken = 0, bound = SIZE_MAX; taken < bound && is_listening(conn);) {
+        ssize_t size = tl__socket_receive(conn->fd, bytes, sizeof bytes);
+        if (size == -ENOMEM || size == -ENOBUFS)
+            lose_input(conn, (int)size);
+        if (size <= 0)
+            break;
+        if (!taken)
+            bound = (size_t)size + tl__socket_input_bound(conn->fd);
+        taken += (size_t)size;
+        deliver_copy(conn, bytes, (size_t)size);
+        if (!deliver_again(ctx, sub, conn))
+            return;
+    }
+    conn->doomed = true;
+    (void)tl_delete(ctx, sub);
+}

@@ -1,0 +1,60 @@
+/* What a loop's connections share: the receive pools, spare memory, and the two moments of a turn
+ * at which they are seen to. A loop has one hub, from its first connection or server until it is
+ * freed.
+ *
+ * The API's calls only note what is wanted. Callbacks and closes follow from a task, so none runs
+ * inside a call; writes start from a before-wait hook, so that a turn's sends leave together. */
+#ifndef THINLOOP_CORE_NET_CONN_NET_LOOP_H
+#define THINLOOP_CORE_NET_CONN_NET_LOOP_H
+
+#include <thinloop/bufpool.h>
+#include <thinloop/loop.h>
+#include <thinloop/task.h>
+
+#include "core/net/basics.h"
+#include "core/net/conn/spares.h"
+
+/* Two receive pools: many small buffers for requests, and a few large ones for the connections that
+ * overflow those. io_uring goes through all of a pool's buffers in rotation, so each is kept small
+ * in total. */
+enum {
+    TL__SMALL_BUFFERS = 512,
+    TL__SMALL_BUFFER_SIZE = 2 * 1024,
+    TL__BULK_BUFFERS = 32,
+    /* Peers write in blocks of 64 KiB, and a read that fills its buffer has to be followed by
+     * another. */
+    TL__BULK_BUFFER_SIZE = 65 * 1024,
+};
+
+typedef struct tl__hub {
+    tl_ctx *ctx;
+    tl_buf *delivering;      /* the buffer that on_data is reading in place */
+    bool delivering_is_lent; /* to an output queue */
+    /* A buffer that on_data may have moved a tl_buffer of. It never goes back to its pool, and so
+     * that it stays the only one, on_data is given copies from then on. */
+    tl_buf *given_away;
+    size_t loans;     /* pool buffers that wait in output queues */
+    tl__ring unsent;  /* outputs to start writing */
+    tl__ring errands; /* connections to tend */
+    bool task_queued;
+    const struct tl__conn *overfull; /* whose on_high_water is running */
+    tl_task task;
+    tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
+    tl__ring groups; /* those that adopted and client connections share, newest last */
+    size_t refs;     /* the hook and each group */
+    struct tl__hub *next_on_thread;
+    tl__spares spares;
+} tl__hub;
+
+/* Gives a new reference to the loop's hub; gives one up. */
+int tl__hub_get(tl_ctx *ctx, tl__hub **out);
+void tl__hub_release(tl__hub *hub);
+
+/* Puts `place` in `errands` or `unsent`, unless it is there, and keeps the loop from sleeping
+ * before that is seen to. */
+void tl__hub_enlist(tl__hub *hub, tl__ring *list, tl__ring *place);
+
+/* Gives a pool, which the first call for it makes. */
+int tl__hub_pool(tl__hub *hub, bool bulk, tl_bufpool **out);
+
+#endif

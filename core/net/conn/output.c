@@ -1,0 +1,165 @@
+/* A connection's output. The queue and the operation that writes it exist only while there is
+ * something to send, and then go to the next connection that has. */
+#include <thinloop/socket.h>
+
+#include "core/net/conn/conn.h"
+#include "core/net/conn/queue.h"
+
+/* One write takes about 1 MiB at most, so a long queue is seen to shrink. */
+enum {
+    PIECES = 18
+};
+
+struct tl__output {
+    tl__ring place; /* in the hub's unsent */
+    tl__conn *conn;
+    tl__queue queue;
+    bool writing;
+    bool high; /* it has reached the high-water mark */
+    tl_op op;
+    struct iovec pieces[PIECES];
+};
+
+void tl__output_free(tl__conn *conn)
+{
+    tl__output *output = conn->output;
+    if (!output)
+        return;
+    tl__hub *hub = conn->group->hub;
+    tl__ring_leave(&output->place);
+    tl__queue_pop(hub, &output->queue, output->queue.size);
+    tl__spares_give(&hub->spares, TL__SPARE_OUTPUT, output);
+    conn->output = NULL;
+}
+
+void tl__output_schedule(tl__conn *conn)
+{
+    tl__hub *hub = conn->group->hub;
+    if (!conn->output || conn->output->writing || !conn->established)
+        return;
+    tl__ring *place = &conn->output->place;
+    /* After on_data the hook runs before any sleep, with no need of a task to see to that. */
+    if (!hub->delivering)
+        tl__hub_enlist(hub, &hub->unsent, place);
+    else if (tl__ring_alone(place))
+        tl__ring_join(&hub->unsent, place);
+}
+
+static void on_drained(tl_ctx *ctx, tl__conn *conn)
+{
+    tl_conn_fn *callback = conn->group->opts.on_drained;
+    tl__output_free(conn);
+    if (callback && !conn->closing && !conn->broken && tl_conn_get(ctx, conn->id))
+        callback(ctx, conn->payload, conn->id);
+    if (conn->shutting || conn->closing)
+        tl__conn_tend(conn);
+}
+
+static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)op;
+    tl__conn *conn = self;
+    tl__output *output = conn->output;
+    output->writing = false;
+    if (result->error) {
+        tl__conn_break(conn, result->error);
+        return;
+    }
+    tl__conn_touch(conn);
+    tl__queue_pop(conn->group->hub, &output->queue, result->bytes);
+    if (output->queue.size)
+        tl__output_schedule(conn);
+    else
+        on_drained(ctx, conn);
+}
+
+static void start_write(tl_ctx *ctx, tl__output *output)
+{
+    tl_sub sub = output->conn->id.sub;
+    struct iovec *pieces = output->pieces;
+    size_t count = tl__queue_gather(&output->queue, pieces, PIECES);
+    int error = count == 1 ? tl_send(ctx, sub, &output->op, pieces->iov_base, pieces->iov_len, 0)
+                           : tl_sendv(ctx, sub, &output->op, pieces, count, 0);
+    output->writing = !error;
+    tl__conn_touch(output->conn);
+    /* -ENOENT: the subscriber is already on its way out. */
+    if (error && error != -ENOENT)
+        tl__conn_fail(output->conn, error);
+}
+
+/* on_drained must not overtake on_open or on_high_water. Tending schedules the write again. */
+static bool held_back(const tl__conn *conn)
+{
+    return conn->doomed || conn->broken ||
+           (!conn->closing && (conn->open_due || conn->high_water_due));
+}
+
+void tl__output_flush(tl__hub *hub)
+{
+    while (!tl__ring_alone(&hub->unsent)) {
+        tl__output *output = TL__HOLDER(hub->unsent.next, tl__output, place);
+        tl__ring_leave(&output->place);
+        if (!held_back(output->conn))
+            start_write(hub->ctx, output);
+    }
+}
+
+static tl__output *new_output(tl__conn *conn)
+{
+    tl__output *output =
+        tl__spares_take(&conn->group->hub->spares, TL__SPARE_OUTPUT, sizeof *output);
+    if (!output)
+        return NULL;
+    memset(output, 0, offsetof(tl__output, pieces));
+    tl__ring_init(&output->place);
+    output->conn = conn;
+    output->op.on_done = on_written;
+    return output;
+}
+
+static size_t queued(const tl__conn *conn)
+{
+    return conn->output ? conn->output->queue.size : 0;
+}
+
+static int enqueue(tl__conn *conn, const char *data, size_t size)
+{
+    if (!conn->output && !(conn->output = new_output(conn)))
+        return -ENOMEM;
+    tl__output *output = conn->output;
+    int error = tl__queue_push(conn->group->hub, &output->queue, data, size);
+    if (error) {
+        if (!output->queue.size)
+            tl__output_free(conn);
+        return error;
+    }
+    tl__output_schedule(conn);
+    if (!output->high && output->queue.size >= conn->group->opts.high_water) {
+        output->high = conn->high_water_due = true;
+        tl__conn_tend_soon(conn);
+    }
+    return 0;
+}
+
+int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size)
+{
+    tl__conn *found = NULL;
+    int error = tl__conn_find(ctx, conn, &found);
+    if (error)
+        return error;
+    if (found->shutting || found->closing)
+        return -EPIPE;
+    /* They are as lost as those sent a moment earlier, and an error here would make on_data give up
+     * on the last of its input. */
+    if (found->broken)
+        return 0;
+    if (size > found->group->opts.max_output - queued(found))
+        return -ENOBUFS;
+    return size ? enqueue(found, data, size) : 0;
+}
+
+size_t tl_conn_queued(tl_ctx *ctx, tl_conn conn)
+{
+    tl__conn *found = NULL;
+    return tl__conn_find(ctx, conn, &found) ? 0 : queued(found);
+}

@@ -1,0 +1,159 @@
+#include "core/net/conn/queue.h"
+
+#include <assert.h>
+
+struct tl__segment {
+    tl__segment *next;
+    char *data;
+    size_t size;
+    size_t room; /* behind the data */
+    tl_buf *loan;
+    tl__spare_kind kind;
+    char bytes[];
+};
+
+static const size_t capacities[] = {
+    [TL__SPARE_LOAN] = 0,
+    [TL__SPARE_SMALL_BLOCK] = 256,
+    [TL__SPARE_MEDIUM_BLOCK] = 8192,
+    [TL__SPARE_LARGE_BLOCK] = 65536,
+};
+
+enum {
+    /* Less is cheap to copy, and not worth a whole buffer. */
+    LEAST_LOAN = 8192,
+    /* Slow readers must leave the pool to the others: together they get half of it, and one that is
+     * this far behind gets no more. */
+    MOST_LOANS = TL__BULK_BUFFERS / 2,
+    MOST_QUEUED_FOR_LOAN = 512 * 1024,
+};
+
+static tl__segment *new_segment(tl__hub *hub, tl__spare_kind kind)
+{
+    tl__segment *segment = tl__spares_take(&hub->spares, kind, sizeof *segment + capacities[kind]);
+    if (segment)
+        *segment = (tl__segment){.data = segment->bytes, .room = capacities[kind], .kind = kind};
+    return segment;
+}
+
+static void end_loan(tl__hub *hub, tl_buf *buf)
+{
+    hub->loans--;
+    if (buf == hub->delivering)
+        hub->delivering_is_lent = false;
+    else if (buf != hub->given_away)
+        (void)tl_buf_release(hub->ctx, buf);
+}
+
+/* Returns the next. */
+static tl__segment *free_segment(tl__hub *hub, tl__segment *segment)
+{
+    tl__segment *next = segment->next;
+    if (segment->loan)
+        end_loan(hub, segment->loan);
+    tl__spares_give(&hub->spares, segment->kind, segment);
+    return next;
+}
+
+static tl__segment **end_of(tl__queue *queue)
+{
+    return queue->last ? &queue->last->next : &queue->first;
+}
+
+/* Queues the bytes where they are, if they are in the buffer being delivered and that is wise. */
+static bool borrow(tl__hub *hub, tl__queue *queue, const char *data, size_t size)
+{
+    tl_buf *buf = hub->delivering;
+    if (size < LEAST_LOAN || !buf || hub->delivering_is_lent || hub->loans == MOST_LOANS ||
+        queue->size > MOST_QUEUED_FOR_LOAN)
+        return false;
+    size_t offset = (uintptr_t)data - (uintptr_t)buf->data;
+    if (offset > buf->size || size > buf->size - offset)
+        return false;
+    tl__segment *segment = new_segment(hub, TL__SPARE_LOAN);
+    if (!segment)
+        return false;
+    hub->delivering_is_lent = true;
+    hub->loans++;
+    segment->loan = buf;
+    segment->data = (char *)buf->data + offset;
+    segment->size = size;
+    *end_of(queue) = segment;
+    queue->last = segment;
+    return true;
+}
+
+/* Blocks grow with the queue, so a short reply takes little and a long one has few pieces. */
+static tl__spare_kind block_for(size_t queued)
+{
+    if (queued <= capacities[TL__SPARE_SMALL_BLOCK])
+        return TL__SPARE_SMALL_BLOCK;
+    return queued <= capacities[TL__SPARE_MEDIUM_BLOCK] ? TL__SPARE_MEDIUM_BLOCK
+                                                        : TL__SPARE_LARGE_BLOCK;
+}
+
+/* Hangs empty blocks behind the last until there is room for `size` more bytes. */
+static int reserve(tl__hub *hub, tl__queue *queue, size_t size)
+{
+    tl__segment **added = end_of(queue);
+    size_t room = queue->last ? queue->last->room : 0;
+    for (tl__segment **end = added; room < size; end = &(*end)->next) {
+        if (!(*end = new_segment(hub, block_for(queue->size + size)))) {
+            while (*added)
+                *added = free_segment(hub, *added);
+            return -ENOMEM;
+        }
+        room += (*end)->room;
+    }
+    return 0;
+}
+
+static void fill(tl__queue *queue, const char *data, size_t size)
+{
+    for (tl__segment *at = queue->last ? queue->last : queue->first; size; at = at->next) {
+        assert(at);
+        size_t part = size < at->room ? size : at->room;
+        memcpy(at->data + at->size, data, part);
+        at->size += part;
+        at->room -= part;
+        data += part;
+        size -= part;
+        queue->last = at;
+    }
+}
+
+int tl__queue_push(tl__hub *hub, tl__queue *queue, const char *data, size_t size)
+{
+    if (!borrow(hub, queue, data, size)) {
+        int error = reserve(hub, queue, size);
+        if (error)
+            return error;
+        fill(queue, data, size);
+    }
+    queue->size += size;
+    return 0;
+}
+
+size_t tl__queue_gather(const tl__queue *queue, struct iovec *pieces, size_t room)
+{
+    size_t count = 0;
+    for (const tl__segment *at = queue->first; at && count < room; at = at->next)
+        pieces[count++] = (struct iovec){.iov_base = at->data, .iov_len = at->size};
+    return count;
+}
+
+void tl__queue_pop(tl__hub *hub, tl__queue *queue, size_t size)
+{
+    assert(size <= queue->size);
+    queue->size -= size;
+    while (queue->first && size >= queue->first->size) {
+        size -= queue->first->size;
+        queue->first = free_segment(hub, queue->first);
+    }
+    if (!queue->first) {
+        queue->last = NULL;
+        return;
+    }
+    queue->first->data += size;
+    queue->first->size -= size;
+}

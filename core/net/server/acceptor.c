@@ -1,0 +1,135 @@
+/* A listening socket, and what to do when accepting fails. */
+#include <unistd.h>
+
+#include <thinloop/socket.h>
+#include <thinloop/sub.h>
+
+#include "core/net/server/server.h"
+#include "core/net/socket.h"
+#include "core/net/socket_file.h"
+
+#define FIRST_REST (5 * TL_MSEC)
+#define LONGEST_REST (100 * TL_MSEC)
+
+typedef struct {
+    tl_op op;
+    tl_sub sub;
+    tl__seat *seat;
+    tl__group *group;
+    int64_t rest_ns; /* before the next try; 0 while all is well */
+    tl__socket_file file;
+    bool closed;
+} acceptor;
+
+static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result);
+
+static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)tick;
+    const acceptor *self = arg;
+    tl__acceptor_start(ctx, self->sub);
+}
+
+/* The socket stays ready while there are no fds to accept with, so trying at once would spin. */
+static void rest(tl_ctx *ctx, acceptor *self, int error)
+{
+    bool first = !self->rest_ns;
+    self->rest_ns = first ? FIRST_REST : 2 * self->rest_ns;
+    if (self->rest_ns > LONGEST_REST)
+        self->rest_ns = LONGEST_REST;
+    tl_timer_opts timer = tl_timer_make(on_rested, self);
+    timer.owner = self->sub;
+    /* With no memory for a timer, a busy loop is still better than a deaf server. */
+    if (tl_timer_after(ctx, &timer, self->rest_ns, NULL))
+        tl__acceptor_start(ctx, self->sub);
+    if (first)
+        tl__server_report(ctx, self->seat->server, error);
+}
+
+static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)op;
+    acceptor *listener = self;
+    if (result->fd >= 0) {
+        listener->rest_ns = 0;
+        tl__station_admit(ctx, listener->seat, result->fd);
+    }
+    if (result->more || result->error == -ECANCELED || listener->closed ||
+        !tl_get(ctx, listener->sub))
+        return;
+    /* One client that gave up in the backlog is no trouble of the server's. */
+    if (!result->error || result->error == -ECONNABORTED)
+        tl__acceptor_start(ctx, listener->sub);
+    else
+        rest(ctx, listener, result->error);
+}
+
+void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
+{
+    acceptor *self = tl_get(ctx, sub);
+    int error = self && !self->closed ? tl_accept_stream(ctx, sub, &self->op) : 0;
+    if (error && error != -ESHUTDOWN)
+        tl__server_report(ctx, self->seat->server, error);
+}
+
+/* The socket must still be open, since that keeps its inode's number from a successor's file. */
+static void mark_closed(acceptor *self)
+{
+    tl__socket_file_remove(&self->file, &self->seat->server->address);
+    self->closed = true;
+}
+
+bool tl__acceptor_close(tl_ctx *ctx, tl_sub sub)
+{
+    acceptor *self = tl_get(ctx, sub);
+    if (self && !self->closed) {
+        mark_closed(self);
+        (void)tl_close_listener(ctx, sub);
+    }
+    return self && !tl_op_in_flight(&self->op);
+}
+
+static void on_drop(tl_ctx *ctx, void *self)
+{
+    (void)ctx;
+    acceptor *listener = self;
+    mark_closed(listener);
+    tl__server_end_source(listener->seat->server);
+    tl__group_release(listener->group);
+}
+
+static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
+{
+    tl_sub_opts opts = tl_sub_make(fd, 0, NULL);
+    opts.size = sizeof *initial;
+    opts.flags = TL_OWN_FD;
+    opts.on_drop = on_drop;
+    void *self = NULL;
+    int error = tl_add(ctx, &opts, &initial->sub, &self);
+    if (error)
+        return error;
+    *(acceptor *)self = *initial;
+    *out = initial->sub;
+    initial->group->refs++;
+    atomic_fetch_add(&initial->seat->server->sources, 1);
+    return 0;
+}
+
+int tl__acceptor_open(tl__seat *seat, tl__group *group, tl_sub *out)
+{
+    tl__server *server = seat->server;
+    int fd = tl__socket_listen(&server->address, &server->conn, server->opts.backlog,
+                               server->opts.flags);
+    if (fd < 0)
+        return fd;
+    acceptor initial = {.op.on_done = on_accepted, .seat = seat, .group = group};
+    const tl_address asked = server->address;
+    initial.file = tl__socket_file_of(&asked);
+    /* Stations open one at a time, so the later ones get the port that the first was given. */
+    int error = tl__socket_local(fd, &server->address);
+    if (error || (error = subscribe(group->hub->ctx, fd, &initial, out))) {
+        tl__socket_file_remove(&initial.file, &asked);
+        close(fd);
+    }
+    return error;
+}

@@ -1,0 +1,214 @@
+/* The user's handle on a server: a subscriber with no fd, on the loop that started it. */
+#include "core/net/server/server.h"
+
+#include <stdlib.h>
+
+#include <thinloop/hook.h>
+#include <thinloop/sub.h>
+
+typedef struct {
+    tl__server *server;
+    tl_sub sub;
+} handle;
+
+void tl__server_release(tl__server *server)
+{
+    if (atomic_fetch_sub(&server->refs, 1) > 1)
+        return;
+    for (size_t i = 0; i < server->seat_count; i++)
+        tl_remote_release(server->seats[i].remote);
+    free(server);
+}
+
+void tl__server_report(tl_ctx *ctx, const tl__server *server, int error)
+{
+    if (server->opts.on_error)
+        server->opts.on_error(ctx, server->opts.arg, error);
+}
+
+static void wake_stations(tl__server *server)
+{
+    for (size_t i = 0; i < server->seat_count; i++)
+        (void)tl_remote_wake(server->seats[i].remote);
+}
+
+void tl__server_end_source(tl__server *server)
+{
+    if (atomic_fetch_sub(&server->sources, 1) == 1)
+        wake_stations(server);
+}
+
+static void stop_by(tl_ctx *ctx, tl__server *server, int64_t deadline)
+{
+    if (deadline >= atomic_load(&server->deadline))
+        return;
+    atomic_store(&server->deadline, deadline);
+    tl__station_stop_listening(ctx, &server->seats[0]);
+    wake_stations(server);
+}
+
+static bool drop_when_done(tl_ctx *ctx, void *arg, tl_phase phase)
+{
+    (void)phase;
+    const handle *self = arg;
+    if (atomic_load(&self->server->deadline) != TL__SERVING &&
+        !atomic_load(&self->server->stations))
+        (void)tl_delete(ctx, self->sub);
+    return false;
+}
+
+/* With no fd there are no events. This handler only tells a handle from other subscribers. */
+static void handle_mark(tl_ctx *ctx, void *self, const tl_event *event)
+{
+    (void)ctx, (void)self, (void)event;
+}
+
+static void on_drop(tl_ctx *ctx, void *self)
+{
+    tl__server *server = ((handle *)self)->server;
+    stop_by(ctx, server, INT64_MIN);
+    if (atomic_load(&server->started) && server->opts.on_drop)
+        server->opts.on_drop(ctx, server->opts.arg);
+    tl__server_release(server);
+}
+
+static int read_opts(const tl_server_opts *given, tl_server_opts *opts)
+{
+    int error = tl_opts_read(opts, sizeof *opts, given);
+    if (error)
+        return error;
+    const tl_address *address = opts->address;
+    const uint32_t ipv6_flags = TL_SERVER_IPV6_ONLY | TL_SERVER_DUAL_STACK;
+    if (!address || address->size > sizeof address->as ||
+        opts->flags & ~(TL_SERVER_REUSEPORT | ipv6_flags) ||
+        (opts->flags & ipv6_flags) == ipv6_flags)
+        return -EINVAL;
+    return opts->flags & TL_SERVER_REUSEPORT && address->as.any.sa_family == AF_UNIX ? -EINVAL : 0;
+}
+
+/* A pool of no threads is this loop again. */
+static size_t count_workers(const tl_pool *pool, const tl_remote *own)
+{
+    size_t size = pool ? tl_pool_size(pool) : 0;
+    return size == 1 && tl_pool_by_hash(pool, 0) == own ? 0 : size;
+}
+
+static tl__server *new_server(const tl_server_opts *opts, const tl_conn_opts *conn, tl_remote *own)
+{
+    size_t seats = 1 + count_workers(opts->pool, own);
+    tl__server *server = malloc(sizeof *server + seats * sizeof server->seats[0]);
+    if (!server)
+        return NULL;
+    *server = (tl__server){.refs = 1,
+                           .deadline = TL__SERVING,
+                           .opts = *opts,
+                           .address = *opts->address,
+                           .conn = *conn,
+                           .seat_count = seats};
+    server->opts.address = &server->address;
+    server->opts.conn = &server->conn;
+    for (size_t i = 0; i < seats; i++) {
+        tl_remote *remote = i ? tl_pool_by_hash(opts->pool, i - 1) : own;
+        server->seats[i] = (tl__seat){.server = server, .remote = tl_remote_retain(remote)};
+    }
+    return server;
+}
+
+static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
+{
+    tl_conn_opts conn;
+    tl_remote *own = NULL;
+    int error = tl__group_read_opts(opts->conn, &conn);
+    if (error || (error = tl_remote_acquire(ctx, &own)))
+        return error;
+    handle made = {.server = new_server(opts, &conn, own)};
+    tl_remote_release(own);
+    if (!made.server)
+        return -ENOMEM;
+    tl_sub_opts sub = tl_sub_make(-1, 0, handle_mark);
+    sub.size = sizeof made;
+    sub.on_drop = on_drop;
+    void *self = NULL;
+    if ((error = tl_add(ctx, &sub, &made.sub, &self))) {
+        tl__server_release(made.server);
+        return error;
+    }
+    *out = self;
+    **out = made;
+    return 0;
+}
+
+static int64_t open_worker(tl_ctx *ctx, void *arg)
+{
+    tl__seat *seat = arg;
+    return tl__station_open(ctx, seat, seat->server->opts.flags & TL_SERVER_REUSEPORT);
+}
+
+/* This loop's is last, so that a failure leaves nothing here that a turn would have to clear. */
+static int open_stations(tl_ctx *ctx, tl__server *server)
+{
+    for (size_t i = 1; i < server->seat_count; i++) {
+        tl__seat *seat = &server->seats[i];
+        int64_t result = 0;
+        int error = tl_remote_call(seat->remote, open_worker, seat, TL_FOREVER, &result);
+        if (error || result)
+            return error ? error : (int)result;
+    }
+    bool workers_listen = server->seat_count > 1 && server->opts.flags & TL_SERVER_REUSEPORT;
+    return workers_listen ? 0 : tl__station_open(ctx, server->seats, true);
+}
+
+int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
+{
+    handle *self = NULL;
+    tl_server_opts full;
+    int error = read_opts(opts, &full);
+    if (error || (error = new_handle(ctx, &full, &self)))
+        return error;
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, drop_when_done, self);
+    hook.owner = self->sub;
+    if ((error = tl_hook_add(ctx, &hook, NULL)) || (error = open_stations(ctx, self->server))) {
+        (void)tl_delete(ctx, self->sub);
+        return error;
+    }
+    atomic_store(&self->server->started, true);
+    wake_stations(self->server);
+    if (server)
+        server->bits = self->sub.bits;
+    return 0;
+}
+
+static int find(tl_ctx *ctx, tl_server id, tl__server **out)
+{
+    const handle *self = tl_get_as(ctx, (tl_sub){id.bits}, handle_mark);
+    if (!self)
+        return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
+    *out = self->server;
+    return 0;
+}
+
+int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out)
+{
+    tl__server *found = NULL;
+    int error = find(ctx, server, &found);
+    if (!error)
+        *out = found->address;
+    return error;
+}
+
+size_t tl_server_conn_count(tl_ctx *ctx, tl_server server)
+{
+    tl__server *found = NULL;
+    return find(ctx, server, &found) ? 0 : atomic_load(&found->conns);
+}
+
+int tl_server_stop(tl_ctx *ctx, tl_server server, int64_t grace_ns)
+{
+    tl__server *found = NULL;
+    int error = grace_ns < TL_FOREVER ? -EINVAL : find(ctx, server, &found);
+    if (error)
+        return error;
+    int64_t deadline = grace_ns == TL_FOREVER ? INT64_MAX : tl__later(tl_clock(ctx), grace_ns);
+    stop_by(ctx, found, deadline < TL__DRAINING_FOREVER ? deadline : TL__DRAINING_FOREVER);
+    return 0;
+}

@@ -1,0 +1,221 @@
+/* Timers.
+ *
+ * The usual fate of a timer is to be postponed, again and again, and never to fire. So postponing
+ * only writes down the new deadline. The timer keeps its too early place in the heap, and is moved
+ * only if that time comes. */
+#include <thinloop/timer.h>
+
+#include "core/loop/turn.h"
+#include "core/sources/source.h"
+
+/* All that postponing touches, kept apart from the timers so that it is one cache miss. They are in
+ * an array by slot. */
+struct setting {
+    uint64_t id; /* 0 once stopped */
+    int64_t deadline;
+    uint64_t order;
+    int64_t placed; /* node.deadline, or TL_DEADLINE_NEVER if it is not in the heap */
+};
+
+struct timer {
+    struct routine routine;
+    bool in_heap;
+    struct heap_node node; /* never later than its setting */
+    struct link due;       /* on the list of those that fire in this turn */
+    int64_t period;        /* 0 for a one-off */
+    tl_timer_fn *on_tick;
+};
+
+static struct setting *setting_of(const tl_ctx *ctx, const struct timer *timer)
+{
+    return &ctx->settings.slots[ids_slot(timer->routine.name.id)];
+}
+
+static void unschedule(tl_ctx *ctx, struct timer *timer)
+{
+    if (timer->in_heap)
+        tl__heap_remove(&ctx->timer_heap, &timer->node);
+    else if (list_linked(&timer->due))
+        list_remove(&timer->due);
+    timer->in_heap = false;
+    setting_of(ctx, timer)->placed = TL_DEADLINE_NEVER;
+}
+
+static void place(tl_ctx *ctx, struct timer *timer)
+{
+    struct setting *setting = setting_of(ctx, timer);
+    unschedule(ctx, timer);
+    timer->node.deadline = setting->placed = setting->deadline;
+    timer->node.order = setting->order;
+    tl__heap_insert(&ctx->timer_heap, &timer->node);
+    timer->in_heap = true;
+    note_change(ctx);
+}
+
+static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadline)
+{
+    if (deadline == TL_FOREVER)
+        deadline = TL_DEADLINE_NEVER;
+    setting->deadline = deadline;
+    setting->order = ++ctx->timer_heap.last_order;
+    if (unlikely(deadline <= setting->placed))
+        place(ctx, container_of(ids_find(&ctx->timers, setting->id), struct timer, routine.name));
+}
+
+static void stop(tl_ctx *ctx, struct owned *owned)
+{
+    struct timer *timer = container_of(owned, struct timer, routine.owned);
+    if (timer->routine.stopped)
+        return;
+    timer->routine.stopped = true;
+    unschedule(ctx, timer);
+    setting_of(ctx, timer)->id = 0;
+    tl__ids_remove(&ctx->timers, &timer->routine.name);
+}
+
+static const struct owned_kind timer_kind = {.stop = stop, .finish = tl__routine_finish};
+
+/* The first timer, if it is due by `time`. */
+static struct timer *first_by(tl_ctx *ctx, int64_t time)
+{
+    while (ctx->timer_heap.first && ctx->timer_heap.first->deadline <= time) {
+        struct timer *timer = container_of(ctx->timer_heap.first, struct timer, node);
+        if (timer->node.order == setting_of(ctx, timer)->order)
+            return timer;
+        place(ctx, timer);
+    }
+    return NULL;
+}
+
+int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until)
+{
+    (void)first_by(ctx, exact_until);
+    return ctx->timer_heap.first ? ctx->timer_heap.first->deadline : TL_DEADLINE_NEVER;
+}
+
+static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
+{
+    struct routine *routine = &timer->routine;
+    tl_tick tick = {.timer = {routine->name.id}, .deadline = timer->node.deadline};
+    if (timer->period) {
+        uint64_t late = (uint64_t)now - (uint64_t)tick.deadline;
+        tick.missed = late / (uint64_t)timer->period;
+        tick.deadline = now - (int64_t)(late % (uint64_t)timer->period);
+        schedule(ctx, setting_of(ctx, timer), time_add(tick.deadline, timer->period));
+    }
+    ctx->callbacks++;
+    routine_enter(routine);
+    TIMED(ctx, TL_CALLBACK_TIMER, box_sub(routine->owned.owner), timer->on_tick,
+          timer->on_tick(ctx, routine->arg, &tick));
+    if (!timer->in_heap)
+        stop(ctx, &routine->owned);
+    routine_leave(ctx, routine);
+}
+
+void tl__timers_run(tl_ctx *ctx)
+{
+    /* All are taken out before any fires, so that one that re-arms itself waits for a new turn. */
+    int64_t now = tl_now(ctx);
+    struct link due;
+    list_init(&due);
+    for (struct timer *timer; (timer = first_by(ctx, now));) {
+        unschedule(ctx, timer);
+        list_append(&due, &timer->due);
+    }
+    for (struct link *link; (link = list_pop(&due));)
+        fire(ctx, container_of(link, struct timer, due), now);
+}
+
+void tl__timers_close(tl_ctx *ctx)
+{
+    tl__routines_close(ctx, &ctx->timers);
+}
+
+static int reserve_setting(tl_ctx *ctx)
+{
+    uint32_t slot = ctx->timers.used; /* no new timer's is higher, but for the very first's */
+    if (slot < ctx->settings.capacity)
+        return 0;
+    struct setting *slots =
+        tl__grow(ctx, ctx->settings.slots, &ctx->settings.capacity, slot + 1, sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    ctx->settings.slots = slots;
+    return 0;
+}
+
+static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_t period,
+               tl_timer *id)
+{
+    tl_timer_opts opts;
+    int error = check_open(ctx);
+    if (error || (error = tl_opts_read(&opts, sizeof opts, given)))
+        return error;
+    if (!opts.on_tick)
+        return -EINVAL;
+    struct routine_opts made = {.ids = &ctx->timers,
+                                .kind = &timer_kind,
+                                .size = sizeof(struct timer),
+                                .arg = opts.arg,
+                                .on_drop = opts.on_drop,
+                                .owner = opts.owner};
+    struct routine *routine;
+    if ((error = reserve_setting(ctx)) || (error = tl__routine_new(ctx, &made, &routine)))
+        return error;
+    struct timer *timer = container_of(routine, struct timer, routine);
+    timer->on_tick = opts.on_tick;
+    timer->period = period;
+    *setting_of(ctx, timer) = (struct setting){.id = routine->name.id, .placed = TL_DEADLINE_NEVER};
+    schedule(ctx, setting_of(ctx, timer), deadline);
+    if (id)
+        id->bits = routine->name.id;
+    return 0;
+}
+
+static int64_t after(tl_ctx *ctx, int64_t delay_ns)
+{
+    return delay_ns == TL_FOREVER ? TL_FOREVER : time_add(tl_clock(ctx), delay_ns);
+}
+
+int tl_timer_at(tl_ctx *ctx, const tl_timer_opts *opts, int64_t deadline, tl_timer *timer)
+{
+    return set(ctx, opts, deadline, 0, timer);
+}
+
+int tl_timer_after(tl_ctx *ctx, const tl_timer_opts *opts, int64_t delay_ns, tl_timer *timer)
+{
+    return delay_ns < TL_FOREVER ? -EINVAL : set(ctx, opts, after(ctx, delay_ns), 0, timer);
+}
+
+int tl_timer_every(tl_ctx *ctx, const tl_timer_opts *opts, int64_t period_ns, tl_timer *timer)
+{
+    if (period_ns <= 0)
+        return -EINVAL;
+    return set(ctx, opts, after(ctx, period_ns), period_ns, timer);
+}
+
+/* Aligned so that postponing a timer runs from two cache lines, wherever the linker puts it. */
+__attribute__((aligned(64))) int tl_timer_rearm_at(tl_ctx *ctx, tl_timer timer, int64_t deadline)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    uint32_t slot = ids_slot(timer.bits);
+    if (!slot || slot >= ctx->settings.capacity || ctx->settings.slots[slot].id != timer.bits)
+        return -ENOENT;
+    schedule(ctx, &ctx->settings.slots[slot], deadline);
+    return 0;
+}
+
+int tl_timer_rearm_after(tl_ctx *ctx, tl_timer timer, int64_t delay_ns)
+{
+    return delay_ns < TL_FOREVER ? -EINVAL : tl_timer_rearm_at(ctx, timer, after(ctx, delay_ns));
+}
+
+int tl_timer_cancel(tl_ctx *ctx, tl_timer timer)
+{
+    struct routine *routine;
+    int error = find_routine(ctx, &ctx->timers, timer.bits, &routine);
+    if (!error)
+        tl__routine_end(ctx, routine);
+    return error;
+}

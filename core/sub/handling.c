@@ -1,0 +1,164 @@
+/* A subscriber is live, then dying, then dropped, then freed.
+ *
+ * A hold postpones the drop: one of its callbacks is running, or it has operations. A pin postpones
+ * the free: the backend may still give its address back. The batch pins every box at once, in that
+ * nothing is freed until the turn ends.
+ *
+ * All final callbacks run from one loop, drain(), so that however they cascade none is ever on the
+ * stack above another. */
+#include "core/sub/handling.h"
+
+#include <unistd.h>
+
+#include "core/sub/registry.h"
+
+static void bury(tl_ctx *ctx, struct box *box)
+{
+    box->state = BOX_BURIED;
+    box->next = ctx->buried;
+    ctx->buried = box;
+}
+
+void tl_watch_unpin(tl_host *host, tl_watch *watch)
+{
+    assert(watch->pins > 0);
+    watch->pins--;
+    if (unlikely(box_of_watch(watch)->state == BOX_DROPPED) && !watch->pins)
+        bury(ctx_of_host(host), box_of_watch(watch));
+}
+
+void tl__release_fds(tl_ctx *ctx)
+{
+    if (!ctx->owes_release)
+        return;
+    ctx->owes_release = false;
+    ctx->backend.release(ctx->driver);
+    if (ctx->parked) {
+        /* Releasing may have taken in the very events that made our fd readable. */
+        if (ctx->backend.park)
+            ctx->backend.park(ctx->driver);
+        ctx->poked = false;
+        tl__poke(ctx);
+    }
+}
+
+void tl__sweep(tl_ctx *ctx)
+{
+    tl__release_fds(ctx);
+    while (ctx->buried) {
+        struct box *box = ctx->buried;
+        ctx->buried = box->next;
+        if (box->watch.pins)
+            box->state = BOX_DROPPED; /* the backend has pinned it again */
+        else
+            tl__box_free(ctx, box);
+    }
+}
+
+void tl__call_drop(tl_ctx *ctx, tl_drop_fn *on_drop, void *self, tl_sub sub)
+{
+    if (on_drop)
+        TIMED(ctx, TL_CALLBACK_DROP, sub, on_drop, on_drop(ctx, self));
+}
+
+static void drop(tl_ctx *ctx, struct box *box)
+{
+    if (box->flags & BOX_HAD_OPS)
+        tl__release_fds(ctx);
+    if (box->flags & BOX_ADAPTER)
+        box->on_drop(ctx, box_payload(box));
+    else
+        tl__call_drop(ctx, box->on_drop, box_payload(box), box_sub(box));
+    if (box_owns_fd(box))
+        close(box->watch.fd);
+    tl__registry_vacate(ctx, box);
+    tl__box_poison(box);
+    box->state = BOX_DROPPED;
+    if (!box->watch.pins)
+        bury(ctx, box);
+}
+
+/* Makes the next final callback that is due, if any. What a box owns ends before the box. */
+static bool finish_one(tl_ctx *ctx)
+{
+    struct link *link = list_pop(&ctx->finals);
+    struct box *box = ctx->doomed;
+    if (link || (box && box->owned)) {
+        struct owned *owned = link ? container_of(link, struct owned, link) : box->owned;
+        owned_leave(owned);
+        owned->kind->finish(ctx, owned);
+    } else if (box) {
+        ctx->doomed = box->next;
+        drop(ctx, box);
+    }
+    return link || box;
+}
+
+static void drain(tl_ctx *ctx)
+{
+    if (ctx->dropping)
+        return;
+    ctx->dropping = true;
+    while (finish_one(ctx))
+        continue;
+    ctx->dropping = false;
+    if (!ctx->in_turn)
+        tl__sweep(ctx);
+}
+
+void tl__finish(tl_ctx *ctx, struct owned *owned)
+{
+    owned_leave(owned);
+    list_append(&ctx->finals, &owned->link);
+    drain(ctx);
+}
+
+void tl__settle(tl_ctx *ctx, struct box *box)
+{
+    assert(box->state == BOX_DYING);
+    if (box_has_ops(box))
+        return;
+    if (!(box->flags & BOX_OWNS_FD))
+        tl__registry_vacate(ctx, box);
+    if (box->held)
+        return;
+    box->state = BOX_DOOMED;
+    box->next = NULL;
+    *(ctx->doomed ? &ctx->last_doomed->next : &ctx->doomed) = box;
+    ctx->last_doomed = box;
+    drain(ctx);
+}
+
+void tl__unwatch(tl_ctx *ctx, struct box *box)
+{
+    uint32_t before = box->watch.wanted;
+    box->watch.wanted = box->watch.deliver = box->op_wants = 0;
+    if (box->watch.fd < 0)
+        return;
+    ctx->backend.remove(ctx->driver, &box->watch, before);
+    ctx->owes_release = ctx->backend.release != NULL;
+    if (!ctx->in_turn)
+        tl__release_fds(ctx);
+}
+
+void tl__delete(tl_ctx *ctx, struct box *box)
+{
+    assert(box->state == BOX_LIVE);
+    box->state = BOX_DYING;
+    tl__registry_leave(ctx, box);
+    tl__unwatch(ctx, box);
+    for (struct owned *owned = box->owned; owned; owned = owned_next(owned))
+        owned->kind->stop(ctx, owned);
+    if (box_has_ops(box))
+        box->flags |= BOX_HAD_OPS;
+    tl__settle(ctx, box);
+}
+
+int tl_delete(tl_ctx *ctx, tl_sub sub)
+{
+    struct box *box;
+    int error = find_box(ctx, sub, &box);
+    if (!error)
+        tl__delete(ctx, box);
+    return error;
+}

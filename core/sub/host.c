@@ -1,0 +1,29 @@
+/* What a backend may ask about a loop. */
+#include "core/sub/registry.h"
+
+tl_watch *tl_watch_next(tl_host *host, const tl_watch *after)
+{
+    tl_ctx *ctx = ctx_of_host(host);
+    if (!after && ctx->waker.watch.wanted)
+        return &ctx->waker.watch;
+    /* The waker has the zero id, so the subscribers follow it. */
+    struct box *box = next_box(ctx, (const struct box *)(const void *)after);
+    while (box && box->watch.fd < 0)
+        box = next_box(ctx, box);
+    return box ? &box->watch : NULL;
+}
+
+tl_sub tl_watch_sub(const tl_watch *watch)
+{
+    return box_sub((const struct box *)(const void *)watch);
+}
+
+bool tl_watch_is_connected(tl_host *host, const tl_watch *watch)
+{
+    return ctx_of_host(host)->adding_connected == watch;
+}
+
+tl_driver *tl_driver_of(tl_ctx *ctx, const tl_backend *backend)
+{
+    return on_thread(ctx) && ctx->opts.backend == backend ? ctx->driver : NULL;
+}

@@ -1,0 +1,125 @@
+#include "core/sub/registry.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* An entry of the fd table is the slot of a live subscriber, or one of these. */
+#define FD_ABSENT 0u
+#define FD_OWNED (UINT32_MAX - 1) /* by a dying subscriber */
+#define FD_ASIDE UINT32_MAX       /* present for some other reason */
+
+/* The table grows past this only for an fd that is really open. */
+enum {
+    PLAUSIBLE_FD = 1 << 16
+};
+
+static uint32_t entry_for(const tl_ctx *ctx, int fd)
+{
+    return (uint32_t)fd < ctx->fds.capacity ? ctx->fds.slots[fd] : FD_ABSENT;
+}
+
+int tl__registry_reserve_fd(tl_ctx *ctx, int fd)
+{
+    if (fd < 0)
+        return 0;
+    if ((uint32_t)fd < ctx->fds.capacity)
+        return entry_for(ctx, fd) == FD_ABSENT ? 0 : -EEXIST;
+    if (fd > PLAUSIBLE_FD && fcntl(fd, F_GETFD) < 0)
+        return -EBADF;
+    uint32_t *slots =
+        tl__grow(ctx, ctx->fds.slots, &ctx->fds.capacity, (uint32_t)fd, sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    ctx->fds.slots = slots;
+    return 0;
+}
+
+int tl__registry_reserve(tl_ctx *ctx, int fd)
+{
+    int error = tl__registry_reserve_fd(ctx, fd);
+    return error ? error : tl__ids_reserve(ctx, &ctx->subs);
+}
+
+void tl__registry_enter(tl_ctx *ctx, struct box *box)
+{
+    tl__ids_add(&ctx->subs, &box->name);
+    tl__registry_enter_fd(ctx, box);
+}
+
+void tl__registry_enter_fd(tl_ctx *ctx, const struct box *box)
+{
+    if (box->watch.fd >= 0)
+        ctx->fds.slots[box->watch.fd] = ids_slot(box->name.id);
+}
+
+void tl__registry_set_aside(tl_ctx *ctx, int fd, bool aside)
+{
+    assert((uint32_t)fd < ctx->fds.capacity);
+    ctx->fds.slots[fd] = aside ? FD_ASIDE : FD_ABSENT;
+}
+
+void tl__registry_leave(tl_ctx *ctx, struct box *box)
+{
+    tl__ids_remove(&ctx->subs, &box->name);
+    if (box->watch.fd >= 0) {
+        ctx->fds.slots[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
+        box->flags |= BOX_KEEPS_FD;
+    }
+}
+
+void tl__registry_vacate(tl_ctx *ctx, struct box *box)
+{
+    if (box->flags & BOX_KEEPS_FD)
+        tl__registry_set_aside(ctx, box->watch.fd, false);
+    box->flags &= (uint8_t)~BOX_KEEPS_FD;
+}
+
+void tl__registry_close_owned(const tl_ctx *ctx)
+{
+    for (uint32_t fd = 0; fd < ctx->fds.capacity; fd++)
+        if (ctx->fds.slots[fd] == FD_OWNED)
+            close((int)fd);
+    for (const struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
+        if (box_owns_fd(box))
+            close(box->watch.fd);
+}
+
+int tl__registry_claim(tl_ctx *ctx, int fd)
+{
+    if (fd < 0)
+        return -errno;
+    while (entry_for(ctx, fd) != FD_ABSENT) {
+        int moved = fcntl(fd, F_DUPFD_CLOEXEC, fd + 1);
+        int error = -errno;
+        close(fd);
+        if (moved < 0)
+            return error;
+        fd = moved;
+    }
+    return fd;
+}
+
+void *tl_get(tl_ctx *ctx, tl_sub sub)
+{
+    struct box *box;
+    return find_box(ctx, sub, &box) ? NULL : box_payload(box);
+}
+
+void *tl_get_as(tl_ctx *ctx, tl_sub sub, tl_event_fn *on_event)
+{
+    struct box *box;
+    return find_box(ctx, sub, &box) || box->on_event != on_event ? NULL : box_payload(box);
+}
+
+tl_sub tl_find(tl_ctx *ctx, int fd)
+{
+    uint32_t slot = on_thread(ctx) ? entry_for(ctx, fd) : FD_ABSENT;
+    if (slot == FD_ABSENT || slot >= FD_OWNED)
+        return tl_no_sub();
+    return (tl_sub){ctx->subs.slots[slot].name->id};
+}
+
+tl_sub tl_next(tl_ctx *ctx, tl_sub after)
+{
+    return box_sub(on_thread(ctx) ? box_of_name(tl__ids_next(&ctx->subs, after.bits)) : NULL);
+}

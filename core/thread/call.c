@@ -1,0 +1,112 @@
+/* Blocking calls into a loop. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "core/loop/turn.h"
+#include "core/sources/task.h"
+
+/* On the heap, since a caller that times out leaves it in the mailbox. The last to go frees it. */
+struct call {
+    tl_task task;
+    tl_call_fn *fn;
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    enum {
+        WAITING,
+        BEGUN,
+        ENDED,
+        ABANDONED
+    } stage;
+    int status;
+    int64_t result;
+};
+
+/* On Linux none of these calls allocates or fails. */
+static void init_monotonic(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+static void free_call(struct call *call)
+{
+    pthread_cond_destroy(&call->ended);
+    pthread_mutex_destroy(&call->lock);
+    free(call);
+}
+
+void tl__serve_call(tl_ctx *ctx, tl_task *task, int status)
+{
+    struct call *call = container_of(task, struct call, task);
+    pthread_mutex_lock(&call->lock);
+    bool abandoned = call->stage == ABANDONED;
+    call->stage = BEGUN;
+    pthread_mutex_unlock(&call->lock);
+    if (abandoned) {
+        free_call(call);
+        return;
+    }
+    call->status = status;
+    if (status == 0)
+        TIMED(ctx, TL_CALLBACK_TASK, tl_no_sub(), call->fn,
+              call->result = call->fn(ctx, task->arg));
+    pthread_mutex_lock(&call->lock);
+    call->stage = ENDED;
+    pthread_cond_signal(&call->ended);
+    pthread_mutex_unlock(&call->lock);
+}
+
+static struct timespec deadline_after(int64_t timeout_ns)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t deadline = time_add(now.tv_sec * TL_SEC + now.tv_nsec, timeout_ns);
+    return (struct timespec){.tv_sec = deadline / TL_SEC, .tv_nsec = deadline % TL_SEC};
+}
+
+/* Returns false if the call was abandoned, and so is no longer the caller's. */
+static bool await(struct call *call, int64_t timeout_ns)
+{
+    pthread_mutex_lock(&call->lock);
+    if (timeout_ns != TL_FOREVER) {
+        struct timespec deadline = deadline_after(timeout_ns);
+        while (call->stage == WAITING)
+            if (pthread_cond_timedwait(&call->ended, &call->lock, &deadline) &&
+                call->stage == WAITING)
+                call->stage = ABANDONED;
+    }
+    while (call->stage == WAITING || call->stage == BEGUN)
+        pthread_cond_wait(&call->ended, &call->lock);
+    bool ended = call->stage == ENDED;
+    pthread_mutex_unlock(&call->lock);
+    return ended;
+}
+
+int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout_ns,
+                   int64_t *result)
+{
+    if (!fn || timeout_ns < TL_FOREVER)
+        return -EINVAL;
+    if (tl__mailbox_is_home(remote))
+        return tl__mailbox_is_closed(remote) ? -EPIPE : -EDEADLK;
+    struct call *call = malloc(sizeof *call);
+    if (!call)
+        return -ENOMEM;
+    *call = (struct call){
+        .task = tl_task_make(tl__serve_call, arg), .fn = fn, .lock = PTHREAD_MUTEX_INITIALIZER};
+    init_monotonic(&call->ended);
+    int error = tl_remote_post(remote, &call->task);
+    if (!error) {
+        if (!await(call, timeout_ns))
+            return -ETIMEDOUT;
+        error = call->status;
+    }
+    if (!error && result)
+        *result = call->result;
+    free_call(call);
+    return error;
+}
