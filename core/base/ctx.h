@@ -46,7 +46,7 @@ struct tl_ctx {
     bool quit;
     bool closing;
     bool parked;       /* an outer loop may be asleep on our fd */
-    bool poked;        /* and has been woken */
+    bool outer_woken;  /* and has been woken */
     bool owes_release; /* a watch was removed since the backend's last `release` */
     tl_remote *remote; /* NULL until something needs to wake the loop */
     struct mail mail;  /* taken from it, and not yet acted on */
@@ -63,7 +63,7 @@ struct tl_ctx {
         struct link starting; /* have a step to hand over before the next wait */
         struct link due;      /* have something to report */
         struct link pools;
-        size_t starved; /* streams waiting for a buffer */
+        size_t need_buffers; /* streams waiting for a buffer */
         struct heap deadlines;
         bool has_region;
     } ops;
@@ -85,7 +85,7 @@ struct tl_ctx {
     const tl_watch *adding_connected; /* while the backend adds one with TL_CONNECTED_FD */
     struct link hook_list;
     struct link finals; /* timers and hooks whose on_drop is due */
-    struct box *doomed, *last_doomed;
+    struct box *first_to_drop, *last_to_drop;
     struct box waker; /* the watch on the remote's eventfd */
     struct {
         uint32_t launched;   /* operations: see io/admission.c */
@@ -136,13 +136,13 @@ static inline tl_ctx *ctx_of_host(tl_host *host)
 /* Moves `array` to zeroed memory with room for `index`. NULL leaves it as it was. */
 void *tl__grow(tl_ctx *ctx, void *array, uint32_t *capacity, uint32_t index, size_t item_size);
 
-void tl__poke(tl_ctx *ctx);
+void tl__wake_outer_loop(tl_ctx *ctx);
 
 /* For whatever gives the next turn something new to do: an outer loop must hear of it. */
 static inline void note_change(tl_ctx *ctx)
 {
     if (unlikely(ctx->parked))
-        tl__poke(ctx);
+        tl__wake_outer_loop(ctx);
 }
 
 /* Brackets a callback for tl_report_slow. */

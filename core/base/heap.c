@@ -29,17 +29,17 @@ static struct heap_node *meld_row(struct heap_node *row)
     struct heap_node *pairs = NULL;
     while (row) {
         struct heap_node *second = row->sibling;
-        struct heap_node *rest = second ? second->sibling : NULL;
+        struct heap_node *others = second ? second->sibling : NULL;
         struct heap_node *pair = meld(row, second);
         pair->sibling = pairs;
         pairs = pair;
-        row = rest;
+        row = others;
     }
     struct heap_node *root = NULL;
     while (pairs) {
-        struct heap_node *rest = pairs->sibling;
+        struct heap_node *others = pairs->sibling;
         root = meld(root, pairs);
-        pairs = rest;
+        pairs = others;
     }
     return root;
 }

@@ -13,7 +13,7 @@ struct slot {
     struct name *name; /* NULL while free */
     union {
         struct {
-            uint32_t older, newer; /* a ring through slot 0, which is never handed out */
+            uint32_t older, newer; /* a circular list through slot 0, which is never handed out */
         };
         struct {
             uint32_t generation, next_free;

@@ -32,7 +32,7 @@ void tl__buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t
     buffer->next = NULL;
     *(op->received.first ? &op->received.last->next : &op->received.first) = buffer;
     op->received.last = buffer;
-    op->flags &= (uint8_t)~OP_HUNGRY;
+    op->flags &= (uint8_t)~OP_RESUMED;
     tl__op_mark_due(ctx, op);
 }
 
@@ -43,37 +43,37 @@ void tl_request_received(tl_host *host, tl_request *request, uint32_t index, siz
     tl__buffer_filled(ctx_of_host(host), op, &pool_of(op)->buffers[index], size);
 }
 
-void tl__bufpool_starve(tl_ctx *ctx, struct op *op)
+void tl__bufpool_await(tl_ctx *ctx, struct op *op)
 {
     tl_bufpool *pool = pool_of(op);
-    list_append(op->flags & OP_HUNGRY ? &pool->cheated : &pool->starved, &op->queue);
-    op->stage = OP_STARVED;
-    ctx->ops.starved++;
+    list_append(op->flags & OP_RESUMED ? &pool->overtaken : &pool->waiting, &op->queue);
+    op->stage = OP_NEEDS_BUFFER;
+    ctx->ops.need_buffers++;
 }
 
-void tl__bufpools_feed(tl_ctx *ctx)
+void tl__bufpools_resume(tl_ctx *ctx)
 {
     /* They start ahead of any other stream that is about to. */
     struct link others;
     list_snapshot(&others, &ctx->ops.starting);
     for (struct link *link = ctx->ops.pools.next; link != &ctx->ops.pools; link = link->next) {
         tl_bufpool *pool = container_of(link, tl_bufpool, link);
-        list_splice(pool->starved.next, &pool->cheated);
-        for (size_t i = 0; i < pool->available && !list_empty(&pool->starved); i++) {
-            struct op *op = container_of(list_pop(&pool->starved), struct op, queue);
-            op->flags |= OP_HUNGRY;
-            ctx->ops.starved--;
+        list_splice(pool->waiting.next, &pool->overtaken);
+        for (size_t i = 0; i < pool->available && !list_empty(&pool->waiting); i++) {
+            struct op *op = container_of(list_pop(&pool->waiting), struct op, queue);
+            op->flags |= OP_RESUMED;
+            ctx->ops.need_buffers--;
             tl__op_restart(ctx, op);
         }
     }
     list_splice(&ctx->ops.starting, &others);
 }
 
-bool tl__bufpools_can_feed(const tl_ctx *ctx)
+bool tl__bufpools_can_resume(const tl_ctx *ctx)
 {
     for (struct link *link = ctx->ops.pools.next; link != &ctx->ops.pools; link = link->next) {
         const tl_bufpool *pool = container_of(link, tl_bufpool, link);
-        if (pool->available && !(list_empty(&pool->starved) && list_empty(&pool->cheated)))
+        if (pool->available && !(list_empty(&pool->waiting) && list_empty(&pool->overtaken)))
             return true;
     }
     return false;
@@ -104,8 +104,8 @@ int tl_bufpool_new(tl_ctx *ctx, size_t count, size_t size, tl_bufpool **out)
         pool->buffers[i] = (struct buffer){.memory = memory + i * stride, .pool = pool};
         tl__buffer_give(ctx, &pool->buffers[i]);
     }
-    list_init(&pool->starved);
-    list_init(&pool->cheated);
+    list_init(&pool->waiting);
+    list_init(&pool->overtaken);
     list_append(&ctx->ops.pools, &pool->link);
     *out = pool;
     return 0;
@@ -171,7 +171,7 @@ int tl_buf_release(tl_ctx *ctx, tl_buf *buf)
     if (error)
         return error;
     tl__buffer_give(ctx, buffer);
-    if (ctx->ops.starved)
+    if (ctx->ops.need_buffers)
         note_change(ctx);
     return 0;
 }

@@ -27,8 +27,9 @@ struct tl_bufpool {
     struct buffer *spare; /* a stack of the free ones, unless the backend has them */
     size_t available;
     size_t streams;
-    struct link starved; /* streams, in the order in which they are to be fed */
-    struct link cheated; /* those whose turn came, and others ate it: they go first next time */
+    struct link waiting; /* streams that need a buffer, in the order in which they are to resume */
+    struct link
+        overtaken; /* those that resumed, only for others to take the buffer: they go first */
     struct link link;
     struct buffer buffers[];
 };
@@ -44,11 +45,11 @@ void tl__buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t
 /* Makes a buffer free. */
 void tl__buffer_give(tl_ctx *ctx, struct buffer *buffer);
 
-/* A stream has found its pool dry. */
-void tl__bufpool_starve(tl_ctx *ctx, struct op *op);
+/* A stream has found its pool empty. */
+void tl__bufpool_await(tl_ctx *ctx, struct op *op);
 
-/* Restarts as many starved streams as there are buffers for; and whether there are any such. */
-void tl__bufpools_feed(tl_ctx *ctx);
-bool tl__bufpools_can_feed(const tl_ctx *ctx);
+/* Restarts as many waiting streams as there are buffers for; and whether there are any such. */
+void tl__bufpools_resume(tl_ctx *ctx);
+bool tl__bufpools_can_resume(const tl_ctx *ctx);
 
 #endif

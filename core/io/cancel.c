@@ -46,9 +46,9 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
         fifo_remove(&file_of(op)->unsynced, &op->file.link);
         tl__op_end(ctx, op, reason);
         break;
-    case OP_STARVED:
+    case OP_NEEDS_BUFFER:
     case OP_STARTING:
-        ctx->ops.starved -= op->stage == OP_STARVED;
+        ctx->ops.need_buffers -= op->stage == OP_NEEDS_BUFFER;
         list_remove(&op->queue);
         tl__op_stepped(ctx, op, -ECANCELED);
         break;
@@ -76,9 +76,9 @@ int tl_op_cancel(tl_ctx *ctx, tl_op *op)
 
 /* Those that wait behind the head are only marked: each ends as it comes to the head, so in the
  * order submitted. */
-static void stop_with_lane(tl_ctx *ctx, struct owned *owned)
+static void stop_with_lane(tl_ctx *ctx, struct dependant *dependant)
 {
-    struct op *head = container_of(owned, struct op, owned);
+    struct op *head = container_of(dependant, struct op, dependant);
     tl__op_stop(ctx, head, -ECANCELED);
     for (struct link *link = head->peers.next; link != &head->peers; link = link->next) {
         struct op *op = container_of(link, struct op, peers);
@@ -89,14 +89,14 @@ static void stop_with_lane(tl_ctx *ctx, struct owned *owned)
     }
 }
 
-const struct owned_kind tl__op_kind = {.stop = stop_with_lane};
+const struct dependant_kind tl__op_kind = {.stop = stop_with_lane};
 
 /* No handler runs any more, so a subscriber that is ready would keep the wait from sleeping. */
 static void silence(tl_ctx *ctx, tl_watch *watch)
 {
     struct box *box = box_of_watch(watch);
     if (box == &ctx->waker)
-        tl__mailbox_rung(ctx);
+        tl__waker_drain(ctx);
     else if (box->state == BOX_LIVE)
         (void)tl__rewatch(ctx, box, 0, 0);
 }
@@ -115,9 +115,10 @@ int tl__ops_close(tl_ctx *ctx)
 {
     if (ctx->ops.in_flight)
         for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
-            for (struct owned *owned = box->owned; owned && owned->kind == &tl__op_kind;
-                 owned = owned_next(owned))
-                stop_with_lane(ctx, owned);
+            for (struct dependant *dependant = box->dependants;
+                 dependant && dependant->kind == &tl__op_kind;
+                 dependant = dependant_next(dependant))
+                stop_with_lane(ctx, dependant);
     int failures = 0;
     for (tl__ops_report(ctx); ctx->ops.in_flight; tl__ops_report(ctx)) {
         int error = wait_for_ops(ctx);

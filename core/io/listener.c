@@ -23,9 +23,9 @@ static bool lane_only_accepts(const struct op *head)
 
 static bool only_accepts(const struct box *box)
 {
-    for (struct owned *owned = box->owned; owned && owned->kind == &tl__op_kind;
-         owned = owned_next(owned)) {
-        const struct op *op = container_of(owned, struct op, owned);
+    for (struct dependant *dependant = box->dependants;
+         dependant && dependant->kind == &tl__op_kind; dependant = dependant_next(dependant)) {
+        const struct op *op = container_of(dependant, struct op, dependant);
         if (!is_accept(op) || !lane_only_accepts(op))
             return false;
     }
@@ -45,7 +45,7 @@ int tl_close_listener(tl_ctx *ctx, tl_sub sub)
     tl__unwatch(ctx, box);
     struct op *head = tl__lane_head(box, LANE_IN);
     if (head)
-        head->owned.kind->stop(ctx, &head->owned);
+        head->dependant.kind->stop(ctx, &head->dependant);
     tl__release_fds(ctx);
     tl__registry_set_aside(ctx, box->watch.fd, false);
     close(box->watch.fd);

@@ -23,15 +23,15 @@ enum {
 
 enum op_stage {
     OP_IDLE,
-    OP_BEHIND,      /* another is ahead of it in its lane */
-    OP_QUEUED,      /* on its file's `queued` */
-    OP_STARTING,    /* on ops.starting, or on files.backlog */
-    OP_ACTIVE,      /* a step is under way; on ops.due too if there is something to do meanwhile */
-    OP_STARVED,     /* on its pool's list */
-    OP_UNSYNCED,    /* on its file's `unsynced` */
-    OP_UNCONFIRMED, /* on its file's `exposed`: it has succeeded, unless another there fails */
-    OP_STEPPED,     /* on ops.due, with the step's result */
-    OP_ENDED,       /* on ops.due, with its final error or 0 as the result */
+    OP_BEHIND,       /* another is ahead of it in its lane */
+    OP_QUEUED,       /* on its file's `queued` */
+    OP_STARTING,     /* on ops.starting, or on files.backlog */
+    OP_ACTIVE,       /* a step is under way; on ops.due too if there is something to do meanwhile */
+    OP_NEEDS_BUFFER, /* on its pool's list */
+    OP_UNSYNCED,     /* on its file's `unsynced` */
+    OP_UNCONFIRMED,  /* on its file's `exposed`: it has succeeded, unless another there fails */
+    OP_STEPPED,      /* on ops.due, with the step's result */
+    OP_ENDED,        /* on ops.due, with its final error or 0 as the result */
 };
 
 /* A subscriber runs one inbound and one outbound operation at a time, and the values of those lanes
@@ -45,13 +45,13 @@ enum lane {
 
 enum op_flag {
     OP_STREAM = 0x1,
-    OP_VECTORED = 0x2,      /* `rest` or `file.iov` is in use */
+    OP_VECTORED = 0x2,      /* `unsent` or `file.iov` is in use */
     OP_THEN_SYNC = 0x4,     /* an fdatasync follows the last byte */
     OP_ANY_FD = 0x8,        /* a send that becomes a write if the fd is no socket */
     OP_HAS_DEADLINE = 0x10, /* `expiry` is in the heap */
     OP_OWES_CANCEL = 0x20,  /* the backend had no room for the cancel */
     OP_BACKLOGGED = 0x40,   /* see tl_request_backlogged */
-    OP_HUNGRY = 0x80,       /* resumed after starving, and has received nothing since */
+    OP_RESUMED = 0x80,      /* resumed after waiting for a buffer, and has received nothing since */
 };
 
 /* How far a step that was queued for a thread has come. */
@@ -103,12 +103,12 @@ struct __attribute__((may_alias)) op {
     tl_request request;
     int64_t result; /* of the last step */
     size_t bytes;
-    struct owned owned; /* in a lane, only the head has an owner */
-    struct link queue;  /* as the stage says; while a thread has the step, on a list of theirs */
-    struct link peers;  /* the ring of its lane */
+    struct dependant dependant; /* in a lane, only the head has an owner */
+    struct link queue; /* as the stage says; while a thread has the step, on a list of theirs */
+    struct link peers; /* the others in its lane */
     struct heap_node expiry;
     union {
-        struct msghdr rest; /* a send's vectors that no step has begun */
+        struct msghdr unsent; /* a send's vectors that no step has begun */
         struct {
             /* A send ignores msg_flags, and there is no other room. */
             char in_use[offsetof(struct msghdr, msg_flags)];
@@ -180,7 +180,7 @@ void tl__op_retire(tl_ctx *ctx, struct op *op);
 
 /* cancel.c */
 
-extern const struct owned_kind tl__op_kind;
+extern const struct dependant_kind tl__op_kind;
 
 /* Asks it to end with `reason`. */
 void tl__op_stop(tl_ctx *ctx, struct op *op, int reason);

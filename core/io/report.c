@@ -127,16 +127,16 @@ static void conclude_step(tl_ctx *ctx, struct op *op)
         deliver_connections(ctx, op);
         return;
     }
-    bool dry = op->request.kind == TL_REQ_RECV_STREAM && op->result == -ENOBUFS;
-    int verdict = dry ? OP_GOES_ON : tl__op_advance(op);
+    bool needs_buffer = op->request.kind == TL_REQ_RECV_STREAM && op->result == -ENOBUFS;
+    int verdict = needs_buffer ? OP_GOES_ON : tl__op_advance(op);
     if (verdict == OP_GOES_ON && op->stop)
         verdict = op->stop;
     if (verdict != OP_GOES_ON && is_exposed(op))
         verdict = tl__sync_conclude(ctx, op, verdict);
     if (verdict <= 0)
         finish(ctx, op, verdict, -1);
-    else if (dry)
-        tl__bufpool_starve(ctx, op);
+    else if (needs_buffer)
+        tl__bufpool_await(ctx, op);
     else if (verdict == OP_GOES_ON)
         tl__op_restart(ctx, op);
 }

@@ -10,72 +10,74 @@ static bool is_write(uint8_t kind)
 }
 
 /* Passes over the vectors that `done` bytes cover, and returns how far they reach into the next. */
-static size_t skip_vectors(struct msghdr *rest, size_t done)
+static size_t skip_vectors(struct msghdr *unsent, size_t done)
 {
-    for (; rest->msg_iovlen && done >= rest->msg_iov->iov_len; rest->msg_iov++, rest->msg_iovlen--)
-        done -= rest->msg_iov->iov_len;
+    for (; unsent->msg_iovlen && done >= unsent->msg_iov->iov_len;
+         unsent->msg_iov++, unsent->msg_iovlen--)
+        done -= unsent->msg_iov->iov_len;
     return done;
 }
 
 /* The vectors are the caller's and cannot be trimmed, so the rest of one that was cut in two is a
  * step of its own. */
-static void aim_at_cut_vector(tl_request *request, uint8_t kind, struct msghdr *rest, size_t done)
+static void aim_at_cut_vector(tl_request *request, uint8_t kind, struct msghdr *unsent, size_t done)
 {
     request->kind = kind;
-    request->data = (char *)rest->msg_iov->iov_base + done;
-    request->size = rest->msg_iov->iov_len - done;
-    rest->msg_iov++;
-    rest->msg_iovlen--;
+    request->data = (char *)unsent->msg_iov->iov_base + done;
+    request->size = unsent->msg_iov->iov_len - done;
+    unsent->msg_iov++;
+    unsent->msg_iovlen--;
 }
 
 /* These aim the request at the vectors that are left after `done` more bytes of them, if any. */
 
-static bool aim_at_rest_of_send(struct op *op, size_t done)
+static bool aim_at_remainder_of_send(struct op *op, size_t done)
 {
     tl_request *request = &op->request;
-    struct msghdr *rest = &op->rest;
-    done = skip_vectors(rest, done);
-    if (!rest->msg_iovlen)
+    struct msghdr *unsent = &op->unsent;
+    done = skip_vectors(unsent, done);
+    if (!unsent->msg_iovlen)
         return false;
-    rest->msg_control = NULL;
-    rest->msg_controllen = 0;
+    unsent->msg_control = NULL;
+    unsent->msg_controllen = 0;
     if (done) {
-        aim_at_cut_vector(request, TL_REQ_SEND, rest, done);
-        (void)skip_vectors(rest, 0);
+        aim_at_cut_vector(request, TL_REQ_SEND, unsent, done);
+        (void)skip_vectors(unsent, 0);
     } else {
         request->kind = TL_REQ_SENDMSG;
-        request->message = rest;
+        request->message = unsent;
     }
     request->flags &= ~op->last_flags;
-    if (op->urgent_stage == URGENT_NONE && !(done && rest->msg_iovlen))
+    if (op->urgent_stage == URGENT_NONE && !(done && unsent->msg_iovlen))
         request->flags |= op->last_flags;
     return true;
 }
 
-static bool aim_at_rest_of_pwrite(struct op *op, size_t done)
+static bool aim_at_remainder_of_pwrite(struct op *op, size_t done)
 {
     tl_request *request = &op->request;
-    struct msghdr rest = {.msg_iov = writable(op->file.iov), .msg_iovlen = op->file.iov_count};
+    struct msghdr unsent = {.msg_iov = writable(op->file.iov), .msg_iovlen = op->file.iov_count};
     if (request->kind == TL_REQ_PWRITEV)
-        rest = (struct msghdr){.msg_iov = writable(request->iov), .msg_iovlen = request->size};
-    done = skip_vectors(&rest, done);
-    if (!rest.msg_iovlen)
+        unsent = (struct msghdr){.msg_iov = writable(request->iov), .msg_iovlen = request->size};
+    done = skip_vectors(&unsent, done);
+    if (!unsent.msg_iovlen)
         return false;
     if (done) {
-        aim_at_cut_vector(request, TL_REQ_PWRITE, &rest, done);
+        aim_at_cut_vector(request, TL_REQ_PWRITE, &unsent, done);
     } else {
         request->kind = TL_REQ_PWRITEV;
-        request->iov = rest.msg_iov;
-        request->size = rest.msg_iovlen;
+        request->iov = unsent.msg_iov;
+        request->size = unsent.msg_iovlen;
     }
-    op->file.iov = rest.msg_iov;
-    op->file.iov_count = (uint16_t)rest.msg_iovlen;
+    op->file.iov = unsent.msg_iov;
+    op->file.iov_count = (uint16_t)unsent.msg_iovlen;
     return true;
 }
 
-static bool aim_at_rest(struct op *op, size_t done)
+static bool aim_at_remainder(struct op *op, size_t done)
 {
-    return op->lane == LANE_FILE ? aim_at_rest_of_pwrite(op, done) : aim_at_rest_of_send(op, done);
+    return op->lane == LANE_FILE ? aim_at_remainder_of_pwrite(op, done)
+                                 : aim_at_remainder_of_send(op, done);
 }
 
 /* Whether any bytes are left to write after `done` more. */
@@ -84,9 +86,9 @@ static bool aim_past(struct op *op, size_t done)
     tl_request *request = &op->request;
     request->offset += (int64_t)done;
     if (request->kind == TL_REQ_SENDMSG || request->kind == TL_REQ_PWRITEV)
-        return aim_at_rest(op, done);
+        return aim_at_remainder(op, done);
     if (done >= request->size)
-        return op->flags & OP_VECTORED && aim_at_rest(op, 0);
+        return op->flags & OP_VECTORED && aim_at_remainder(op, 0);
     request->data = (char *)request->data + done;
     request->size -= done;
     return true;

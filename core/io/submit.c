@@ -8,16 +8,18 @@
 #include "core/io/file.h"
 #include "core/sub/registry.h"
 
-static struct op *op_of_owned(struct owned *owned)
+static struct op *op_of_dependant(struct dependant *dependant)
 {
-    return owned && owned->kind == &tl__op_kind ? container_of(owned, struct op, owned) : NULL;
+    return dependant && dependant->kind == &tl__op_kind
+               ? container_of(dependant, struct op, dependant)
+               : NULL;
 }
 
-/* The heads of the lanes are the first three, at most, of the ring of what a box owns. */
+/* The heads of the lanes are the first three, at most, of the list of what a box owns. */
 struct op *tl__lane_head(const struct box *box, enum lane lane)
 {
-    for (struct op *op = op_of_owned(box->owned); op && op->lane != LANE_NONE;
-         op = op_of_owned(owned_next(&op->owned)))
+    for (struct op *op = op_of_dependant(box->dependants); op && op->lane != LANE_NONE;
+         op = op_of_dependant(dependant_next(&op->dependant)))
         if (op->lane == lane)
             return op;
     return NULL;
@@ -26,10 +28,10 @@ struct op *tl__lane_head(const struct box *box, enum lane lane)
 static void join_box(struct op *op, enum lane place)
 {
     struct box *box = op_box(op);
-    struct owned *before = box->owned;
-    for (struct op *head; place == LANE_NONE && (head = op_of_owned(before)) && head->lane;)
-        before = owned_next(before);
-    owned_join(&op->owned, box, before);
+    struct dependant *before = box->dependants;
+    for (struct op *head; place == LANE_NONE && (head = op_of_dependant(before)) && head->lane;)
+        before = dependant_next(before);
+    dependant_join(&op->dependant, box, before);
 }
 
 void tl__op_restart(tl_ctx *ctx, struct op *op)
@@ -89,8 +91,8 @@ void tl__op_retire(tl_ctx *ctx, struct op *op)
         pool_of(op)->streams--;
     if (op->lane == LANE_FILE)
         tl__file_release(ctx, op);
-    bool was_head = op->owned.owner != NULL;
-    owned_leave(&op->owned);
+    bool was_head = op->dependant.owner != NULL;
+    dependant_leave(&op->dependant);
     if (!list_empty(&op->peers)) {
         if (was_head)
             hand_on(ctx, op);
@@ -123,15 +125,15 @@ static void follow_plan(struct op *op, struct box *box, const struct op_plan *pl
     op->last_flags = 0;
     op->stop = 0;
     op->bytes = 0;
-    op->owned.kind = &tl__op_kind;
+    op->dependant.kind = &tl__op_kind;
     op->request = plan->request;
     op->request.watch = &box->watch;
     if (plan->lane == LANE_FILE) {
         op->file = (struct file_op){0};
     } else if (plan->vectors) {
         op->flags |= OP_VECTORED;
-        op->rest = *plan->vectors;
-        op->request.message = &op->rest;
+        op->unsent = *plan->vectors;
+        op->request.message = &op->unsent;
     } else if (plan->work) {
         op->work = plan->work;
     } else if (op->request.kind == TL_REQ_RECV_STREAM) {
@@ -237,8 +239,8 @@ static bool start(tl_ctx *ctx, struct op *op)
 
 void tl__ops_start(tl_ctx *ctx)
 {
-    if (ctx->ops.starved)
-        tl__bufpools_feed(ctx);
+    if (ctx->ops.need_buffers)
+        tl__bufpools_resume(ctx);
     for (struct link *link; (link = list_pop(&ctx->ops.starting));) {
         struct op *op = container_of(link, struct op, queue);
         if (!start(ctx, op)) {
@@ -252,5 +254,6 @@ void tl__ops_start(tl_ctx *ctx)
 bool tl__ops_have_work(const tl_ctx *ctx)
 {
     return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
-           workers_have_results(&ctx->workers) || (ctx->ops.starved && tl__bufpools_can_feed(ctx));
+           workers_have_results(&ctx->workers) ||
+           (ctx->ops.need_buffers && tl__bufpools_can_resume(ctx));
 }

@@ -30,11 +30,11 @@ void tl__urgent_hold_back(tl_ctx *ctx, struct op *op)
     struct iovec last = {request->data, request->size};
     bool has_others = false;
     if (request->kind == TL_REQ_SENDMSG) {
-        trim_empty_vectors(&op->rest);
-        if (!op->rest.msg_iovlen)
+        trim_empty_vectors(&op->unsent);
+        if (!op->unsent.msg_iovlen)
             return;
-        last = op->rest.msg_iov[op->rest.msg_iovlen - 1];
-        has_others = op->rest.msg_iovlen > 1;
+        last = op->unsent.msg_iov[op->unsent.msg_iovlen - 1];
+        has_others = op->unsent.msg_iovlen > 1;
     }
     if ((!has_others && last.iov_len <= 1) || !may_be_stream(ctx, request->watch->fd))
         return;
@@ -42,9 +42,9 @@ void tl__urgent_hold_back(tl_ctx *ctx, struct op *op)
     op->urgent_stage = has_others ? URGENT_VECTORS : URGENT_TAIL;
     request->flags &= ~op->last_flags;
     if (has_others)
-        op->rest.msg_iovlen--;
+        op->unsent.msg_iovlen--;
     else if (request->kind == TL_REQ_SENDMSG)
-        op->rest.msg_iov = &op->urgent.tail;
+        op->unsent.msg_iov = &op->urgent.tail;
     else
         request->size--;
 }

@@ -35,7 +35,7 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
         return error;
     if (!(ctx->opts.flags & TL_EMBEDDED))
         return -EINVAL;
-    ctx->parked = ctx->poked = false;
+    ctx->parked = ctx->outer_woken = false;
     tl__mailbox_awake(ctx);
     bool busy = get_ready(ctx);
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
@@ -56,9 +56,9 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     return 0;
 }
 
-void tl__poke(tl_ctx *ctx)
+void tl__wake_outer_loop(tl_ctx *ctx)
 {
-    if (!ctx->poked)
-        tl__mailbox_ring(ctx->remote);
-    ctx->poked = true;
+    if (!ctx->outer_woken)
+        tl__waker_write(ctx->remote);
+    ctx->outer_woken = true;
 }

@@ -16,7 +16,7 @@ int tl_stats_get(tl_ctx *ctx, tl_stats *stats)
     now.struct_size = stats->struct_size;
     now.syscalls = ctx->host.syscalls;
     now.overflows += ctx->host.overflows;
-    now.wakeups = ctx->remote ? tl__mailbox_rings(ctx) : 0;
+    now.wakeups = ctx->remote ? tl__waker_count(ctx) : 0;
     memcpy(stats, &now, now.struct_size < sizeof now ? now.struct_size : sizeof now);
     return 0;
 }

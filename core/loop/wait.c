@@ -45,7 +45,7 @@ int tl__sleep(tl_ctx *ctx, int64_t deadline)
     tl__mailbox_awake(ctx);
     /* Alone, the waker is no reason for a turn: its mail may have been taken already. */
     if (count == 1 && ctx->batch[0].watch == &ctx->waker.watch) {
-        tl__mailbox_rung(ctx);
+        tl__waker_drain(ctx);
         return 0;
     }
     return count;

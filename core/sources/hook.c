@@ -9,31 +9,31 @@ enum {
 };
 
 struct hook {
-    struct routine routine;
+    struct source source;
     struct link link;
     tl_hook_fn *on_phase;
     uint32_t phases;
 };
 
-static void stop(tl_ctx *ctx, struct owned *owned)
+static void stop(tl_ctx *ctx, struct dependant *dependant)
 {
-    struct hook *hook = container_of(owned, struct hook, routine.owned);
-    if (hook->routine.stopped)
+    struct hook *hook = container_of(dependant, struct hook, source.dependant);
+    if (hook->source.stopped)
         return;
-    hook->routine.stopped = true;
+    hook->source.stopped = true;
     list_remove(&hook->link);
-    tl__ids_remove(&ctx->hooks, &hook->routine.name);
+    tl__ids_remove(&ctx->hooks, &hook->source.name);
 }
 
-static const struct owned_kind hook_kind = {.stop = stop, .finish = tl__routine_finish};
+static const struct dependant_kind hook_kind = {.stop = stop, .finish = tl__source_finish};
 
 static bool call(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 {
     bool found;
-    routine_enter(&hook->routine);
-    TIMED(ctx, TL_CALLBACK_HOOK, box_sub(hook->routine.owned.owner), hook->on_phase,
-          found = hook->on_phase(ctx, hook->routine.arg, phase));
-    routine_leave(ctx, &hook->routine);
+    source_enter(&hook->source);
+    TIMED(ctx, TL_CALLBACK_HOOK, box_sub(hook->source.dependant.owner), hook->on_phase,
+          found = hook->on_phase(ctx, hook->source.arg, phase));
+    source_leave(ctx, &hook->source);
     return found;
 }
 
@@ -59,7 +59,7 @@ bool tl__hooks_run(tl_ctx *ctx, tl_phase phase)
 
 void tl__hooks_close(tl_ctx *ctx)
 {
-    tl__routines_close(ctx, &ctx->hooks);
+    tl__sources_close(ctx, &ctx->hooks);
 }
 
 int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
@@ -70,31 +70,31 @@ int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
         return error;
     if (!read.on_phase || !read.phases || read.phases & ~(uint64_t)ALL_PHASES)
         return -EINVAL;
-    struct routine_opts made = {.ids = &ctx->hooks,
-                                .kind = &hook_kind,
-                                .size = sizeof(struct hook),
-                                .arg = read.arg,
-                                .on_drop = read.on_drop,
-                                .owner = read.owner};
-    struct routine *routine;
-    if ((error = tl__routine_new(ctx, &made, &routine)))
+    struct source_opts made = {.ids = &ctx->hooks,
+                               .kind = &hook_kind,
+                               .size = sizeof(struct hook),
+                               .arg = read.arg,
+                               .on_drop = read.on_drop,
+                               .owner = read.owner};
+    struct source *source;
+    if ((error = tl__source_new(ctx, &made, &source)))
         return error;
-    struct hook *added = container_of(routine, struct hook, routine);
+    struct hook *added = container_of(source, struct hook, source);
     added->on_phase = read.on_phase;
     added->phases = (uint32_t)read.phases;
     list_append(&ctx->hook_list, &added->link);
     ctx->hook_phases |= added->phases;
     note_change(ctx);
     if (hook)
-        hook->bits = routine->name.id;
+        hook->bits = source->name.id;
     return 0;
 }
 
 int tl_hook_delete(tl_ctx *ctx, tl_hook hook)
 {
-    struct routine *routine;
-    int error = find_routine(ctx, &ctx->hooks, hook.bits, &routine);
+    struct source *source;
+    int error = find_source(ctx, &ctx->hooks, hook.bits, &source);
     if (!error)
-        tl__routine_end(ctx, routine);
+        tl__source_end(ctx, source);
     return error;
 }

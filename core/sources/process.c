@@ -21,7 +21,7 @@
 #endif
 
 /* The payload of either kind. */
-struct source {
+struct payload {
     union {
         tl_signal_fn *on_signal;
         tl_child_fn *on_exit;
@@ -32,24 +32,24 @@ struct source {
     uint16_t rounds; /* of backing off */
 };
 
-static void drop_source(tl_ctx *ctx, void *self)
+static void drop_payload(tl_ctx *ctx, void *self)
 {
-    const struct source *source = self;
-    tl__call_drop(ctx, source->on_drop, source->arg, box_sub(box_of_payload(self)));
+    const struct payload *payload = self;
+    tl__call_drop(ctx, payload->on_drop, payload->arg, box_sub(box_of_payload(self)));
 }
 
 /* `made` is the result of the system call that made the fd. */
-static int add_source(tl_ctx *ctx, int made, tl_event_fn *on_event, const struct source *source,
-                      tl_sub *sub)
+static int add_payload(tl_ctx *ctx, int made, tl_event_fn *on_event, const struct payload *payload,
+                       tl_sub *sub)
 {
     int fd = tl__registry_claim(ctx, made);
     if (fd < 0)
         return fd;
     tl_sub_opts opts = tl_sub_make(fd, TL_READ, on_event);
-    opts.size = sizeof *source;
+    opts.size = sizeof *payload;
     opts.flags = TL_OWN_FD;
-    opts.on_drop = drop_source;
-    int error = tl__add_adapter(ctx, &opts, source, sub);
+    opts.on_drop = drop_payload;
+    int error = tl__add_adapter(ctx, &opts, payload, sub);
     if (error)
         close(fd);
     return error;
@@ -57,7 +57,7 @@ static int add_source(tl_ctx *ctx, int made, tl_event_fn *on_event, const struct
 
 static void take_signal(tl_ctx *ctx, void *self, const tl_event *ready)
 {
-    const struct source *source = self;
+    const struct payload *payload = self;
     struct signalfd_siginfo info;
     if (read(ready->fd, &info, sizeof info) != sizeof info)
         return; /* another reader had it first */
@@ -66,8 +66,8 @@ static void take_signal(tl_ctx *ctx, void *self, const tl_event *ready)
                              .pid = (pid_t)info.ssi_pid,
                              .uid = info.ssi_uid,
                              .value = info.ssi_int};
-    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, source->on_signal,
-          source->on_signal(ctx, source->arg, &event));
+    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, payload->on_signal,
+          payload->on_signal(ctx, payload->arg, &event));
 }
 
 int tl_signal_add(tl_ctx *ctx, const tl_signal_opts *opts, tl_sub *sub)
@@ -82,9 +82,10 @@ int tl_signal_add(tl_ctx *ctx, const tl_signal_opts *opts, tl_sub *sub)
         return -EINVAL;
     sigemptyset(&set);
     sigaddset(&set, read.signo);
-    struct source source = {.on_signal = read.on_signal, .on_drop = read.on_drop, .arg = read.arg};
-    return add_source(ctx, signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), take_signal, &source,
-                      sub);
+    struct payload payload = {
+        .on_signal = read.on_signal, .on_drop = read.on_drop, .arg = read.arg};
+    return add_payload(ctx, signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), take_signal, &payload,
+                       sub);
 }
 
 /* 1 if the child can be reaped, 0 if not yet, or a negative errno. */
@@ -100,43 +101,43 @@ static void look_at_child(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     (void)tick;
     struct box *box = end_back_off(ctx, arg);
-    struct source *source = box_payload(box);
-    if (!peek_at_child(box->watch.fd) && !back_off(ctx, box, look_at_child, &source->rounds, NULL))
+    struct payload *payload = box_payload(box);
+    if (!peek_at_child(box->watch.fd) && !back_off(ctx, box, look_at_child, &payload->rounds, NULL))
         return;
     if (tl_modify(ctx, box_sub(box), TL_READ))
-        (void)back_off(ctx, box, look_at_child, &source->rounds, NULL);
+        (void)back_off(ctx, box, look_at_child, &payload->rounds, NULL);
 }
 
 /* The pidfd of a child that has exited is readable even while a tracer keeps the child from being
  * reaped. It is woken again when the tracer lets go. */
-static void outlast_tracer(tl_ctx *ctx, struct source *source, const tl_event *ready)
+static void outlast_tracer(tl_ctx *ctx, struct payload *payload, const tl_event *ready)
 {
     ctx->stats.events--; /* the user hears nothing of this one */
     struct box *box;
     if (ready->interest & TL_EDGE || !tl_modify(ctx, ready->sub, TL_READ | TL_EDGE) ||
         find_box(ctx, ready->sub, &box))
         return;
-    if (!back_off(ctx, box, look_at_child, &source->rounds, NULL))
+    if (!back_off(ctx, box, look_at_child, &payload->rounds, NULL))
         (void)tl_modify(ctx, ready->sub, 0);
 }
 
 static void reap_child(tl_ctx *ctx, void *self, const tl_event *ready)
 {
-    struct source *source = self;
-    tl_child_event event = {.sub = ready->sub, .pid = source->pid, .exit_code = -1};
+    struct payload *payload = self;
+    tl_child_event event = {.sub = ready->sub, .pid = payload->pid, .exit_code = -1};
     siginfo_t info = {0};
     if (waitid(ID_IS_PIDFD, (id_t)ready->fd, &info, WEXITED | WNOHANG) < 0) {
         event.error = -errno;
     } else if (info.si_pid == 0) {
-        outlast_tracer(ctx, source, ready);
+        outlast_tracer(ctx, payload, ready);
         return;
     } else if (info.si_code == CLD_EXITED) {
         event.exit_code = info.si_status;
     } else {
         event.signo = info.si_status;
     }
-    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, source->on_exit,
-          source->on_exit(ctx, source->arg, &event));
+    TIMED(ctx, TL_CALLBACK_EVENT, event.sub, payload->on_exit,
+          payload->on_exit(ctx, payload->arg, &event));
     tl_delete(ctx, ready->sub);
 }
 
@@ -153,7 +154,7 @@ int tl_child_add(tl_ctx *ctx, const tl_child_opts *opts, tl_sub *sub)
         close(fd);
         return error;
     }
-    struct source source = {
+    struct payload payload = {
         .on_exit = read.on_exit, .on_drop = read.on_drop, .arg = read.arg, .pid = read.pid};
-    return add_source(ctx, fd, reap_child, &source, sub);
+    return add_payload(ctx, fd, reap_child, &payload, sub);
 }

@@ -4,43 +4,43 @@
 
 #include "core/sub/registry.h"
 
-int tl__routine_new(tl_ctx *ctx, const struct routine_opts *opts, struct routine **out)
+int tl__source_new(tl_ctx *ctx, const struct source_opts *opts, struct source **out)
 {
     struct box *owner;
     int error = find_owner(ctx, opts->owner, &owner);
     if (error || (error = tl__ids_reserve(ctx, opts->ids)))
         return error;
-    struct routine *routine = tl_alloc(ctx, opts->size);
-    if (!routine)
+    struct source *source = tl_alloc(ctx, opts->size);
+    if (!source)
         return -ENOMEM;
-    memset(routine, 0, opts->size);
-    routine->arg = opts->arg;
-    routine->on_drop = opts->on_drop;
-    routine->owner = opts->owner;
-    routine->owned.kind = opts->kind;
-    owned_join(&routine->owned, owner, NULL);
-    tl__ids_add(opts->ids, &routine->name);
-    *out = routine;
+    memset(source, 0, opts->size);
+    source->arg = opts->arg;
+    source->on_drop = opts->on_drop;
+    source->owner = opts->owner;
+    source->dependant.kind = opts->kind;
+    dependant_join(&source->dependant, owner, NULL);
+    tl__ids_add(opts->ids, &source->name);
+    *out = source;
     return 0;
 }
 
-void tl__routine_finish(tl_ctx *ctx, struct owned *owned)
+void tl__source_finish(tl_ctx *ctx, struct dependant *dependant)
 {
-    struct routine *routine = container_of(owned, struct routine, owned);
-    assert(routine->stopped && !routine->running);
-    tl__call_drop(ctx, routine->on_drop, routine->arg, routine->owner);
-    tl_dealloc(ctx, routine);
+    struct source *source = container_of(dependant, struct source, dependant);
+    assert(source->stopped && !source->running);
+    tl__call_drop(ctx, source->on_drop, source->arg, source->owner);
+    tl_dealloc(ctx, source);
 }
 
-void tl__routine_end(tl_ctx *ctx, struct routine *routine)
+void tl__source_end(tl_ctx *ctx, struct source *source)
 {
-    routine->owned.kind->stop(ctx, &routine->owned);
-    if (!routine->running)
-        tl__finish(ctx, &routine->owned);
+    source->dependant.kind->stop(ctx, &source->dependant);
+    if (!source->running)
+        tl__finish(ctx, &source->dependant);
 }
 
-void tl__routines_close(tl_ctx *ctx, struct ids *ids)
+void tl__sources_close(tl_ctx *ctx, struct ids *ids)
 {
     for (struct name *newest; (newest = ids_newest(ids));)
-        tl__routine_end(ctx, container_of(newest, struct routine, name));
+        tl__source_end(ctx, container_of(newest, struct source, name));
 }

@@ -4,62 +4,62 @@
 
 #include "core/sub/handling.h"
 
-/* The first member of one allocation from tl__routine_new. */
-struct routine {
-    struct owned owned;
+/* The first member of one allocation from tl__source_new. */
+struct source {
+    struct dependant dependant;
     void *arg;
     tl_drop_fn *on_drop;
-    tl_sub owner; /* for tl_report_slow, once it has left the ring */
+    tl_sub owner; /* for tl_report_slow, once it has left the list */
     bool running;
     bool stopped; /* its id is dead */
     struct name name;
 };
 
-/* What a kind of routine is made from. */
-struct routine_opts {
+/* What a kind of source is made from. */
+struct source_opts {
     struct ids *ids;
-    const struct owned_kind *kind; /* .finish is tl__routine_finish */
+    const struct dependant_kind *kind; /* .finish is tl__source_finish */
     size_t size;
     void *arg;
     tl_drop_fn *on_drop;
     tl_sub owner;
 };
 
-/* Gives a zeroed allocation that starts with a named routine. */
-int tl__routine_new(tl_ctx *ctx, const struct routine_opts *opts, struct routine **out);
-void tl__routine_finish(tl_ctx *ctx, struct owned *owned);
+/* Gives a zeroed allocation that starts with a named source. */
+int tl__source_new(tl_ctx *ctx, const struct source_opts *opts, struct source **out);
+void tl__source_finish(tl_ctx *ctx, struct dependant *dependant);
 
-/* Stops a routine that has not been, and finishes it unless it is running. */
-void tl__routine_end(tl_ctx *ctx, struct routine *routine);
+/* Stops a source that has not been, and finishes it unless it is running. */
+void tl__source_end(tl_ctx *ctx, struct source *source);
 
-/* Ends every routine in a table. */
-void tl__routines_close(tl_ctx *ctx, struct ids *ids);
+/* Ends every source in a table. */
+void tl__sources_close(tl_ctx *ctx, struct ids *ids);
 
-static inline int find_routine(const tl_ctx *ctx, const struct ids *ids, uint64_t id,
-                               struct routine **routine)
+static inline int find_source(const tl_ctx *ctx, const struct ids *ids, uint64_t id,
+                              struct source **source)
 {
     if (!on_thread(ctx))
         return -EPERM;
     struct name *name = ids_find(ids, id);
     if (!name)
         return -ENOENT;
-    *routine = container_of(name, struct routine, name);
+    *source = container_of(name, struct source, name);
     return 0;
 }
 
 /* Brackets its callback. Afterwards it may have been freed. */
-static inline void routine_enter(struct routine *routine)
+static inline void source_enter(struct source *source)
 {
-    routine->running = true;
-    hold(routine->owned.owner);
+    source->running = true;
+    hold(source->dependant.owner);
 }
 
-static inline void routine_leave(tl_ctx *ctx, struct routine *routine)
+static inline void source_leave(tl_ctx *ctx, struct source *source)
 {
-    struct box *owner = routine->owned.owner;
-    routine->running = false;
-    if (routine->stopped)
-        tl__finish(ctx, &routine->owned);
+    struct box *owner = source->dependant.owner;
+    source->running = false;
+    if (source->stopped)
+        tl__finish(ctx, &source->dependant);
     unhold(ctx, owner);
 }
 

@@ -22,18 +22,18 @@ void tl__task_call(tl_ctx *ctx, struct task *task, const struct box *owner, int 
         TIMED(ctx, TL_CALLBACK_TASK, box_sub(owner), run, run(ctx, outer, status));
 }
 
-static void stop(tl_ctx *ctx, struct owned *owned)
+static void stop(tl_ctx *ctx, struct dependant *dependant)
 {
     (void)ctx;
-    list_remove(&container_of(owned, struct task, owned)->link);
+    list_remove(&container_of(dependant, struct task, dependant)->link);
 }
 
-static void finish(tl_ctx *ctx, struct owned *owned)
+static void finish(tl_ctx *ctx, struct dependant *dependant)
 {
-    tl__task_call(ctx, container_of(owned, struct task, owned), NULL, -ECANCELED);
+    tl__task_call(ctx, container_of(dependant, struct task, dependant), NULL, -ECANCELED);
 }
 
-static const struct owned_kind task_kind = {.stop = stop, .finish = finish};
+static const struct dependant_kind task_kind = {.stop = stop, .finish = finish};
 
 int tl_defer(tl_ctx *ctx, tl_sub owner, tl_task *task)
 {
@@ -43,8 +43,8 @@ int tl_defer(tl_ctx *ctx, tl_sub owner, tl_task *task)
         return error;
     struct task *inside = task_inside(task);
     set_queued(inside, true);
-    inside->owned.kind = &task_kind;
-    owned_join(&inside->owned, box, NULL);
+    inside->dependant.kind = &task_kind;
+    dependant_join(&inside->dependant, box, NULL);
     list_append(&ctx->deferred, &inside->link);
     note_change(ctx);
     return 0;
@@ -74,8 +74,8 @@ void tl__tasks_run(tl_ctx *ctx, int status)
 
     for (struct link *link; (link = list_pop(&deferred));) {
         struct task *task = container_of(link, struct task, link);
-        struct box *owner = task->owned.owner;
-        owned_leave(&task->owned);
+        struct box *owner = task->dependant.owner;
+        dependant_leave(&task->dependant);
         hold(owner);
         tl__task_call(ctx, task, owner, status);
         unhold(ctx, owner);

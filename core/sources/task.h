@@ -15,7 +15,7 @@ struct __attribute__((may_alias)) task {
         struct link link;  /* deferred */
         struct task *next; /* posted */
     };
-    struct owned owned;
+    struct dependant dependant;
 };
 
 _Static_assert(sizeof(struct task) <= sizeof((tl_task *)0)->opaque, "a task fits its opaque area");

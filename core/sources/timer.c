@@ -18,7 +18,7 @@ struct setting {
 };
 
 struct timer {
-    struct routine routine;
+    struct source source;
     bool in_heap;
     struct heap_node node; /* never later than its setting */
     struct link due;       /* on the list of those that fire in this turn */
@@ -28,7 +28,7 @@ struct timer {
 
 static struct setting *setting_of(const tl_ctx *ctx, const struct timer *timer)
 {
-    return &ctx->settings.slots[ids_slot(timer->routine.name.id)];
+    return &ctx->settings.slots[ids_slot(timer->source.name.id)];
 }
 
 static void unschedule(tl_ctx *ctx, struct timer *timer)
@@ -59,21 +59,21 @@ static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadli
     setting->deadline = deadline;
     setting->order = ++ctx->timer_heap.last_order;
     if (unlikely(deadline <= setting->placed))
-        place(ctx, container_of(ids_find(&ctx->timers, setting->id), struct timer, routine.name));
+        place(ctx, container_of(ids_find(&ctx->timers, setting->id), struct timer, source.name));
 }
 
-static void stop(tl_ctx *ctx, struct owned *owned)
+static void stop(tl_ctx *ctx, struct dependant *dependant)
 {
-    struct timer *timer = container_of(owned, struct timer, routine.owned);
-    if (timer->routine.stopped)
+    struct timer *timer = container_of(dependant, struct timer, source.dependant);
+    if (timer->source.stopped)
         return;
-    timer->routine.stopped = true;
+    timer->source.stopped = true;
     unschedule(ctx, timer);
     setting_of(ctx, timer)->id = 0;
-    tl__ids_remove(&ctx->timers, &timer->routine.name);
+    tl__ids_remove(&ctx->timers, &timer->source.name);
 }
 
-static const struct owned_kind timer_kind = {.stop = stop, .finish = tl__routine_finish};
+static const struct dependant_kind timer_kind = {.stop = stop, .finish = tl__source_finish};
 
 /* The first timer, if it is due by `time`. */
 static struct timer *first_by(tl_ctx *ctx, int64_t time)
@@ -95,8 +95,8 @@ int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until)
 
 static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
 {
-    struct routine *routine = &timer->routine;
-    tl_tick tick = {.timer = {routine->name.id}, .deadline = timer->node.deadline};
+    struct source *source = &timer->source;
+    tl_tick tick = {.timer = {source->name.id}, .deadline = timer->node.deadline};
     if (timer->period) {
         uint64_t late = (uint64_t)now - (uint64_t)tick.deadline;
         tick.missed = late / (uint64_t)timer->period;
@@ -104,12 +104,12 @@ static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
         schedule(ctx, setting_of(ctx, timer), time_add(tick.deadline, timer->period));
     }
     ctx->callbacks++;
-    routine_enter(routine);
-    TIMED(ctx, TL_CALLBACK_TIMER, box_sub(routine->owned.owner), timer->on_tick,
-          timer->on_tick(ctx, routine->arg, &tick));
+    source_enter(source);
+    TIMED(ctx, TL_CALLBACK_TIMER, box_sub(source->dependant.owner), timer->on_tick,
+          timer->on_tick(ctx, source->arg, &tick));
     if (!timer->in_heap)
-        stop(ctx, &routine->owned);
-    routine_leave(ctx, routine);
+        stop(ctx, &source->dependant);
+    source_leave(ctx, source);
 }
 
 void tl__timers_run(tl_ctx *ctx)
@@ -128,7 +128,7 @@ void tl__timers_run(tl_ctx *ctx)
 
 void tl__timers_close(tl_ctx *ctx)
 {
-    tl__routines_close(ctx, &ctx->timers);
+    tl__sources_close(ctx, &ctx->timers);
 }
 
 static int reserve_setting(tl_ctx *ctx)
@@ -153,22 +153,22 @@ static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_
         return error;
     if (!opts.on_tick)
         return -EINVAL;
-    struct routine_opts made = {.ids = &ctx->timers,
-                                .kind = &timer_kind,
-                                .size = sizeof(struct timer),
-                                .arg = opts.arg,
-                                .on_drop = opts.on_drop,
-                                .owner = opts.owner};
-    struct routine *routine;
-    if ((error = reserve_setting(ctx)) || (error = tl__routine_new(ctx, &made, &routine)))
+    struct source_opts made = {.ids = &ctx->timers,
+                               .kind = &timer_kind,
+                               .size = sizeof(struct timer),
+                               .arg = opts.arg,
+                               .on_drop = opts.on_drop,
+                               .owner = opts.owner};
+    struct source *source;
+    if ((error = reserve_setting(ctx)) || (error = tl__source_new(ctx, &made, &source)))
         return error;
-    struct timer *timer = container_of(routine, struct timer, routine);
+    struct timer *timer = container_of(source, struct timer, source);
     timer->on_tick = opts.on_tick;
     timer->period = period;
-    *setting_of(ctx, timer) = (struct setting){.id = routine->name.id, .placed = TL_DEADLINE_NEVER};
+    *setting_of(ctx, timer) = (struct setting){.id = source->name.id, .placed = TL_DEADLINE_NEVER};
     schedule(ctx, setting_of(ctx, timer), deadline);
     if (id)
-        id->bits = routine->name.id;
+        id->bits = source->name.id;
     return 0;
 }
 
@@ -213,9 +213,9 @@ int tl_timer_rearm_after(tl_ctx *ctx, tl_timer timer, int64_t delay_ns)
 
 int tl_timer_cancel(tl_ctx *ctx, tl_timer timer)
 {
-    struct routine *routine;
-    int error = find_routine(ctx, &ctx->timers, timer.bits, &routine);
+    struct source *source;
+    int error = find_source(ctx, &ctx->timers, timer.bits, &source);
     if (!error)
-        tl__routine_end(ctx, routine);
+        tl__source_end(ctx, source);
     return error;
 }

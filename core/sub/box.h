@@ -20,10 +20,10 @@
 /* See handling.c. */
 enum box_state {
     BOX_LIVE,
-    BOX_DYING,   /* deleted, and held */
-    BOX_DOOMED,  /* in the queue for on_drop */
-    BOX_DROPPED, /* on_drop has run; pinned */
-    BOX_BURIED,  /* in the queue to be freed */
+    BOX_DYING,    /* deleted, and held */
+    BOX_DROP_DUE, /* in the queue for on_drop */
+    BOX_DROPPED,  /* on_drop has run; pinned */
+    BOX_BURIED,   /* in the queue to be freed */
 };
 
 enum box_flag {
@@ -58,10 +58,10 @@ struct box {
     };
     struct name name;
     tl_drop_fn *on_drop;
-    struct owned *owned; /* a ring: see owned.h */
-    uint16_t padding;    /* from the start of the allocation */
-    uint16_t again;      /* bits from tl_call_again */
-    uint8_t op_wants;    /* TL_READ and TL_WRITE, as watched for emulated operations */
+    struct dependant *dependants; /* a list: see dependant.h */
+    uint16_t padding;             /* from the start of the allocation */
+    uint16_t again;               /* bits from tl_call_again */
+    uint8_t op_wants;             /* TL_READ and TL_WRITE, as watched for emulated operations */
     uint8_t state;
     uint8_t flags;
     bool held; /* a callback of its own is running */

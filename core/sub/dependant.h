@@ -1,58 +1,59 @@
 /* What a subscriber can own: operations, timers, hooks and deferred tasks.
  *
- * They share one ring per box. Operations, which hold the box, come first. */
+ * They share one list per box. Operations, which hold the box, come first. */
 #ifndef THINLOOP_CORE_SUB_DEPENDANT_H
 #define THINLOOP_CORE_SUB_DEPENDANT_H
 
 #include "core/sub/box.h"
 
-struct owned {
+struct dependant {
     struct link link;
     struct box *owner; /* NULL if there is none */
-    const struct owned_kind *kind;
+    const struct dependant_kind *kind;
 };
 
-struct owned_kind {
-    /* Its owner has been deleted. Runs no callback, and leaves the ring as it is. */
-    void (*stop)(tl_ctx *ctx, struct owned *owned);
+struct dependant_kind {
+    /* Its owner has been deleted. Runs no callback, and leaves the list as it is. */
+    void (*stop)(tl_ctx *ctx, struct dependant *dependant);
     /* Makes its final callback. NULL for an operation, which ends in its own time. */
-    void (*finish)(tl_ctx *ctx, struct owned *owned);
+    void (*finish)(tl_ctx *ctx, struct dependant *dependant);
 };
 
-/* The next in the owner's ring, or NULL. */
-static inline struct owned *owned_next(const struct owned *owned)
+/* The next in the owner's list, or NULL. */
+static inline struct dependant *dependant_next(const struct dependant *dependant)
 {
-    struct owned *next = container_of(owned->link.next, struct owned, link);
-    return next == owned->owner->owned ? NULL : next;
+    struct dependant *next = container_of(dependant->link.next, struct dependant, link);
+    return next == dependant->owner->dependants ? NULL : next;
 }
 
-/* Joins the ring of `owner`, if there is one, ahead of `before`, or last for NULL. */
-static inline void owned_join(struct owned *owned, struct box *owner, struct owned *before)
+/* Joins the list of `owner`, if there is one, ahead of `before`, or last for NULL. */
+static inline void dependant_join(struct dependant *dependant, struct box *owner,
+                                  struct dependant *before)
 {
-    owned->owner = owner;
+    dependant->owner = owner;
     if (!owner)
         return;
-    if (owner->owned)
-        list_append(&(before ? before : owner->owned)->link, &owned->link);
+    if (owner->dependants)
+        list_append(&(before ? before : owner->dependants)->link, &dependant->link);
     else
-        list_init(&owned->link);
-    if (owner->owned == before)
-        owner->owned = owned;
+        list_init(&dependant->link);
+    if (owner->dependants == before)
+        owner->dependants = dependant;
 }
 
-static inline void owned_leave(struct owned *owned)
+static inline void dependant_leave(struct dependant *dependant)
 {
-    if (!owned->owner)
+    if (!dependant->owner)
         return;
-    if (owned->owner->owned == owned)
-        owned->owner->owned = owned_next(owned);
-    list_remove(&owned->link);
-    owned->owner = NULL;
+    if (dependant->owner->dependants == dependant)
+        dependant->owner->dependants = dependant_next(dependant);
+    list_remove(&dependant->link);
+    dependant->owner = NULL;
 }
 
 static inline bool box_has_ops(const struct box *box)
 {
-    return box->owned && !box->owned->kind->finish;
+    return box->dependants && !box->dependants->kind->finish;
 }
 
 #endif

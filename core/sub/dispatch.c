@@ -18,7 +18,7 @@ static inline void call_handler(tl_ctx *ctx, struct box *box, uint32_t ready)
 static __attribute__((noinline)) void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
 {
     if (box == &ctx->waker) {
-        tl__mailbox_rung(ctx);
+        tl__waker_drain(ctx);
         return;
     }
     if (box->op_wants)

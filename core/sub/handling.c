@@ -37,8 +37,8 @@ void tl__release_fds(tl_ctx *ctx)
         /* Releasing may have taken in the very events that made our fd readable. */
         if (ctx->backend.park)
             ctx->backend.park(ctx->driver);
-        ctx->poked = false;
-        tl__poke(ctx);
+        ctx->outer_woken = false;
+        tl__wake_outer_loop(ctx);
     }
 }
 
@@ -82,13 +82,14 @@ static void drop(tl_ctx *ctx, struct box *box)
 static bool finish_one(tl_ctx *ctx)
 {
     struct link *link = list_pop(&ctx->finals);
-    struct box *box = ctx->doomed;
-    if (link || (box && box->owned)) {
-        struct owned *owned = link ? container_of(link, struct owned, link) : box->owned;
-        owned_leave(owned);
-        owned->kind->finish(ctx, owned);
+    struct box *box = ctx->first_to_drop;
+    if (link || (box && box->dependants)) {
+        struct dependant *dependant =
+            link ? container_of(link, struct dependant, link) : box->dependants;
+        dependant_leave(dependant);
+        dependant->kind->finish(ctx, dependant);
     } else if (box) {
-        ctx->doomed = box->next;
+        ctx->first_to_drop = box->next;
         drop(ctx, box);
     }
     return link || box;
@@ -106,10 +107,10 @@ static void drain(tl_ctx *ctx)
         tl__sweep(ctx);
 }
 
-void tl__finish(tl_ctx *ctx, struct owned *owned)
+void tl__finish(tl_ctx *ctx, struct dependant *dependant)
 {
-    owned_leave(owned);
-    list_append(&ctx->finals, &owned->link);
+    dependant_leave(dependant);
+    list_append(&ctx->finals, &dependant->link);
     drain(ctx);
 }
 
@@ -122,10 +123,10 @@ void tl__settle(tl_ctx *ctx, struct box *box)
         tl__registry_vacate(ctx, box);
     if (box->held)
         return;
-    box->state = BOX_DOOMED;
+    box->state = BOX_DROP_DUE;
     box->next = NULL;
-    *(ctx->doomed ? &ctx->last_doomed->next : &ctx->doomed) = box;
-    ctx->last_doomed = box;
+    *(ctx->first_to_drop ? &ctx->last_to_drop->next : &ctx->first_to_drop) = box;
+    ctx->last_to_drop = box;
     drain(ctx);
 }
 
@@ -147,8 +148,9 @@ void tl__delete(tl_ctx *ctx, struct box *box)
     box->state = BOX_DYING;
     tl__registry_leave(ctx, box);
     tl__unwatch(ctx, box);
-    for (struct owned *owned = box->owned; owned; owned = owned_next(owned))
-        owned->kind->stop(ctx, owned);
+    for (struct dependant *dependant = box->dependants; dependant;
+         dependant = dependant_next(dependant))
+        dependant->kind->stop(ctx, dependant);
     if (box_has_ops(box))
         box->flags |= BOX_HAD_OPS;
     tl__settle(ctx, box);

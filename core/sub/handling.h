@@ -34,7 +34,7 @@ static inline void unhold(tl_ctx *ctx, struct box *box)
 }
 
 /* Has a stopped timer or hook finished: now, or after the final callback that is running. */
-void tl__finish(tl_ctx *ctx, struct owned *owned);
+void tl__finish(tl_ctx *ctx, struct dependant *dependant);
 
 /* Calls an on_drop, if there is one. */
 void tl__call_drop(tl_ctx *ctx, tl_drop_fn *on_drop, void *self, tl_sub sub);

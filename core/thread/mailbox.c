@@ -1,4 +1,4 @@
-/* The remote: a lock-free mailbox, and an eventfd for a bell.
+/* The remote: a lock-free mailbox, and an eventfd that wakes the loop.
  *
  * One atomic word holds both the stack of posted tasks and whether the loop is asleep. So a post
  * and the loop's falling asleep cannot cross: whichever comes second sees the other. */
@@ -12,7 +12,7 @@
 #include "core/sources/task.h"
 #include "core/sub/registry.h"
 
-#define ASLEEP ((uintptr_t)0x1) /* whoever clears this rings */
+#define ASLEEP ((uintptr_t)0x1) /* whoever clears this wakes the loop */
 #define WOKEN ((uintptr_t)0x2)
 #define QUIT ((uintptr_t)0x4)
 #define FLAGS (ASLEEP | WOKEN | QUIT)
@@ -26,7 +26,7 @@ struct tl_remote {
     _Atomic uintptr_t word;
     _Atomic size_t waiting; /* counted only under a bound */
     _Atomic size_t references;
-    _Atomic uint64_t rings;
+    _Atomic uint64_t wakeups;
     /* What never changes stays off the contended line. */
     alignas(CACHE_LINE) tl_ctx *ctx; /* for the loop's thread, until it closes */
     uint64_t thread;
@@ -45,7 +45,7 @@ static uintptr_t empty_word(const tl_ctx *ctx)
     return ctx->closing ? CLOSED : 0;
 }
 
-static int watch_bell(tl_ctx *ctx, int fd)
+static int watch_waker(tl_ctx *ctx, int fd)
 {
     int error = tl__registry_reserve_fd(ctx, fd);
     if (error)
@@ -75,7 +75,7 @@ int tl__mailbox_open(tl_ctx *ctx)
     if (!remote)
         return -ENOMEM;
     int fd = tl__registry_claim(ctx, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    int error = fd < 0 ? fd : watch_bell(ctx, fd);
+    int error = fd < 0 ? fd : watch_waker(ctx, fd);
     if (error) {
         if (fd >= 0)
             close(fd);
@@ -136,7 +136,7 @@ void tl__mailbox_awake(tl_ctx *ctx)
         atomic_fetch_and(&ctx->remote->word, ~ASLEEP);
 }
 
-void tl__mailbox_rung(tl_ctx *ctx)
+void tl__waker_drain(tl_ctx *ctx)
 {
     if (ctx->waker.watch.wanted & TL_EDGE)
         return;
@@ -145,15 +145,15 @@ void tl__mailbox_rung(tl_ctx *ctx)
     (void)eventfd_read(ctx->remote->fd, &count);
 }
 
-uint64_t tl__mailbox_rings(const tl_ctx *ctx)
+uint64_t tl__waker_count(const tl_ctx *ctx)
 {
-    return atomic_load_explicit(&ctx->remote->rings, memory_order_relaxed);
+    return atomic_load_explicit(&ctx->remote->wakeups, memory_order_relaxed);
 }
 
-void tl__mailbox_ring(tl_remote *remote)
+void tl__waker_write(tl_remote *remote)
 {
-    atomic_fetch_add_explicit(&remote->rings, 1, memory_order_relaxed);
-    (void)eventfd_write(remote->fd, 1); /* fails only after 2^64 rings that nobody read */
+    atomic_fetch_add_explicit(&remote->wakeups, 1, memory_order_relaxed);
+    (void)eventfd_write(remote->fd, 1); /* fails only after 2^64 writes that nobody read */
 }
 
 static int raise_flag(tl_remote *remote, uintptr_t flag)
@@ -162,11 +162,11 @@ static int raise_flag(tl_remote *remote, uintptr_t flag)
     while (!atomic_compare_exchange_weak(&remote->word, &word, (word | flag) & ~ASLEEP))
         continue;
     if (word & ASLEEP)
-        tl__mailbox_ring(remote);
+        tl__waker_write(remote);
     return (word & CLOSED) == CLOSED ? -EPIPE : 0;
 }
 
-void tl__mailbox_nudge(tl_remote *remote)
+void tl__mailbox_wake(tl_remote *remote)
 {
     (void)raise_flag(remote, WOKEN);
 }
@@ -223,7 +223,7 @@ int tl_remote_post(tl_remote *remote, tl_task *task)
                                            (uintptr_t)inside | (word & (WOKEN | QUIT))));
     /* The task may have run, and the loop be gone. The caller's reference keeps the fd open. */
     if (word & ASLEEP)
-        tl__mailbox_ring(remote);
+        tl__waker_write(remote);
     return 0;
 }
 

@@ -24,24 +24,25 @@ struct mail tl__mailbox_take(tl_ctx *ctx);
 /* One of those tasks no longer counts toward max_posted. */
 void tl__mailbox_make_room(tl_ctx *ctx);
 
-/* Says that the next mail must ring; false if there is mail already. tl__mailbox_awake undoes it.
+/* Says that the next mail must wake the loop; false if there is mail already. tl__mailbox_awake
+ * undoes it.
  */
 bool tl__mailbox_sleep(tl_ctx *ctx);
 void tl__mailbox_awake(tl_ctx *ctx);
 
 /* The backend has reported the eventfd. */
-void tl__mailbox_rung(tl_ctx *ctx);
+void tl__waker_drain(tl_ctx *ctx);
 
-/* How often it has been rung. */
-uint64_t tl__mailbox_rings(const tl_ctx *ctx);
+/* How often it has been written. */
+uint64_t tl__waker_count(const tl_ctx *ctx);
 
 /* Any thread. */
 
 /* Writes the eventfd. */
-void tl__mailbox_ring(tl_remote *remote);
+void tl__waker_write(tl_remote *remote);
 
 /* tl_remote_wake that also reaches a closing loop, which may be waiting for its workers. */
-void tl__mailbox_nudge(tl_remote *remote);
+void tl__mailbox_wake(tl_remote *remote);
 
 /* Whether the calling thread is the loop's. */
 bool tl__mailbox_is_home(const tl_remote *remote);

@@ -122,10 +122,10 @@ static bool is_worth_trying(const struct op *op, bool watched)
     if (out && out->request.kind == TL_REQ_CONNECT)
         return false;
     /* Input is rarely there yet, so a try pays only if it may spare the fd from being watched, as
-     * it cannot for a socket's stream. But a hungry stream must have its buffer before others do,
+     * it cannot for a socket's stream. But a resumed stream must have its buffer before others do,
      * and readiness says nothing of urgent data. */
     if (op->request.kind == TL_REQ_RECV_STREAM)
-        return op->flags & OP_HUNGRY || (!watched && op->request.flags & TL_STREAM_BY_READ);
+        return op->flags & OP_RESUMED || (!watched && op->request.flags & TL_STREAM_BY_READ);
     return !watched || op->request.flags & MSG_OOB;
 }
 
@@ -246,10 +246,10 @@ static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t re
     if (!(box->op_wants & lane) || !(ready & (lane | TL_ERROR | TL_HANGUP)))
         return;
     struct op *op = tl__lane_head(box, lane);
-    if (!op || op->stage == OP_STARVED) {
+    if (!op || op->stage == OP_NEEDS_BUFFER) {
         (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)lane);
     } else if (op->stage == OP_ACTIVE) {
-        /* What a hungry stream took as it started counts toward its bound until it is reported. */
+        /* What a resumed stream took as it started counts toward its bound until it is reported. */
         if (op->request.kind == TL_REQ_RECV_STREAM && op->received.first)
             return;
         if (!gets_anywhere(ctx, op))

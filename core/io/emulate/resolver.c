@@ -146,7 +146,7 @@ static int open_resolver(tl_ctx *ctx)
 }
 
 /* With the lock held. */
-static int hire(struct resolver *resolver)
+static int start_thread(struct resolver *resolver)
 {
     struct lookup_thread *thread = &resolver->threads[resolver->count];
     thread->resolver = resolver;
@@ -167,7 +167,7 @@ int tl__resolver_queue(tl_ctx *ctx, struct op *op)
     struct resolver *resolver = ctx->resolver;
     pthread_mutex_lock(&resolver->lock);
     if (resolver->waiting_count >= resolver->idle && resolver->count < THREAD_LIMIT)
-        error = hire(resolver);
+        error = start_thread(resolver);
     if (resolver->count) {
         error = 0; /* those that there are will get to it */
         op->thread_stage = THREAD_WAITING;

@@ -36,7 +36,7 @@ static void hand_back(tl_ctx *ctx, struct op *op)
     if (!atomic_exchange(&workers->has_results, true)) {
         /* Not under the lock, which is the first thing that the loop will want. */
         pthread_mutex_unlock(&workers->lock);
-        tl__mailbox_nudge(ctx->remote);
+        tl__mailbox_wake(ctx->remote);
         pthread_mutex_lock(&workers->lock);
     }
 }
@@ -65,7 +65,7 @@ static void *work(void *arg)
     return NULL;
 }
 
-static int hire(tl_ctx *ctx)
+static int start_thread(tl_ctx *ctx)
 {
     struct workers *workers = &ctx->workers;
     int error = spawn(&workers->threads[workers->count], work, ctx);
@@ -74,17 +74,17 @@ static int hire(tl_ctx *ctx)
     return error;
 }
 
-static int hire_first(tl_ctx *ctx)
+static int start_first_thread(tl_ctx *ctx)
 {
     int error = tl__mailbox_open(ctx);
-    return error ? error : hire(ctx);
+    return error ? error : start_thread(ctx);
 }
 
 void tl__workers_queue(tl_ctx *ctx, struct op *op)
 {
     struct workers *workers = &ctx->workers;
     bool first = workers->count == 0;
-    int error = first ? hire_first(ctx) : 0;
+    int error = first ? start_first_thread(ctx) : 0;
     if (error) {
         tl__op_refuse(ctx, op, error);
         return;
@@ -96,7 +96,7 @@ void tl__workers_queue(tl_ctx *ctx, struct op *op)
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_signal(&workers->has_work);
     if (short_handed && !first && workers->count < ctx->opts.max_workers)
-        (void)hire(ctx); /* or else those that there are will get to it */
+        (void)start_thread(ctx); /* or else those that there are will get to it */
 }
 
 bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)

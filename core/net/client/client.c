@@ -17,7 +17,7 @@
 #define DEFAULT_ATTEMPT_DELAY (250 * TL_MSEC)
 #define MIN_ATTEMPT_DELAY (10 * TL_MSEC)
 
-struct tl__dial {
+struct tl__connector {
     tl_resolved to;
     tl_address from; /* of size 0 for none */
     tl__socket_file from_file;
@@ -30,33 +30,33 @@ struct tl__dial {
 
 static void begin_round(tl_ctx *ctx, tl__conn *conn);
 
-void tl__dial_free(tl__conn *conn)
+void tl__connector_free(tl__conn *conn)
 {
-    if (!conn->dial)
+    if (!conn->connector)
         return;
-    tl_ctx *ctx = conn->group->hub->ctx;
-    tl__race_cancel(ctx, &conn->dial->race);
-    tl__socket_file_remove(&conn->dial->from_file, &conn->dial->from);
-    tl_dealloc(ctx, conn->dial);
-    conn->dial = NULL;
+    tl_ctx *ctx = conn->set->net->ctx;
+    tl__race_cancel(ctx, &conn->connector->race);
+    tl__socket_file_remove(&conn->connector->from_file, &conn->connector->from);
+    tl_dealloc(ctx, conn->connector);
+    conn->connector = NULL;
 }
 
 static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     (void)tick;
     tl__conn *conn = arg;
-    if (!conn->doomed)
+    if (!conn->dead)
         begin_round(ctx, conn);
 }
 
 static int back_off(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__dial *dial = conn->dial;
-    int64_t delay =
-        dial->backoff_ns < dial->max_backoff_ns ? dial->backoff_ns : dial->max_backoff_ns;
-    dial->backoff_ns = tl__later(delay, delay);
-    if (dial->retries != TL_RETRY_FOREVER)
-        dial->retries--;
+    tl__connector *connector = conn->connector;
+    int64_t delay = connector->backoff_ns < connector->max_backoff_ns ? connector->backoff_ns
+                                                                      : connector->max_backoff_ns;
+    connector->backoff_ns = tl__later(delay, delay);
+    if (connector->retries != TL_RETRY_FOREVER)
+        connector->retries--;
     tl_timer_opts timer = tl_timer_make(on_backoff_over, conn);
     timer.owner = conn->id.sub;
     return tl_timer_after(ctx, &timer, delay, NULL);
@@ -64,28 +64,28 @@ static int back_off(tl_ctx *ctx, tl__conn *conn)
 
 static void end_round(tl_ctx *ctx, tl__conn *conn, int error)
 {
-    tl__socket_file_remove(&conn->dial->from_file, &conn->dial->from);
-    if (!conn->dial->retries || (error = back_off(ctx, conn)))
+    tl__socket_file_remove(&conn->connector->from_file, &conn->connector->from);
+    if (!conn->connector->retries || (error = back_off(ctx, conn)))
         tl__conn_fail(conn, error);
 }
 
 static void succeed(tl__conn *conn, int reset)
 {
-    if (!conn->dial->from_file.exists)
-        tl__dial_free(conn);
+    if (!conn->connector->from_file.exists)
+        tl__connector_free(conn);
     tl__conn_establish(conn);
     if (reset)
         tl__conn_break(conn, reset);
-    tl__conn_tend(conn);
+    tl__conn_update(conn);
 }
 
 static void on_race_end(tl_ctx *ctx, tl__race *race, int result)
 {
     tl__conn *conn = tl_get(ctx, race->conn.sub);
-    /* One that is doomed needs this too, to reset the peer. */
+    /* One that is dead needs this too, to reset the peer. */
     if (conn && result >= 0)
         conn->fd = result;
-    if (!conn || conn->doomed)
+    if (!conn || conn->dead)
         return;
     if (result < 0)
         end_round(ctx, conn, result);
@@ -108,7 +108,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
         return;
     int reset = 0;
     int error =
-        tl__socket_connect_result(conn->fd, conn->dial->to.addresses, result->error, &reset);
+        tl__socket_connect_result(conn->fd, conn->connector->to.addresses, result->error, &reset);
     if (error)
         fail_alone(ctx, conn, error);
     else
@@ -118,7 +118,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
 /* One address needs no race, and connects on the connection's own subscriber. */
 static int connect_alone(tl_ctx *ctx, tl__conn *conn, const tl_address *to)
 {
-    const tl__race_opts *opts = &conn->dial->race.opts;
+    const tl__race_opts *opts = &conn->connector->race.opts;
     /* This finds a busy subscriber before anything is bound, and closes a socket that it kept. */
     int error = tl_set_fd(ctx, conn->id.sub, -1);
     int fd = error ? error : tl__race_open_socket(opts, to);
@@ -145,15 +145,15 @@ static void keep_family(tl_resolved *to, sa_family_t family)
 
 static void try_addresses(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__dial *dial = conn->dial;
-    if (dial->from.size)
-        keep_family(&dial->to, dial->from.as.any.sa_family);
-    int error = dial->to.count ? 0 : -EAFNOSUPPORT;
-    if (dial->to.count == 1)
-        error = connect_alone(ctx, conn, dial->to.addresses);
+    tl__connector *connector = conn->connector;
+    if (connector->from.size)
+        keep_family(&connector->to, connector->from.as.any.sa_family);
+    int error = connector->to.count ? 0 : -EAFNOSUPPORT;
+    if (connector->to.count == 1)
+        error = connect_alone(ctx, conn, connector->to.addresses);
     /* While the user has work in flight on the subscriber, even one address needs another. */
-    if (dial->to.count > 1 || error == -EBUSY)
-        tl__race_start(ctx, &dial->race, &dial->to);
+    if (connector->to.count > 1 || error == -EBUSY)
+        tl__race_start(ctx, &connector->race, &connector->to);
     else if (error)
         fail_alone(ctx, conn, error);
 }
@@ -172,13 +172,13 @@ static void on_resolved(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 
 static void begin_round(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__dial *dial = conn->dial;
-    if (!dial->named) {
+    tl__connector *connector = conn->connector;
+    if (!connector->named) {
         try_addresses(ctx, conn);
         return;
     }
     conn->op = tl_op_make(on_resolved);
-    int error = tl_resolve(ctx, conn->id.sub, &conn->op, dial->to.opaque.text, &dial->to);
+    int error = tl_resolve(ctx, conn->id.sub, &conn->op, connector->to.opaque.text, &connector->to);
     if (error)
         end_round(ctx, conn, error);
 }
@@ -190,7 +190,7 @@ static int64_t attempt_delay(int64_t asked_ns)
     return asked_ns != TL_FOREVER && asked_ns < MIN_ATTEMPT_DELAY ? MIN_ATTEMPT_DELAY : asked_ns;
 }
 
-static int read_opts(const tl_client_opts *opts, tl__dial *dial)
+static int read_opts(const tl_client_opts *opts, tl__connector *connector)
 {
     if (opts->timeout_ns < TL_FOREVER || opts->backoff_ns < TL_FOREVER ||
         opts->max_backoff_ns < TL_FOREVER || opts->attempt_delay_ns < TL_FOREVER ||
@@ -198,9 +198,9 @@ static int read_opts(const tl_client_opts *opts, tl__dial *dial)
         return -EINVAL;
     int64_t backoff_ns = opts->backoff_ns ? opts->backoff_ns : DEFAULT_BACKOFF;
     int64_t usual_max_ns = backoff_ns > DEFAULT_MAX_BACKOFF ? backoff_ns : DEFAULT_MAX_BACKOFF;
-    *dial = (tl__dial){
-        .race.opts.from = opts->from && opts->from->size ? &dial->from : NULL,
-        .race.opts.from_file = &dial->from_file,
+    *connector = (tl__connector){
+        .race.opts.from = opts->from && opts->from->size ? &connector->from : NULL,
+        .race.opts.from_file = &connector->from_file,
         .race.opts.timeout_ns = opts->timeout_ns == TL_FOREVER ? 0 : opts->timeout_ns,
         .race.opts.delay_ns = attempt_delay(opts->attempt_delay_ns),
         .race.on_end = on_race_end,
@@ -208,46 +208,46 @@ static int read_opts(const tl_client_opts *opts, tl__dial *dial)
         .backoff_ns = backoff_ns,
         .max_backoff_ns = opts->max_backoff_ns ? opts->max_backoff_ns : usual_max_ns,
     };
-    if (dial->max_backoff_ns == TL_FOREVER)
-        dial->max_backoff_ns = INT64_MAX;
+    if (connector->max_backoff_ns == TL_FOREVER)
+        connector->max_backoff_ns = INT64_MAX;
     if (opts->from)
-        dial->from = *opts->from;
-    dial->to.count = 1;
-    int error = tl_address_parse(opts->to, &dial->to.addresses[0], NULL);
+        connector->from = *opts->from;
+    connector->to.count = 1;
+    int error = tl_address_parse(opts->to, &connector->to.addresses[0], NULL);
     if (error != -ENXIO)
         return error;
-    dial->named = true;
-    memcpy(dial->to.opaque.text, opts->to, strlen(opts->to) + 1);
+    connector->named = true;
+    memcpy(connector->to.opaque.text, opts->to, strlen(opts->to) + 1);
     return 0;
 }
 
-static int new_client(tl__group *group, const tl_client_opts *opts, tl__conn **out)
+static int new_client(tl__conn_set *set, const tl_client_opts *opts, tl__conn **out)
 {
-    tl_ctx *ctx = group->hub->ctx;
-    tl__dial *dial = tl_alloc(ctx, sizeof *dial);
-    int error = dial ? read_opts(opts, dial) : -ENOMEM;
-    if (error || (error = tl__conn_new(group, -1, out))) {
-        tl_dealloc(ctx, dial);
+    tl_ctx *ctx = set->net->ctx;
+    tl__connector *connector = tl_alloc(ctx, sizeof *connector);
+    int error = connector ? read_opts(opts, connector) : -ENOMEM;
+    if (error || (error = tl__conn_new(set, -1, out))) {
+        tl_dealloc(ctx, connector);
         return error;
     }
-    dial->race.opts.conn = &group->opts;
-    dial->race.conn = (*out)->id;
-    (*out)->dial = dial;
+    connector->race.opts.conn = &set->opts;
+    connector->race.conn = (*out)->id;
+    (*out)->connector = connector;
     return 0;
 }
 
 int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, void **self)
 {
-    tl__group *group = NULL;
+    tl__conn_set *set = NULL;
     tl__conn *made = NULL;
     tl_client_opts full;
     int error = tl_opts_read(&full, sizeof full, opts);
-    if (error || (error = tl__group_get(ctx, full.conn, &group)))
+    if (error || (error = tl__conn_set_get(ctx, full.conn, &set)))
         return error;
-    if (!(error = new_client(group, &full, &made))) {
+    if (!(error = new_client(set, &full, &made))) {
         tl__conn_expose(made, conn, self);
         begin_round(ctx, made);
     }
-    tl__group_release(group);
+    tl__conn_set_release(set);
     return error;
 }

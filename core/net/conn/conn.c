@@ -1,4 +1,4 @@
-/* A connection's life: made, tended, closed. */
+/* A connection's life: made, updated, closed. */
 #include "core/net/conn/conn.h"
 
 #include "core/net/socket.h"
@@ -6,36 +6,36 @@
 static void on_drop(tl_ctx *ctx, void *self)
 {
     tl__conn *conn = self;
-    int reason = conn->doomed || conn->broken ? conn->reason : -ECANCELED;
+    int reason = conn->dead || conn->broken ? conn->reason : -ECANCELED;
     if (conn->established)
         reason = tl__linger_end(conn, reason);
     else if (conn->fd >= 0 && (conn->aborted || conn->output))
         tl__socket_reset_on_close(conn->fd); /* the kernel may have connected meanwhile */
-    tl__ring_leave(&conn->errand);
+    tl__ring_leave(&conn->pending);
     tl__output_free(conn);
     tl__input_free(conn);
-    tl__dial_free(conn);
-    if (conn->group->opts.on_close)
-        conn->group->opts.on_close(ctx, conn->payload, conn->id, reason);
-    tl__group_leave(conn);
+    tl__connector_free(conn);
+    if (conn->set->opts.on_close)
+        conn->set->opts.on_close(ctx, conn->payload, conn->id, reason);
+    tl__conn_set_leave(conn);
 }
 
-int tl__conn_new(tl__group *group, int fd, tl__conn **out)
+int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
 {
     tl_sub_opts opts = tl_sub_make(fd, 0, tl__input_on_trouble);
-    opts.size = sizeof(tl__conn) + group->opts.size;
+    opts.size = sizeof(tl__conn) + set->opts.size;
     opts.flags = TL_OWN_FD | TL_CONNECTED_FD;
     opts.on_drop = on_drop;
     tl_sub sub;
     void *self = NULL;
-    int error = tl__idle_watch(group);
-    if (error || (error = tl_add(group->hub->ctx, &opts, &sub, &self)))
+    int error = tl__idle_watch(set);
+    if (error || (error = tl_add(set->net->ctx, &opts, &sub, &self)))
         return error;
     tl__conn *conn = *out = self;
     conn->id.sub = sub;
     conn->fd = fd;
-    tl__ring_init(&conn->errand);
-    tl__group_join(group, conn);
+    tl__ring_init(&conn->pending);
+    tl__conn_set_join(set, conn);
     return 0;
 }
 
@@ -56,27 +56,27 @@ void tl__conn_establish(tl__conn *conn)
 int tl__conn_find(tl_ctx *ctx, tl_conn id, tl__conn **out)
 {
     *out = tl_get_as(ctx, id.sub, tl__input_on_trouble);
-    if (*out && !(*out)->doomed)
+    if (*out && !(*out)->dead)
         return 0;
     return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
 }
 
-void tl__conn_tend_soon(tl__conn *conn)
+void tl__conn_update_soon(tl__conn *conn)
 {
-    tl__hub *hub = conn->group->hub;
-    tl__hub_enlist(hub, &hub->errands, &conn->errand);
+    tl__net_loop *net = conn->set->net;
+    tl__net_loop_enlist(net, &net->pending, &conn->pending);
 }
 
 void tl__conn_fail(tl__conn *conn, int reason)
 {
-    if (conn->doomed)
+    if (conn->dead)
         return;
-    conn->doomed = true;
+    conn->dead = true;
     if (conn->aborted)
         conn->reason = reason;
     else if (!conn->broken)
         conn->reason = reason == -ESHUTDOWN ? -ECANCELED : reason;
-    tl__conn_tend_soon(conn);
+    tl__conn_update_soon(conn);
 }
 
 void tl__conn_break(tl__conn *conn, int error)
@@ -84,11 +84,11 @@ void tl__conn_break(tl__conn *conn, int error)
     /* These come from the end of the subscriber or of the loop. */
     if (error == -ECANCELED || error == -ESHUTDOWN)
         tl__conn_fail(conn, error);
-    if (conn->doomed || conn->broken)
+    if (conn->dead || conn->broken)
         return;
     conn->broken = true;
     conn->reason = error;
-    tl__conn_tend_soon(conn);
+    tl__conn_update_soon(conn);
 }
 
 /* Each of these makes its callback, if that is owed. */
@@ -106,7 +106,7 @@ static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
     (void)ctx, (void)opts;
     if (!conn->data_due || conn->paused)
         return;
-    if (conn->rest)
+    if (conn->unconsumed)
         tl__conn_touch(conn);
     tl__input_deliver(conn);
 }
@@ -114,7 +114,7 @@ static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 /* With our direction shut and no input to wait for, a pause does not hold the close back. */
 static bool ends_while_paused(const tl__conn *conn)
 {
-    return conn->paused && conn->shutting && !conn->output && !conn->rest;
+    return conn->paused && conn->shutting && !conn->output && !conn->unconsumed;
 }
 
 static void tell_end(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
@@ -140,10 +140,10 @@ static void tell_high_water(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opt
     conn->high_water_due = false;
     if (!due || !opts->on_high_water)
         return;
-    tl__hub *hub = conn->group->hub;
-    hub->overfull = conn;
+    tl__net_loop *net = conn->set->net;
+    net->overfull = conn;
     opts->on_high_water(ctx, conn->payload, conn->id);
-    hub->overfull = NULL;
+    net->overfull = NULL;
 }
 
 static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
@@ -162,9 +162,9 @@ static bool tell_all(tl_ctx *ctx, tl__conn *conn)
                                        tell_stopping};
     tl_sub sub = conn->id.sub;
     for (size_t i = 0; tl_get(ctx, sub); i++) {
-        if (i == sizeof in_order / sizeof in_order[0] || conn->doomed || conn->closing)
+        if (i == sizeof in_order / sizeof in_order[0] || conn->dead || conn->closing)
             return true;
-        in_order[i](ctx, conn, &conn->group->opts);
+        in_order[i](ctx, conn, &conn->set->opts);
     }
     return false;
 }
@@ -175,51 +175,50 @@ static bool finished(const tl__conn *conn)
     return !conn->output && (conn->closing || (conn->shutting && input_is_over));
 }
 
-static int steer(tl__conn *conn)
+static int sync_io(tl__conn *conn)
 {
     if (conn->shutting && !conn->output)
         tl__conn_send_fin(conn);
     tl__output_schedule(conn);
-    return tl__input_steer(conn);
+    return tl__input_sync_io(conn);
 }
 
-void tl__conn_tend(tl__conn *conn)
+void tl__conn_update(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->group->hub->ctx;
-    tl__ring_leave(&conn->errand);
+    tl_ctx *ctx = conn->set->net->ctx;
+    tl__ring_leave(&conn->pending);
     if (!tell_all(ctx, conn))
         return;
     if (conn->broken) {
-        tl__input_salvage(conn);
+        tl__input_read_last(conn);
         return;
     }
-    if (!conn->doomed && finished(conn)) {
+    if (!conn->dead && finished(conn)) {
         if (conn->established)
             tl__linger(conn);
         else
-            conn->doomed = true;
+            conn->dead = true;
     }
-    int error = conn->established && !conn->doomed ? steer(conn) : 0;
+    int error = conn->established && !conn->dead ? sync_io(conn) : 0;
     if (error)
         tl__conn_fail(conn, error);
-    if (conn->doomed)
+    if (conn->dead)
         (void)tl_delete(ctx, conn->id.sub);
 }
 
 int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self)
 {
-    tl__group *group = NULL;
+    tl__conn_set *set = NULL;
     tl__conn *made = NULL;
-    int error = tl__group_get(ctx, opts, &group);
+    int error = tl__conn_set_get(ctx, opts, &set);
     if (error)
         return error;
-    if (!(error = tl__socket_adopt(fd, &group->opts)) &&
-        !(error = tl__conn_new(group, fd, &made))) {
+    if (!(error = tl__socket_adopt(fd, &set->opts)) && !(error = tl__conn_new(set, fd, &made))) {
         tl__conn_establish(made);
-        tl__conn_tend_soon(made);
+        tl__conn_update_soon(made);
         tl__conn_expose(made, conn, self);
     }
-    tl__group_release(group);
+    tl__conn_set_release(set);
     return error;
 }
 
@@ -228,7 +227,7 @@ static int find_to_change(tl_ctx *ctx, tl_conn id, tl__conn **out)
 {
     int error = tl__conn_find(ctx, id, out);
     if (!error)
-        tl__conn_tend_soon(*out);
+        tl__conn_update_soon(*out);
     return error;
 }
 
@@ -238,10 +237,10 @@ int tl_conn_pause(tl_ctx *ctx, tl_conn conn)
     int error = find_to_change(ctx, conn, &found);
     if (error)
         return error;
-    const tl__conn *overfull = found->group->hub->overfull;
+    const tl__conn *overfull = found->set->net->overfull;
     found->paused = true;
     found->relayed |= overfull && overfull != found;
-    /* Not left to the errand, which may be a turn away, and a pool's worth of input with it. */
+    /* Not left to the pending, which may be a turn away, and a pool's worth of input with it. */
     if (found->receiving)
         (void)tl_op_cancel(ctx, &found->op);
     return 0;
@@ -255,7 +254,7 @@ int tl_conn_resume(tl_ctx *ctx, tl_conn conn)
         return error;
     found->paused = found->relayed = false;
     found->data_due = true;
-    tl__conn_tend_soon(found);
+    tl__conn_update_soon(found);
     return 0;
 }
 

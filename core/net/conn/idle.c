@@ -1,4 +1,4 @@
-/* The idle timeout. A group's connections are in order of their last traffic, so one timer serves
+/* The idle timeout. A set's connections are in order of their last traffic, so one timer serves
  * them all, and those that are overdue come first. */
 #include "core/net/conn/conn.h"
 #include "core/net/traffic.h"
@@ -6,16 +6,16 @@
 /* The turn's time will not do here: a slow callback leaves it far behind. */
 void tl__idle_restart(tl__conn *conn)
 {
-    tl__group *group = conn->group;
-    conn->idle_at = tl__later(tl_clock(group->hub->ctx), group->opts.idle_ns);
+    tl__conn_set *set = conn->set;
+    conn->idle_at = tl__later(tl_clock(set->net->ctx), set->opts.idle_ns);
     conn->seemed_idle = false;
     tl__ring_leave(&conn->member);
-    tl__ring_join(&group->conns, &conn->member);
+    tl__ring_join(&set->conns, &conn->member);
 }
 
 static bool input_is_waiting(tl__conn *conn)
 {
-    if (conn->rest && (conn->paused || conn->data_due))
+    if (conn->unconsumed && (conn->paused || conn->data_due))
         return true;
     ssize_t peeked = conn->at_end ? -EAGAIN : tl__input_peek(conn);
     /* An end or an error that we are about to read has its own consequences. */
@@ -25,7 +25,7 @@ static bool input_is_waiting(tl__conn *conn)
 /* Looks for traffic that no callback has told of. */
 static bool is_idle(tl__conn *conn)
 {
-    tl__flow flow = tl__socket_output_flow(conn->fd, conn->group->opts.idle_ns);
+    tl__flow flow = tl__socket_output_flow(conn->fd, conn->set->opts.idle_ns);
     /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
      * that it was offered is waiting for us. */
     if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->output))
@@ -40,15 +40,15 @@ static bool is_idle(tl__conn *conn)
  * it. */
 static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
-    tl__group *group = arg;
-    tl__ring *head = &group->conns;
+    tl__conn_set *set = arg;
+    tl__ring *head = &set->conns;
     int64_t now = tl_now(ctx);
     for (tl__ring *at = head->next, *next; at != head; at = next) {
         tl__conn *conn = TL__HOLDER(at, tl__conn, member);
         if (conn->idle_at > now)
             break;
         next = at->next;
-        bool idle = conn->established && !conn->doomed && is_idle(conn);
+        bool idle = conn->established && !conn->dead && is_idle(conn);
         if (idle && !conn->seemed_idle) {
             conn->seemed_idle = true;
             continue;
@@ -58,16 +58,16 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
         tl__idle_restart(conn);
     }
     if (tl__ring_alone(head))
-        group->idle_timer = (tl_timer){0};
+        set->idle_timer = (tl_timer){0};
     else
         (void)tl_timer_rearm_at(ctx, tick->timer,
                                 TL__HOLDER(head->next, tl__conn, member)->idle_at);
 }
 
-int tl__idle_watch(tl__group *group)
+int tl__idle_watch(tl__conn_set *set)
 {
-    if (!group->opts.idle_ns || group->idle_timer.bits)
+    if (!set->opts.idle_ns || set->idle_timer.bits)
         return 0;
-    tl_timer_opts timer = tl_timer_make(close_idle, group);
-    return tl_timer_after(group->hub->ctx, &timer, group->opts.idle_ns, &group->idle_timer);
+    tl_timer_opts timer = tl_timer_make(close_idle, set);
+    return tl_timer_after(set->net->ctx, &timer, set->opts.idle_ns, &set->idle_timer);
 }

@@ -9,26 +9,26 @@
 
 enum {
     BULK_CREDIT = 16, /* how many small reads in a row end a spell of bulk */
-    SALVAGE_SIZE = 16 * 1024,
+    LAST_READ_SIZE = 16 * 1024,
 };
 
 void tl__input_free(tl__conn *conn)
 {
-    tl__rest_free(&conn->group->hub->spares, conn->rest);
-    conn->rest = NULL;
+    tl__unconsumed_free(&conn->set->net->spares, conn->unconsumed);
+    conn->unconsumed = NULL;
 }
 
 /* This is the reason even if the socket has failed, whose own error would vouch for the input. */
 static void lose_input(tl__conn *conn, int error)
 {
-    if (!conn->doomed)
+    if (!conn->dead)
         conn->reason = error;
     tl__conn_fail(conn, error);
 }
 
-static void add_to_rest(tl__conn *conn, const char *data, size_t size)
+static void add_unconsumed(tl__conn *conn, const char *data, size_t size)
 {
-    int error = tl__rest_append(&conn->group->hub->spares, &conn->rest, data, size);
+    int error = tl__unconsumed_append(&conn->set->net->spares, &conn->unconsumed, data, size);
     if (error)
         lose_input(conn, error);
 }
@@ -37,54 +37,54 @@ static void add_to_rest(tl__conn *conn, const char *data, size_t size)
  * bound that limits what can be added to them. */
 static void check_cap(tl__conn *conn, size_t left)
 {
-    if (left > conn->group->opts.max_input && !conn->paused && !conn->closing)
+    if (left > conn->set->opts.max_input && !conn->paused && !conn->closing)
         lose_input(conn, -EMSGSIZE);
 }
 
 void tl__input_deliver(tl__conn *conn)
 {
     conn->data_due = false;
-    if (!conn->rest)
+    if (!conn->unconsumed)
         return;
     /* Taken out for the call, in case the callback deletes the subscriber. */
-    tl_buffer *rest = conn->rest;
-    tl__hub *hub = conn->group->hub;
+    tl_buffer *unconsumed = conn->unconsumed;
+    tl__net_loop *net = conn->set->net;
     tl_conn id = conn->id;
-    conn->rest = NULL;
-    conn->group->opts.on_data(hub->ctx, conn->payload, id, rest);
-    if (!rest->size || !tl_get(hub->ctx, id.sub)) {
-        tl__rest_free(&hub->spares, rest);
+    conn->unconsumed = NULL;
+    conn->set->opts.on_data(net->ctx, conn->payload, id, unconsumed);
+    if (!unconsumed->size || !tl_get(net->ctx, id.sub)) {
+        tl__unconsumed_free(&net->spares, unconsumed);
         return;
     }
-    conn->rest = rest;
-    tl__rest_shrink(&hub->spares, rest);
-    check_cap(conn, rest->size);
+    conn->unconsumed = unconsumed;
+    tl__unconsumed_shrink(&net->spares, unconsumed);
+    check_cap(conn, unconsumed->size);
 }
 
 static void deliver_copy(tl__conn *conn, const char *data, size_t size)
 {
-    add_to_rest(conn, data, size);
-    if (!conn->paused && !conn->doomed)
+    add_unconsumed(conn, data, size);
+    if (!conn->paused && !conn->dead)
         tl__input_deliver(conn);
 }
 
 static void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
-    tl__hub *hub = conn->group->hub;
+    tl__net_loop *net = conn->set->net;
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
-    hub->delivering = buf;
-    conn->group->opts.on_data(ctx, conn->payload, conn->id, &view);
+    net->delivering = buf;
+    conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
     /* Consuming leaves the view's end where it was. After any other change, on_data may have moved
      * the view to a place that we cannot know. */
     if ((uintptr_t)view.data + view.size != (uintptr_t)buf->data + buf->size)
-        hub->given_away = buf;
-    if (hub->delivering_is_lent || hub->given_away)
+        net->given_away = buf;
+    if (net->delivering_is_lent || net->given_away)
         (void)tl_buf_keep(ctx, buf);
-    hub->delivering = NULL;
-    hub->delivering_is_lent = false;
+    net->delivering = NULL;
+    net->delivering_is_lent = false;
     check_cap(conn, view.size);
-    if (view.size && !conn->doomed)
-        add_to_rest(conn, view.data, view.size);
+    if (view.size && !conn->dead)
+        add_unconsumed(conn, view.data, view.size);
     if (view.opaque.memory)
         tl_buffer_free(&view);
 }
@@ -105,9 +105,9 @@ static void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
     tl__conn_touch(conn);
     choose_pool(ctx, conn, buf->size);
-    if (!conn->group->opts.on_data)
+    if (!conn->set->opts.on_data)
         return;
-    if (conn->rest || conn->paused || conn->group->hub->given_away)
+    if (conn->unconsumed || conn->paused || conn->set->net->given_away)
         deliver_copy(conn, (const char *)buf->data, buf->size);
     else
         deliver_in_place(ctx, conn, buf);
@@ -118,7 +118,7 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     (void)op;
     tl__conn *conn = self;
     if (result->more) {
-        if (!conn->doomed && !conn->closing && tl_get(ctx, conn->id.sub))
+        if (!conn->dead && !conn->closing && tl_get(ctx, conn->id.sub))
             on_bytes(ctx, conn, result->buf);
         return;
     }
@@ -130,21 +130,21 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     /* A write that meets a reset takes the socket's one error, and leaves what looks like a FIN. So
      * its result, which comes in this turn, has to be heard first. */
     if (!result->error && conn->output)
-        tl__conn_tend_soon(conn);
+        tl__conn_update_soon(conn);
     else
-        tl__conn_tend(conn);
+        tl__conn_update(conn);
 }
 
 static int start_receiving(tl_ctx *ctx, tl__conn *conn)
 {
     tl_bufpool *pool = NULL;
-    int error = tl__hub_pool(conn->group->hub, conn->bulk_credit > 0, &pool);
+    int error = tl__net_loop_pool(conn->set->net, conn->bulk_credit > 0, &pool);
     if (error || (conn->watching && (error = tl_modify(ctx, conn->id.sub, 0))))
         return error;
     conn->watching = false;
     conn->op.on_done = on_received;
     conn->op.deadline = 0;
-    error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->group->opts.max_input);
+    error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->set->opts.max_input);
     conn->receiving = !error;
     return error;
 }
@@ -168,12 +168,12 @@ void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
     uint32_t next = event->ready == TL_PRIORITY ? TL_READ_CLOSED : 0;
     if (error || (error = tl_modify(ctx, event->sub, next)))
         tl__conn_break(conn, error);
-    tl__conn_tend_soon(conn);
+    tl__conn_update_soon(conn);
 }
 
-int tl__input_steer(tl__conn *conn)
+int tl__input_sync_io(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->group->hub->ctx;
+    tl_ctx *ctx = conn->set->net->ctx;
     if (conn->closing)
         tl__input_free(conn);
     /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
@@ -193,24 +193,25 @@ ssize_t tl__input_peek(tl__conn *conn)
 
 static bool is_listening(const tl__conn *conn)
 {
-    return conn->group->opts.on_data && !conn->paused && !conn->closing && !conn->doomed;
+    return conn->set->opts.on_data && !conn->paused && !conn->closing && !conn->dead;
 }
 
-/* A pause and a resume ask for the rest again, and no later turn will do it, so it comes for as
- * long as on_data consumes any. Returns false if the subscriber has been deleted. */
+/* A pause and a resume ask for the unconsumed input again, and no later turn will do it, so it
+ * comes for as long as on_data consumes any. Returns false if the subscriber has been deleted. */
 static bool deliver_again(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
 {
     for (size_t before = SIZE_MAX; tl_get(ctx, sub); tl__input_deliver(conn)) {
-        if (!is_listening(conn) || !conn->data_due || !conn->rest || conn->rest->size >= before)
+        if (!is_listening(conn) || !conn->data_due || !conn->unconsumed ||
+            conn->unconsumed->size >= before)
             return true;
-        before = conn->rest->size;
+        before = conn->unconsumed->size;
     }
     return false;
 }
 
-void tl__input_salvage(tl__conn *conn)
+void tl__input_read_last(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->group->hub->ctx;
+    tl_ctx *ctx = conn->set->net->ctx;
     tl_sub sub = conn->id.sub;
     /* What the stream has taken comes first, and its final callback leads back here. */
     if (conn->receiving && is_listening(conn)) {
@@ -219,7 +220,7 @@ void tl__input_salvage(tl__conn *conn)
     }
     if (!deliver_again(ctx, sub, conn))
         return;
-    char bytes[SALVAGE_SIZE];
+    char bytes[LAST_READ_SIZE];
     for (size_t taken = 0, bound = SIZE_MAX; taken < bound && is_listening(conn);) {
         ssize_t size = tl__socket_receive(conn->fd, bytes, sizeof bytes);
         if (size == -ENOMEM || size == -ENOBUFS)
@@ -233,6 +234,6 @@ void tl__input_salvage(tl__conn *conn)
         if (!deliver_again(ctx, sub, conn))
             return;
     }
-    conn->doomed = true;
+    conn->dead = true;
     (void)tl_delete(ctx, sub);
 }

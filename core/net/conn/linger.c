@@ -38,7 +38,7 @@ static size_t unacknowledged(const tl__conn *conn)
 
 static void note_progress(linger *self, size_t left, int64_t now)
 {
-    int64_t span = self->conn->group->opts.linger_ns;
+    int64_t span = self->conn->set->opts.linger_ns;
     self->unacknowledged = left;
     self->deadline = span == TL_FOREVER ? INT64_MAX : tl__later(now, span);
 }
@@ -92,12 +92,12 @@ void tl__linger(tl__conn *conn)
     if (!conn->lingering && (left || !conn->at_end) && tl__socket_is_tcp(conn->fd)) {
         tl__conn_send_fin(conn);
         conn->lingering = true;
-        int error = left ? start_checking(conn->group->hub->ctx, conn, left) : 0;
+        int error = left ? start_checking(conn->set->net->ctx, conn, left) : 0;
         if (error)
             tl__conn_fail(conn, error);
     }
     if (!left || !conn->lingering)
-        conn->doomed = true;
+        conn->dead = true;
 }
 
 int tl__linger_end(tl__conn *conn, int reason)

@@ -5,41 +5,41 @@
 #include "core/net/conn/conn.h"
 
 /* A loop never leaves its thread, which nearly always has just the one. */
-static _Thread_local tl__hub *thread_hubs;
+static _Thread_local tl__net_loop *net_loops_of_thread;
 
-int tl__hub_pool(tl__hub *hub, bool bulk, tl_bufpool **out)
+int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out)
 {
-    tl_bufpool **pool = bulk ? &hub->bulk_pool : &hub->small_pool;
+    tl_bufpool **pool = bulk ? &net->bulk_pool : &net->small_pool;
     size_t count = bulk ? TL__BULK_BUFFERS : TL__SMALL_BUFFERS;
     size_t size = bulk ? TL__BULK_BUFFER_SIZE : TL__SMALL_BUFFER_SIZE;
-    int error = *pool ? 0 : tl_bufpool_new(hub->ctx, count, size, pool);
+    int error = *pool ? 0 : tl_bufpool_new(net->ctx, count, size, pool);
     *out = *pool;
     return error;
 }
 
-void tl__hub_enlist(tl__hub *hub, tl__ring *list, tl__ring *place)
+void tl__net_loop_enlist(tl__net_loop *net, tl__ring *list, tl__ring *place)
 {
     if (!tl__ring_alone(place))
         return;
     tl__ring_join(list, place);
     /* This fails only in a loop that is being freed, which closes every connection anyway. */
-    if (!hub->task_queued)
-        hub->task_queued = tl_defer(hub->ctx, tl_no_sub(), &hub->task) == 0;
+    if (!net->task_queued)
+        net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
 }
 
-/* Errands that callbacks add wait for the next turn, so that they cannot starve I/O. */
-static void run_errands(tl_ctx *ctx, tl_task *task, int status)
+/* Updates that callbacks add wait for the next turn, so that they cannot starve I/O. */
+static void update_pending(tl_ctx *ctx, tl_task *task, int status)
 {
     (void)ctx;
-    tl__hub *hub = task->arg;
-    hub->task_queued = false;
-    if (status || tl__ring_alone(&hub->errands))
+    tl__net_loop *net = task->arg;
+    net->task_queued = false;
+    if (status || tl__ring_alone(&net->pending))
         return;
     tl__ring due;
-    tl__ring_join(&hub->errands, &due);
-    tl__ring_leave(&hub->errands);
+    tl__ring_join(&net->pending, &due);
+    tl__ring_leave(&net->pending);
     while (!tl__ring_alone(&due))
-        tl__conn_tend(TL__HOLDER(due.next, tl__conn, errand));
+        tl__conn_update(TL__HOLDER(due.next, tl__conn, pending));
 }
 
 static bool start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
@@ -52,55 +52,55 @@ static bool start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
 static void on_hook_drop(tl_ctx *ctx, void *arg)
 {
     (void)ctx;
-    tl__hub_release(arg);
+    tl__net_loop_release(arg);
 }
 
-static int make_hub(tl_ctx *ctx, tl__hub **out)
+static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
 {
-    tl__hub *hub = tl_alloc(ctx, sizeof *hub);
-    if (!hub)
+    tl__net_loop *net = tl_alloc(ctx, sizeof *net);
+    if (!net)
         return -ENOMEM;
-    *hub = (tl__hub){.ctx = ctx, .refs = 1, .next_on_thread = thread_hubs};
-    hub->task = tl_task_make(run_errands, hub);
-    tl__spares_init(ctx, &hub->spares);
-    tl__ring_init(&hub->unsent);
-    tl__ring_init(&hub->errands);
-    tl__ring_init(&hub->groups);
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, start_writes, hub);
+    *net = (tl__net_loop){.ctx = ctx, .refs = 1, .next_on_thread = net_loops_of_thread};
+    net->task = tl_task_make(update_pending, net);
+    tl__spares_init(ctx, &net->spares);
+    tl__ring_init(&net->unsent);
+    tl__ring_init(&net->pending);
+    tl__ring_init(&net->sets);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, start_writes, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
     if (error)
-        tl_dealloc(ctx, hub);
+        tl_dealloc(ctx, net);
     else
-        *out = thread_hubs = hub;
+        *out = net_loops_of_thread = net;
     return error;
 }
 
-static tl__hub **find_hub(const tl_ctx *ctx)
+static tl__net_loop **find_net_loop(const tl_ctx *ctx)
 {
-    tl__hub **at = &thread_hubs;
+    tl__net_loop **at = &net_loops_of_thread;
     while (*at && (*at)->ctx != ctx)
         at = &(*at)->next_on_thread;
     return at;
 }
 
-int tl__hub_get(tl_ctx *ctx, tl__hub **out)
+int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out)
 {
     if (!tl_on_loop_thread(ctx))
         return -EPERM;
-    *out = *find_hub(ctx);
-    int error = *out ? 0 : make_hub(ctx, out);
+    *out = *find_net_loop(ctx);
+    int error = *out ? 0 : make_net_loop(ctx, out);
     if (!error)
         (*out)->refs++;
     return error;
 }
 
 /* The last reference goes inside tl_loop_free, which then frees the pools. */
-void tl__hub_release(tl__hub *hub)
+void tl__net_loop_release(tl__net_loop *net)
 {
-    if (--hub->refs)
+    if (--net->refs)
         return;
-    *find_hub(hub->ctx) = hub->next_on_thread;
-    tl__spares_free(&hub->spares);
-    tl_dealloc(hub->ctx, hub);
+    *find_net_loop(net->ctx) = net->next_on_thread;
+    tl__spares_free(&net->spares);
+    tl_dealloc(net->ctx, net);
 }

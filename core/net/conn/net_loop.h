@@ -1,6 +1,6 @@
 /* What a loop's connections share: the receive pools, spare memory, and the two moments of a turn
- * at which they are seen to. A loop has one hub, from its first connection or server until it is
- * freed.
+ * at which they are seen to. A loop has one net loop, from its first connection or server until it
+ * is freed.
  *
  * The API's calls only note what is wanted. Callbacks and closes follow from a task, so none runs
  * inside a call; writes start from a before-wait hook, so that a turn's sends leave together. */
@@ -26,7 +26,7 @@ enum {
     TL__BULK_BUFFER_SIZE = 65 * 1024,
 };
 
-typedef struct tl__hub {
+typedef struct tl__net_loop {
     tl_ctx *ctx;
     tl_buf *delivering;      /* the buffer that on_data is reading in place */
     bool delivering_is_lent; /* to an output queue */
@@ -35,26 +35,26 @@ typedef struct tl__hub {
     tl_buf *given_away;
     size_t loans;     /* pool buffers that wait in output queues */
     tl__ring unsent;  /* outputs to start writing */
-    tl__ring errands; /* connections to tend */
+    tl__ring pending; /* connections to update */
     bool task_queued;
     const struct tl__conn *overfull; /* whose on_high_water is running */
     tl_task task;
     tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
-    tl__ring groups; /* those that adopted and client connections share, newest last */
-    size_t refs;     /* the hook and each group */
-    struct tl__hub *next_on_thread;
+    tl__ring sets; /* those that adopted and client connections share, newest last */
+    size_t refs;   /* the hook and each set */
+    struct tl__net_loop *next_on_thread;
     tl__spares spares;
-} tl__hub;
+} tl__net_loop;
 
-/* Gives a new reference to the loop's hub; gives one up. */
-int tl__hub_get(tl_ctx *ctx, tl__hub **out);
-void tl__hub_release(tl__hub *hub);
+/* Gives a new reference to the loop's net loop; gives one up. */
+int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out);
+void tl__net_loop_release(tl__net_loop *net);
 
-/* Puts `place` in `errands` or `unsent`, unless it is there, and keeps the loop from sleeping
+/* Puts `place` in `pending` or `unsent`, unless it is there, and keeps the loop from sleeping
  * before that is seen to. */
-void tl__hub_enlist(tl__hub *hub, tl__ring *list, tl__ring *place);
+void tl__net_loop_enlist(tl__net_loop *net, tl__ring *list, tl__ring *place);
 
 /* Gives a pool, which the first call for it makes. */
-int tl__hub_pool(tl__hub *hub, bool bulk, tl_bufpool **out);
+int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out);
 
 #endif

@@ -11,7 +11,7 @@ enum {
 };
 
 struct tl__output {
-    tl__ring place; /* in the hub's unsent */
+    tl__ring place; /* in the net loop's unsent */
     tl__conn *conn;
     tl__queue queue;
     bool writing;
@@ -25,34 +25,34 @@ void tl__output_free(tl__conn *conn)
     tl__output *output = conn->output;
     if (!output)
         return;
-    tl__hub *hub = conn->group->hub;
+    tl__net_loop *net = conn->set->net;
     tl__ring_leave(&output->place);
-    tl__queue_pop(hub, &output->queue, output->queue.size);
-    tl__spares_give(&hub->spares, TL__SPARE_OUTPUT, output);
+    tl__queue_pop(net, &output->queue, output->queue.size);
+    tl__spares_give(&net->spares, TL__SPARE_OUTPUT, output);
     conn->output = NULL;
 }
 
 void tl__output_schedule(tl__conn *conn)
 {
-    tl__hub *hub = conn->group->hub;
+    tl__net_loop *net = conn->set->net;
     if (!conn->output || conn->output->writing || !conn->established)
         return;
     tl__ring *place = &conn->output->place;
     /* After on_data the hook runs before any sleep, with no need of a task to see to that. */
-    if (!hub->delivering)
-        tl__hub_enlist(hub, &hub->unsent, place);
+    if (!net->delivering)
+        tl__net_loop_enlist(net, &net->unsent, place);
     else if (tl__ring_alone(place))
-        tl__ring_join(&hub->unsent, place);
+        tl__ring_join(&net->unsent, place);
 }
 
 static void on_drained(tl_ctx *ctx, tl__conn *conn)
 {
-    tl_conn_fn *callback = conn->group->opts.on_drained;
+    tl_conn_fn *callback = conn->set->opts.on_drained;
     tl__output_free(conn);
     if (callback && !conn->closing && !conn->broken && tl_conn_get(ctx, conn->id))
         callback(ctx, conn->payload, conn->id);
     if (conn->shutting || conn->closing)
-        tl__conn_tend(conn);
+        tl__conn_update(conn);
 }
 
 static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
@@ -66,7 +66,7 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
         return;
     }
     tl__conn_touch(conn);
-    tl__queue_pop(conn->group->hub, &output->queue, result->bytes);
+    tl__queue_pop(conn->set->net, &output->queue, result->bytes);
     if (output->queue.size)
         tl__output_schedule(conn);
     else
@@ -87,27 +87,26 @@ static void start_write(tl_ctx *ctx, tl__output *output)
         tl__conn_fail(output->conn, error);
 }
 
-/* on_drained must not overtake on_open or on_high_water. Tending schedules the write again. */
+/* on_drained must not overtake on_open or on_high_water. Updating schedules the write again. */
 static bool held_back(const tl__conn *conn)
 {
-    return conn->doomed || conn->broken ||
+    return conn->dead || conn->broken ||
            (!conn->closing && (conn->open_due || conn->high_water_due));
 }
 
-void tl__output_flush(tl__hub *hub)
+void tl__output_flush(tl__net_loop *net)
 {
-    while (!tl__ring_alone(&hub->unsent)) {
-        tl__output *output = TL__HOLDER(hub->unsent.next, tl__output, place);
+    while (!tl__ring_alone(&net->unsent)) {
+        tl__output *output = TL__HOLDER(net->unsent.next, tl__output, place);
         tl__ring_leave(&output->place);
         if (!held_back(output->conn))
-            start_write(hub->ctx, output);
+            start_write(net->ctx, output);
     }
 }
 
 static tl__output *new_output(tl__conn *conn)
 {
-    tl__output *output =
-        tl__spares_take(&conn->group->hub->spares, TL__SPARE_OUTPUT, sizeof *output);
+    tl__output *output = tl__spares_take(&conn->set->net->spares, TL__SPARE_OUTPUT, sizeof *output);
     if (!output)
         return NULL;
     memset(output, 0, offsetof(tl__output, pieces));
@@ -127,16 +126,16 @@ static int enqueue(tl__conn *conn, const char *data, size_t size)
     if (!conn->output && !(conn->output = new_output(conn)))
         return -ENOMEM;
     tl__output *output = conn->output;
-    int error = tl__queue_push(conn->group->hub, &output->queue, data, size);
+    int error = tl__queue_push(conn->set->net, &output->queue, data, size);
     if (error) {
         if (!output->queue.size)
             tl__output_free(conn);
         return error;
     }
     tl__output_schedule(conn);
-    if (!output->high && output->queue.size >= conn->group->opts.high_water) {
+    if (!output->high && output->queue.size >= conn->set->opts.high_water) {
         output->high = conn->high_water_due = true;
-        tl__conn_tend_soon(conn);
+        tl__conn_update_soon(conn);
     }
     return 0;
 }
@@ -153,7 +152,7 @@ int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size)
      * on the last of its input. */
     if (found->broken)
         return 0;
-    if (size > found->group->opts.max_output - queued(found))
+    if (size > found->set->opts.max_output - queued(found))
         return -ENOBUFS;
     return size ? enqueue(found, data, size) : 0;
 }

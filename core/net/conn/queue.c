@@ -28,30 +28,30 @@ enum {
     MOST_QUEUED_FOR_LOAN = 512 * 1024,
 };
 
-static tl__segment *new_segment(tl__hub *hub, tl__spare_kind kind)
+static tl__segment *new_segment(tl__net_loop *net, tl__spare_kind kind)
 {
-    tl__segment *segment = tl__spares_take(&hub->spares, kind, sizeof *segment + capacities[kind]);
+    tl__segment *segment = tl__spares_take(&net->spares, kind, sizeof *segment + capacities[kind]);
     if (segment)
         *segment = (tl__segment){.data = segment->bytes, .room = capacities[kind], .kind = kind};
     return segment;
 }
 
-static void end_loan(tl__hub *hub, tl_buf *buf)
+static void end_loan(tl__net_loop *net, tl_buf *buf)
 {
-    hub->loans--;
-    if (buf == hub->delivering)
-        hub->delivering_is_lent = false;
-    else if (buf != hub->given_away)
-        (void)tl_buf_release(hub->ctx, buf);
+    net->loans--;
+    if (buf == net->delivering)
+        net->delivering_is_lent = false;
+    else if (buf != net->given_away)
+        (void)tl_buf_release(net->ctx, buf);
 }
 
 /* Returns the next. */
-static tl__segment *free_segment(tl__hub *hub, tl__segment *segment)
+static tl__segment *free_segment(tl__net_loop *net, tl__segment *segment)
 {
     tl__segment *next = segment->next;
     if (segment->loan)
-        end_loan(hub, segment->loan);
-    tl__spares_give(&hub->spares, segment->kind, segment);
+        end_loan(net, segment->loan);
+    tl__spares_give(&net->spares, segment->kind, segment);
     return next;
 }
 
@@ -61,20 +61,20 @@ static tl__segment **end_of(tl__queue *queue)
 }
 
 /* Queues the bytes where they are, if they are in the buffer being delivered and that is wise. */
-static bool borrow(tl__hub *hub, tl__queue *queue, const char *data, size_t size)
+static bool borrow(tl__net_loop *net, tl__queue *queue, const char *data, size_t size)
 {
-    tl_buf *buf = hub->delivering;
-    if (size < LEAST_LOAN || !buf || hub->delivering_is_lent || hub->loans == MOST_LOANS ||
+    tl_buf *buf = net->delivering;
+    if (size < LEAST_LOAN || !buf || net->delivering_is_lent || net->loans == MOST_LOANS ||
         queue->size > MOST_QUEUED_FOR_LOAN)
         return false;
     size_t offset = (uintptr_t)data - (uintptr_t)buf->data;
     if (offset > buf->size || size > buf->size - offset)
         return false;
-    tl__segment *segment = new_segment(hub, TL__SPARE_LOAN);
+    tl__segment *segment = new_segment(net, TL__SPARE_LOAN);
     if (!segment)
         return false;
-    hub->delivering_is_lent = true;
-    hub->loans++;
+    net->delivering_is_lent = true;
+    net->loans++;
     segment->loan = buf;
     segment->data = (char *)buf->data + offset;
     segment->size = size;
@@ -93,14 +93,14 @@ static tl__spare_kind block_for(size_t queued)
 }
 
 /* Hangs empty blocks behind the last until there is room for `size` more bytes. */
-static int reserve(tl__hub *hub, tl__queue *queue, size_t size)
+static int reserve(tl__net_loop *net, tl__queue *queue, size_t size)
 {
     tl__segment **added = end_of(queue);
     size_t room = queue->last ? queue->last->room : 0;
     for (tl__segment **end = added; room < size; end = &(*end)->next) {
-        if (!(*end = new_segment(hub, block_for(queue->size + size)))) {
+        if (!(*end = new_segment(net, block_for(queue->size + size)))) {
             while (*added)
-                *added = free_segment(hub, *added);
+                *added = free_segment(net, *added);
             return -ENOMEM;
         }
         room += (*end)->room;
@@ -122,10 +122,10 @@ static void fill(tl__queue *queue, const char *data, size_t size)
     }
 }
 
-int tl__queue_push(tl__hub *hub, tl__queue *queue, const char *data, size_t size)
+int tl__queue_push(tl__net_loop *net, tl__queue *queue, const char *data, size_t size)
 {
-    if (!borrow(hub, queue, data, size)) {
-        int error = reserve(hub, queue, size);
+    if (!borrow(net, queue, data, size)) {
+        int error = reserve(net, queue, size);
         if (error)
             return error;
         fill(queue, data, size);
@@ -142,13 +142,13 @@ size_t tl__queue_gather(const tl__queue *queue, struct iovec *pieces, size_t roo
     return count;
 }
 
-void tl__queue_pop(tl__hub *hub, tl__queue *queue, size_t size)
+void tl__queue_pop(tl__net_loop *net, tl__queue *queue, size_t size)
 {
     assert(size <= queue->size);
     queue->size -= size;
     while (queue->first && size >= queue->first->size) {
         size -= queue->first->size;
-        queue->first = free_segment(hub, queue->first);
+        queue->first = free_segment(net, queue->first);
     }
     if (!queue->first) {
         queue->last = NULL;

@@ -16,12 +16,12 @@ typedef struct {
 } tl__queue;
 
 /* Adds all of the bytes, of which there must be some, or with -ENOMEM none. */
-int tl__queue_push(tl__hub *hub, tl__queue *queue, const char *data, size_t size);
+int tl__queue_push(tl__net_loop *net, tl__queue *queue, const char *data, size_t size);
 
 /* Describes the front of the queue in up to `room` pieces, and returns how many. */
 size_t tl__queue_gather(const tl__queue *queue, struct iovec *pieces, size_t room);
 
 /* Removes bytes from the front. */
-void tl__queue_pop(tl__hub *hub, tl__queue *queue, size_t size);
+void tl__queue_pop(tl__net_loop *net, tl__queue *queue, size_t size);
 
 #endif

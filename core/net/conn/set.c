@@ -10,11 +10,11 @@ enum {
     DEFAULT_MAX_INPUT = 1 << 20,
     DEFAULT_MAX_OUTPUT = 64 << 20,
     DEFAULT_HIGH_WATER = 256 << 10,
-    /* A caller who varies `arg` makes a group for each connection, so the search is bounded. */
-    GROUPS_SEARCHED = 8,
+    /* A caller who varies `arg` makes a set for each connection, so the search is bounded. */
+    SETS_SEARCHED = 8,
 };
 
-int tl__group_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
+int tl__conn_set_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
 {
     int error = tl_opts_read(out, sizeof *out, opts);
     if (error)
@@ -32,83 +32,83 @@ int tl__group_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
     return 0;
 }
 
-int tl__group_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__group_fn *on_released,
-                   tl__group *group)
+int tl__conn_set_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set_fn *on_released,
+                      tl__conn_set *set)
 {
-    *group = (tl__group){.opts = *opts, .refs = 1, .on_released = on_released};
-    tl__ring_init(&group->conns);
-    tl__ring_init(&group->place);
-    return tl__hub_get(ctx, &group->hub);
+    *set = (tl__conn_set){.opts = *opts, .refs = 1, .on_released = on_released};
+    tl__ring_init(&set->conns);
+    tl__ring_init(&set->place);
+    return tl__net_loop_get(ctx, &set->net);
 }
 
-void tl__group_release(tl__group *group)
+void tl__conn_set_release(tl__conn_set *set)
 {
-    if (--group->refs)
+    if (--set->refs)
         return;
-    tl__hub *hub = group->hub;
-    (void)tl_timer_cancel(hub->ctx, group->idle_timer);
-    tl__ring_leave(&group->place);
-    group->on_released(group);
-    tl__hub_release(hub);
+    tl__net_loop *net = set->net;
+    (void)tl_timer_cancel(net->ctx, set->idle_timer);
+    tl__ring_leave(&set->place);
+    set->on_released(set);
+    tl__net_loop_release(net);
 }
 
-static tl__group *find_group(tl__hub *hub, const tl_conn_opts *opts)
+static tl__conn_set *find_set(tl__net_loop *net, const tl_conn_opts *opts)
 {
-    tl__ring *at = hub->groups.prev;
-    for (int i = 0; i < GROUPS_SEARCHED && at != &hub->groups; i++, at = at->prev) {
-        tl__group *group = TL__HOLDER(at, tl__group, place);
-        if (memcmp(&group->opts, opts, sizeof *opts) == 0)
-            return group;
+    tl__ring *at = net->sets.prev;
+    for (int i = 0; i < SETS_SEARCHED && at != &net->sets; i++, at = at->prev) {
+        tl__conn_set *set = TL__HOLDER(at, tl__conn_set, place);
+        if (memcmp(&set->opts, opts, sizeof *opts) == 0)
+            return set;
     }
     return NULL;
 }
 
-static void free_group(tl__group *group)
+static void free_set(tl__conn_set *set)
 {
-    tl_dealloc(group->hub->ctx, group);
+    tl_dealloc(set->net->ctx, set);
 }
 
-static int share_group(tl__hub *hub, const tl_conn_opts *opts, tl__group **out)
+static int share_set(tl__net_loop *net, const tl_conn_opts *opts, tl__conn_set **out)
 {
-    if ((*out = find_group(hub, opts))) {
+    if ((*out = find_set(net, opts))) {
         (*out)->refs++;
         return 0;
     }
-    if (!(*out = tl_alloc(hub->ctx, sizeof **out)))
+    if (!(*out = tl_alloc(net->ctx, sizeof **out)))
         return -ENOMEM;
-    /* It cannot fail, since the hub exists. */
-    (void)tl__group_init(hub->ctx, opts, free_group, *out);
-    tl__ring_join(&hub->groups, &(*out)->place);
+    /* It cannot fail, since the net loop exists. */
+    (void)tl__conn_set_init(net->ctx, opts, free_set, *out);
+    tl__ring_join(&net->sets, &(*out)->place);
     return 0;
 }
 
-int tl__group_get(tl_ctx *ctx, const tl_conn_opts *opts, tl__group **out)
+int tl__conn_set_get(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set **out)
 {
     tl_conn_opts full;
-    tl__hub *hub = NULL;
-    int error = tl__group_read_opts(opts, &full);
-    if (error || (error = tl__hub_get(ctx, &hub)))
+    tl__net_loop *net = NULL;
+    int error = tl__conn_set_read_opts(opts, &full);
+    if (error || (error = tl__net_loop_get(ctx, &net)))
         return error;
-    error = share_group(hub, &full, out);
-    tl__hub_release(hub);
+    error = share_set(net, &full, out);
+    tl__net_loop_release(net);
     return error;
 }
 
-void tl__group_join(tl__group *group, tl__conn *conn)
+void tl__conn_set_join(tl__conn_set *set, tl__conn *conn)
 {
-    conn->group = group;
-    group->refs++;
-    tl__ring_join(&group->conns, &conn->member);
-    tl__spares_add_conn(&group->hub->spares);
+    conn->set = set;
+    set->refs++;
+    tl__ring_join(&set->conns, &conn->member);
+    tl__spares_add_conn(&set->net->spares);
     tl__conn_touch(conn);
 }
 
-void tl__group_leave(tl__conn *conn)
+void tl__conn_set_leave(tl__conn *conn)
 {
-    tl__group *group = conn->group;
+    tl__conn_set *set = conn->set;
     tl__ring_leave(&conn->member);
-    tl__spares_remove_conn(&group->hub->spares);
-    if (group->on_closed)
-        group->on_closed(group);
-    tl__group_release(group);
+    tl__spares_remove_conn(&set->net->spares);
+    if (set->on_closed)
+        set->on_closed(set);
+    tl__conn_set_release(set);
 }

@@ -9,33 +9,33 @@
 #include "core/net/conn/net_loop.h"
 
 typedef struct tl__conn tl__conn;
-typedef struct tl__group tl__group;
-typedef void tl__group_fn(tl__group *group);
+typedef struct tl__conn_set tl__conn_set;
+typedef void tl__conn_set_fn(tl__conn_set *set);
 
-struct tl__group {
-    tl__hub *hub;
+struct tl__conn_set {
+    tl__net_loop *net;
     tl_conn_opts opts; /* with the defaults filled in */
     tl__ring conns;
-    tl__ring place; /* in the hub's groups, unless it is a server's */
+    tl__ring place; /* in the net loop's sets, unless it is a server's */
     tl_timer idle_timer;
     size_t refs;
-    tl__group_fn *on_closed;   /* optional: a connection's on_close has returned */
-    tl__group_fn *on_released; /* frees the group */
+    tl__conn_set_fn *on_closed;   /* optional: a connection's on_close has returned */
+    tl__conn_set_fn *on_released; /* frees the set */
 };
 
 /* Checks the user's options and copies them, with the defaults filled in. */
-int tl__group_read_opts(const tl_conn_opts *opts, tl_conn_opts *out);
+int tl__conn_set_read_opts(const tl_conn_opts *opts, tl_conn_opts *out);
 
-/* Sets up a group with one reference, from options that have been read. */
-int tl__group_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__group_fn *on_released,
-                   tl__group *group);
+/* Sets up a set with one reference, from options that have been read. */
+int tl__conn_set_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set_fn *on_released,
+                      tl__conn_set *set);
 
-/* Gives a new reference to a group with the user's options, an existing one if it can. */
-int tl__group_get(tl_ctx *ctx, const tl_conn_opts *opts, tl__group **out);
-void tl__group_release(tl__group *group);
+/* Gives a new reference to a set with the user's options, an existing one if it can. */
+int tl__conn_set_get(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set **out);
+void tl__conn_set_release(tl__conn_set *set);
 
 /* A connection, which holds a reference meanwhile, joins and leaves. */
-void tl__group_join(tl__group *group, tl__conn *conn);
-void tl__group_leave(tl__conn *conn);
+void tl__conn_set_join(tl__conn_set *set, tl__conn *conn);
+void tl__conn_set_leave(tl__conn *conn);
 
 #endif

@@ -56,9 +56,9 @@ static int move_to(tl__spares *spares, tl_buffer *buffer, size_t capacity)
     return 0;
 }
 
-int tl__rest_append(tl__spares *spares, tl_buffer **rest, const char *data, size_t size)
+int tl__unconsumed_append(tl__spares *spares, tl_buffer **unconsumed, const char *data, size_t size)
 {
-    tl_buffer *buffer = *rest;
+    tl_buffer *buffer = *unconsumed;
     if (!buffer) {
         if (!(buffer = tl__spares_take(spares, TL__SPARE_BUFFER, sizeof *buffer)))
             return -ENOMEM;
@@ -66,26 +66,26 @@ int tl__rest_append(tl__spares *spares, tl_buffer **rest, const char *data, size
     }
     if (size > tl__buffer_room_behind(buffer) &&
         move_to(spares, buffer, capacity_for(buffer->size, size))) {
-        if (!*rest)
-            tl__rest_free(spares, buffer);
+        if (!*unconsumed)
+            tl__unconsumed_free(spares, buffer);
         return -ENOMEM;
     }
-    *rest = buffer;
+    *unconsumed = buffer;
     return tl_buffer_append(buffer, data, size);
 }
 
-void tl__rest_shrink(tl__spares *spares, tl_buffer *rest)
+void tl__unconsumed_shrink(tl__spares *spares, tl_buffer *unconsumed)
 {
-    size_t capacity = capacity_for(rest->size, 0);
+    size_t capacity = capacity_for(unconsumed->size, 0);
     /* With no memory to move to, the bytes are safe where they are. */
-    if (capacity <= rest->opaque.capacity / 4)
-        (void)move_to(spares, rest, capacity);
+    if (capacity <= unconsumed->opaque.capacity / 4)
+        (void)move_to(spares, unconsumed, capacity);
 }
 
-void tl__rest_free(tl__spares *spares, tl_buffer *rest)
+void tl__unconsumed_free(tl__spares *spares, tl_buffer *unconsumed)
 {
-    if (!rest)
+    if (!unconsumed)
         return;
-    free_memory(spares, rest);
-    tl__spares_give(spares, TL__SPARE_BUFFER, rest);
+    free_memory(spares, unconsumed);
+    tl__spares_give(spares, TL__SPARE_BUFFER, unconsumed);
 }

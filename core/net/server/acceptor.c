@@ -8,22 +8,22 @@
 #include "core/net/socket.h"
 #include "core/net/socket_file.h"
 
-#define FIRST_REST (5 * TL_MSEC)
-#define LONGEST_REST (100 * TL_MSEC)
+#define FIRST_BACKOFF (5 * TL_MSEC)
+#define LONGEST_BACKOFF (100 * TL_MSEC)
 
 typedef struct {
     tl_op op;
     tl_sub sub;
-    tl__seat *seat;
-    tl__group *group;
-    int64_t rest_ns; /* before the next try; 0 while all is well */
+    tl__slot *slot;
+    tl__conn_set *set;
+    int64_t backoff_ns; /* before the next try; 0 while all is well */
     tl__socket_file file;
     bool closed;
 } acceptor;
 
 static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result);
 
-static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
+static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     (void)tick;
     const acceptor *self = arg;
@@ -31,19 +31,19 @@ static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
 }
 
 /* The socket stays ready while there are no fds to accept with, so trying at once would spin. */
-static void rest(tl_ctx *ctx, acceptor *self, int error)
+static void back_off(tl_ctx *ctx, acceptor *self, int error)
 {
-    bool first = !self->rest_ns;
-    self->rest_ns = first ? FIRST_REST : 2 * self->rest_ns;
-    if (self->rest_ns > LONGEST_REST)
-        self->rest_ns = LONGEST_REST;
-    tl_timer_opts timer = tl_timer_make(on_rested, self);
+    bool first = !self->backoff_ns;
+    self->backoff_ns = first ? FIRST_BACKOFF : 2 * self->backoff_ns;
+    if (self->backoff_ns > LONGEST_BACKOFF)
+        self->backoff_ns = LONGEST_BACKOFF;
+    tl_timer_opts timer = tl_timer_make(on_backoff_over, self);
     timer.owner = self->sub;
     /* With no memory for a timer, a busy loop is still better than a deaf server. */
-    if (tl_timer_after(ctx, &timer, self->rest_ns, NULL))
+    if (tl_timer_after(ctx, &timer, self->backoff_ns, NULL))
         tl__acceptor_start(ctx, self->sub);
     if (first)
-        tl__server_report(ctx, self->seat->server, error);
+        tl__server_report(ctx, self->slot->server, error);
 }
 
 static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
@@ -51,8 +51,8 @@ static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     (void)op;
     acceptor *listener = self;
     if (result->fd >= 0) {
-        listener->rest_ns = 0;
-        tl__station_admit(ctx, listener->seat, result->fd);
+        listener->backoff_ns = 0;
+        tl__shard_admit(ctx, listener->slot, result->fd);
     }
     if (result->more || result->error == -ECANCELED || listener->closed ||
         !tl_get(ctx, listener->sub))
@@ -61,7 +61,7 @@ static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     if (!result->error || result->error == -ECONNABORTED)
         tl__acceptor_start(ctx, listener->sub);
     else
-        rest(ctx, listener, result->error);
+        back_off(ctx, listener, result->error);
 }
 
 void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
@@ -69,13 +69,13 @@ void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
     acceptor *self = tl_get(ctx, sub);
     int error = self && !self->closed ? tl_accept_stream(ctx, sub, &self->op) : 0;
     if (error && error != -ESHUTDOWN)
-        tl__server_report(ctx, self->seat->server, error);
+        tl__server_report(ctx, self->slot->server, error);
 }
 
 /* The socket must still be open, since that keeps its inode's number from a successor's file. */
 static void mark_closed(acceptor *self)
 {
-    tl__socket_file_remove(&self->file, &self->seat->server->address);
+    tl__socket_file_remove(&self->file, &self->slot->server->address);
     self->closed = true;
 }
 
@@ -94,8 +94,8 @@ static void on_drop(tl_ctx *ctx, void *self)
     (void)ctx;
     acceptor *listener = self;
     mark_closed(listener);
-    tl__server_end_source(listener->seat->server);
-    tl__group_release(listener->group);
+    tl__server_end_source(listener->slot->server);
+    tl__conn_set_release(listener->set);
 }
 
 static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
@@ -110,24 +110,24 @@ static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
         return error;
     *(acceptor *)self = *initial;
     *out = initial->sub;
-    initial->group->refs++;
-    atomic_fetch_add(&initial->seat->server->sources, 1);
+    initial->set->refs++;
+    atomic_fetch_add(&initial->slot->server->sources, 1);
     return 0;
 }
 
-int tl__acceptor_open(tl__seat *seat, tl__group *group, tl_sub *out)
+int tl__acceptor_open(tl__slot *slot, tl__conn_set *set, tl_sub *out)
 {
-    tl__server *server = seat->server;
+    tl__server *server = slot->server;
     int fd = tl__socket_listen(&server->address, &server->conn, server->opts.backlog,
                                server->opts.flags);
     if (fd < 0)
         return fd;
-    acceptor initial = {.op.on_done = on_accepted, .seat = seat, .group = group};
+    acceptor initial = {.op.on_done = on_accepted, .slot = slot, .set = set};
     const tl_address asked = server->address;
     initial.file = tl__socket_file_of(&asked);
-    /* Stations open one at a time, so the later ones get the port that the first was given. */
+    /* Shards open one at a time, so the later ones get the port that the first was given. */
     int error = tl__socket_local(fd, &server->address);
-    if (error || (error = subscribe(group->hub->ctx, fd, &initial, out))) {
+    if (error || (error = subscribe(set->net->ctx, fd, &initial, out))) {
         tl__socket_file_remove(&initial.file, &asked);
         close(fd);
     }

@@ -15,8 +15,8 @@ void tl__server_release(tl__server *server)
 {
     if (atomic_fetch_sub(&server->refs, 1) > 1)
         return;
-    for (size_t i = 0; i < server->seat_count; i++)
-        tl_remote_release(server->seats[i].remote);
+    for (size_t i = 0; i < server->slot_count; i++)
+        tl_remote_release(server->slots[i].remote);
     free(server);
 }
 
@@ -26,16 +26,16 @@ void tl__server_report(tl_ctx *ctx, const tl__server *server, int error)
         server->opts.on_error(ctx, server->opts.arg, error);
 }
 
-static void wake_stations(tl__server *server)
+static void wake_shards(tl__server *server)
 {
-    for (size_t i = 0; i < server->seat_count; i++)
-        (void)tl_remote_wake(server->seats[i].remote);
+    for (size_t i = 0; i < server->slot_count; i++)
+        (void)tl_remote_wake(server->slots[i].remote);
 }
 
 void tl__server_end_source(tl__server *server)
 {
     if (atomic_fetch_sub(&server->sources, 1) == 1)
-        wake_stations(server);
+        wake_shards(server);
 }
 
 static void stop_by(tl_ctx *ctx, tl__server *server, int64_t deadline)
@@ -43,16 +43,15 @@ static void stop_by(tl_ctx *ctx, tl__server *server, int64_t deadline)
     if (deadline >= atomic_load(&server->deadline))
         return;
     atomic_store(&server->deadline, deadline);
-    tl__station_stop_listening(ctx, &server->seats[0]);
-    wake_stations(server);
+    tl__shard_stop_listening(ctx, &server->slots[0]);
+    wake_shards(server);
 }
 
 static bool drop_when_done(tl_ctx *ctx, void *arg, tl_phase phase)
 {
     (void)phase;
     const handle *self = arg;
-    if (atomic_load(&self->server->deadline) != TL__SERVING &&
-        !atomic_load(&self->server->stations))
+    if (atomic_load(&self->server->deadline) != TL__SERVING && !atomic_load(&self->server->shards))
         (void)tl_delete(ctx, self->sub);
     return false;
 }
@@ -95,8 +94,8 @@ static size_t count_workers(const tl_pool *pool, const tl_remote *own)
 
 static tl__server *new_server(const tl_server_opts *opts, const tl_conn_opts *conn, tl_remote *own)
 {
-    size_t seats = 1 + count_workers(opts->pool, own);
-    tl__server *server = malloc(sizeof *server + seats * sizeof server->seats[0]);
+    size_t slots = 1 + count_workers(opts->pool, own);
+    tl__server *server = malloc(sizeof *server + slots * sizeof server->slots[0]);
     if (!server)
         return NULL;
     *server = (tl__server){.refs = 1,
@@ -104,12 +103,12 @@ static tl__server *new_server(const tl_server_opts *opts, const tl_conn_opts *co
                            .opts = *opts,
                            .address = *opts->address,
                            .conn = *conn,
-                           .seat_count = seats};
+                           .slot_count = slots};
     server->opts.address = &server->address;
     server->opts.conn = &server->conn;
-    for (size_t i = 0; i < seats; i++) {
+    for (size_t i = 0; i < slots; i++) {
         tl_remote *remote = i ? tl_pool_by_hash(opts->pool, i - 1) : own;
-        server->seats[i] = (tl__seat){.server = server, .remote = tl_remote_retain(remote)};
+        server->slots[i] = (tl__slot){.server = server, .remote = tl_remote_retain(remote)};
     }
     return server;
 }
@@ -118,7 +117,7 @@ static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
 {
     tl_conn_opts conn;
     tl_remote *own = NULL;
-    int error = tl__group_read_opts(opts->conn, &conn);
+    int error = tl__conn_set_read_opts(opts->conn, &conn);
     if (error || (error = tl_remote_acquire(ctx, &own)))
         return error;
     handle made = {.server = new_server(opts, &conn, own)};
@@ -140,22 +139,22 @@ static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
 
 static int64_t open_worker(tl_ctx *ctx, void *arg)
 {
-    tl__seat *seat = arg;
-    return tl__station_open(ctx, seat, seat->server->opts.flags & TL_SERVER_REUSEPORT);
+    tl__slot *slot = arg;
+    return tl__shard_open(ctx, slot, slot->server->opts.flags & TL_SERVER_REUSEPORT);
 }
 
 /* This loop's is last, so that a failure leaves nothing here that a turn would have to clear. */
-static int open_stations(tl_ctx *ctx, tl__server *server)
+static int open_shards(tl_ctx *ctx, tl__server *server)
 {
-    for (size_t i = 1; i < server->seat_count; i++) {
-        tl__seat *seat = &server->seats[i];
+    for (size_t i = 1; i < server->slot_count; i++) {
+        tl__slot *slot = &server->slots[i];
         int64_t result = 0;
-        int error = tl_remote_call(seat->remote, open_worker, seat, TL_FOREVER, &result);
+        int error = tl_remote_call(slot->remote, open_worker, slot, TL_FOREVER, &result);
         if (error || result)
             return error ? error : (int)result;
     }
-    bool workers_listen = server->seat_count > 1 && server->opts.flags & TL_SERVER_REUSEPORT;
-    return workers_listen ? 0 : tl__station_open(ctx, server->seats, true);
+    bool workers_listen = server->slot_count > 1 && server->opts.flags & TL_SERVER_REUSEPORT;
+    return workers_listen ? 0 : tl__shard_open(ctx, server->slots, true);
 }
 
 int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
@@ -167,12 +166,12 @@ int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
         return error;
     tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, drop_when_done, self);
     hook.owner = self->sub;
-    if ((error = tl_hook_add(ctx, &hook, NULL)) || (error = open_stations(ctx, self->server))) {
+    if ((error = tl_hook_add(ctx, &hook, NULL)) || (error = open_shards(ctx, self->server))) {
         (void)tl_delete(ctx, self->sub);
         return error;
     }
     atomic_store(&self->server->started, true);
-    wake_stations(self->server);
+    wake_shards(self->server);
     if (server)
         server->bits = self->sub.bits;
     return 0;

@@ -1,5 +1,5 @@
-/* A server is a station on each of its loops, around a record that they share. server.c has the
- * user's handle, station.c a loop's part, and acceptor.c a listening socket.
+/* A server is a shard on each of its loops, around a record that they share. server.c has the
+ * user's handle, shard.c a loop's part, and acceptor.c a listening socket.
  *
  * Starts and stops travel as a store to the record and a wake-up, which each loop's end-of-turn
  * hook then sees. Unlike a post, that cannot be refused. Only the listening socket of the loop that
@@ -18,19 +18,19 @@
 #define TL__DRAINING_FOREVER (INT64_MAX - 1)
 
 typedef struct tl__server tl__server;
-typedef struct tl__station tl__station;
+typedef struct tl__shard tl__shard;
 
 /* A loop's entry in the record. */
 typedef struct {
     tl__server *server;
     tl_remote *remote;
-    tl__station *station; /* for that loop's thread only; NULL once its hook has gone */
-} tl__seat;
+    tl__shard *shard; /* for that loop's thread only; NULL once its hook has gone */
+} tl__slot;
 
 /* The record. It comes from malloc, as any of the loops may be the last to let go of it. */
 struct tl__server {
     atomic_size_t refs;
-    atomic_size_t stations;
+    atomic_size_t shards;
     atomic_size_t conns;   /* counted from the accept */
     atomic_size_t sources; /* of new connections: acceptors, and sockets between two loops */
     atomic_bool started;
@@ -40,8 +40,8 @@ struct tl__server {
     tl_server_opts opts; /* its pointers are to the next two */
     tl_address address;
     tl_conn_opts conn;
-    size_t seat_count;
-    tl__seat seats[]; /* the loop that started it, then the pool's */
+    size_t slot_count;
+    tl__slot slots[]; /* the loop that started it, then the pool's */
 };
 
 static inline tl__server *tl__server_retain(tl__server *server)
@@ -52,23 +52,23 @@ static inline tl__server *tl__server_retain(tl__server *server)
 
 void tl__server_release(tl__server *server);
 
-/* Counts one source less. After the last, a station that has no connections may end. */
+/* Counts one source less. After the last, a shard that has no connections may end. */
 void tl__server_end_source(tl__server *server);
 
 /* Calls on_error. */
 void tl__server_report(tl_ctx *ctx, const tl__server *server, int error);
 
-/* Sets up the seat's station on this loop, with a listening socket if `listens`. */
-int tl__station_open(tl_ctx *ctx, tl__seat *seat, bool listens);
+/* Sets up the slot's shard on this loop, with a listening socket if `listens`. */
+int tl__shard_open(tl_ctx *ctx, tl__slot *slot, bool listens);
 
-/* Closes the listening socket of a seat of this loop's, if it has one. Calls nothing. */
-void tl__station_stop_listening(tl_ctx *ctx, tl__seat *seat);
+/* Closes the listening socket of a slot of this loop's, if it has one. Calls nothing. */
+void tl__shard_stop_listening(tl_ctx *ctx, tl__slot *slot);
 
 /* Makes a connection of a newly accepted socket, here or on another loop, or closes it. */
-void tl__station_admit(tl_ctx *ctx, tl__seat *seat, int fd);
+void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd);
 
-/* Adds a subscriber that listens for a station, and holds a reference to its group. */
-int tl__acceptor_open(tl__seat *seat, tl__group *group, tl_sub *out);
+/* Adds a subscriber that listens for a shard, and holds a reference to its set. */
+int tl__acceptor_open(tl__slot *slot, tl__conn_set *set, tl_sub *out);
 
 /* Starts to accept. */
 void tl__acceptor_start(tl_ctx *ctx, tl_sub sub);

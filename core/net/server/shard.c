@@ -8,9 +8,9 @@
 #include "core/net/conn/conn.h"
 #include "core/net/server/server.h"
 
-struct tl__station {
-    tl__group group; /* the hook holds the first reference */
-    tl__seat *seat;
+struct tl__shard {
+    tl__conn_set set; /* the hook holds the first reference */
+    tl__slot *slot;
     tl_hook hook;
     tl_sub acceptor;
     tl_timer cutoff;
@@ -23,7 +23,7 @@ struct tl__station {
 /* A socket on its way to another loop. */
 typedef struct {
     tl_task task;
-    tl__seat *seat;
+    tl__slot *slot;
     int fd;
 } handover;
 
@@ -42,20 +42,20 @@ static void cut_off(tl__conn *conn)
 }
 
 /* One that was accepted before a stop and comes after it catches up with the others. */
-static void serve(tl_ctx *ctx, tl__seat *seat, int fd)
+static void serve(tl_ctx *ctx, tl__slot *slot, int fd)
 {
-    tl__station *station = seat->station;
+    tl__shard *shard = slot->shard;
     tl__conn *conn = NULL;
-    int error = station ? tl__conn_new(&station->group, fd, &conn) : -ESHUTDOWN;
+    int error = shard ? tl__conn_new(&shard->set, fd, &conn) : -ESHUTDOWN;
     if (error) {
-        turn_away(ctx, seat->server, fd, error);
+        turn_away(ctx, slot->server, fd, error);
         return;
     }
     tl_sub sub = conn->id.sub;
-    bool overdue = station->overdue;
-    conn->stopping_due = station->deadline != TL__SERVING && !overdue;
+    bool overdue = shard->overdue;
+    conn->stopping_due = shard->deadline != TL__SERVING && !overdue;
     tl__conn_establish(conn);
-    tl__conn_tend(conn);
+    tl__conn_update(conn);
     if (overdue && tl_get(ctx, sub))
         cut_off(conn);
 }
@@ -63,53 +63,53 @@ static void serve(tl_ctx *ctx, tl__seat *seat, int fd)
 static void on_handed_over(tl_ctx *ctx, tl_task *task, int status)
 {
     handover *parcel = task->arg;
-    tl__server *server = parcel->seat->server;
+    tl__server *server = parcel->slot->server;
     if (status)
         turn_away(ctx, server, parcel->fd, 0);
     else
-        serve(ctx, parcel->seat, parcel->fd);
+        serve(ctx, parcel->slot, parcel->fd);
     free(parcel);
     tl__server_end_source(server);
     tl__server_release(server);
 }
 
-static int hand_over(tl__seat *to, int fd)
+static int hand_over(tl__slot *to, int fd)
 {
     handover *parcel = malloc(sizeof *parcel);
     if (!parcel)
         return -ENOMEM;
-    *parcel = (handover){.task = tl_task_make(on_handed_over, parcel), .seat = to, .fd = fd};
+    *parcel = (handover){.task = tl_task_make(on_handed_over, parcel), .slot = to, .fd = fd};
     tl__server *server = tl__server_retain(to->server);
     atomic_fetch_add(&server->sources, 1);
     int error = tl_remote_post(to->remote, &parcel->task);
     if (error) {
         free(parcel);
-        /* Never the last of either: the caller's acceptor and station remain. */
+        /* Never the last of either: the caller's acceptor and shard remain. */
         atomic_fetch_sub(&server->sources, 1);
         atomic_fetch_sub(&server->refs, 1);
     }
     return error;
 }
 
-void tl__station_admit(tl_ctx *ctx, tl__seat *seat, int fd)
+void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd)
 {
-    tl__server *server = seat->server;
+    tl__server *server = slot->server;
     size_t before = atomic_fetch_add(&server->conns, 1);
-    size_t workers = server->seat_count - 1;
+    size_t workers = server->slot_count - 1;
     int error = 0;
     if (server->opts.max_conns && before >= server->opts.max_conns)
         error = -EUSERS;
-    else if (workers && seat == server->seats && seat->station)
-        error = hand_over(&server->seats[1 + seat->station->handed++ % workers], fd);
+    else if (workers && slot == server->slots && slot->shard)
+        error = hand_over(&server->slots[1 + slot->shard->handed++ % workers], fd);
     else
-        serve(ctx, seat, fd);
+        serve(ctx, slot, fd);
     if (error)
         turn_away(ctx, server, fd, error);
 }
 
-static void each_conn(tl__station *station, void (*visit)(tl__conn *conn))
+static void each_conn(tl__shard *shard, void (*visit)(tl__conn *conn))
 {
-    tl__ring *head = &station->group.conns;
+    tl__ring *head = &shard->set.conns;
     for (tl__ring *at = head->next; at != head; at = at->next)
         visit(TL__HOLDER(at, tl__conn, member));
 }
@@ -117,13 +117,13 @@ static void each_conn(tl__station *station, void (*visit)(tl__conn *conn))
 static void warn(tl__conn *conn)
 {
     conn->stopping_due = true;
-    tl__conn_tend_soon(conn);
+    tl__conn_update_soon(conn);
 }
 
-static void cut_all_off(tl__station *station)
+static void cut_all_off(tl__shard *shard)
 {
-    station->overdue = true;
-    each_conn(station, cut_off);
+    shard->overdue = true;
+    each_conn(shard, cut_off);
 }
 
 static void on_cutoff(tl_ctx *ctx, void *arg, const tl_tick *tick)
@@ -132,102 +132,102 @@ static void on_cutoff(tl_ctx *ctx, void *arg, const tl_tick *tick)
     cut_all_off(arg);
 }
 
-void tl__station_stop_listening(tl_ctx *ctx, tl__seat *seat)
+void tl__shard_stop_listening(tl_ctx *ctx, tl__slot *slot)
 {
-    if (seat->station)
-        (void)tl__acceptor_close(ctx, seat->station->acceptor);
+    if (slot->shard)
+        (void)tl__acceptor_close(ctx, slot->shard->acceptor);
 }
 
-static void drain(tl_ctx *ctx, tl__station *station, int64_t deadline)
+static void drain(tl_ctx *ctx, tl__shard *shard, int64_t deadline)
 {
-    if (station->deadline == TL__SERVING)
-        each_conn(station, warn);
-    station->deadline = deadline;
+    if (shard->deadline == TL__SERVING)
+        each_conn(shard, warn);
+    shard->deadline = deadline;
     if (deadline == TL__DRAINING_FOREVER)
         return;
-    (void)tl_timer_cancel(ctx, station->cutoff);
-    tl_timer_opts timer = tl_timer_make(on_cutoff, station);
-    if (deadline <= tl_clock(ctx) || tl_timer_at(ctx, &timer, deadline, &station->cutoff))
-        cut_all_off(station);
+    (void)tl_timer_cancel(ctx, shard->cutoff);
+    tl_timer_opts timer = tl_timer_make(on_cutoff, shard);
+    if (deadline <= tl_clock(ctx) || tl_timer_at(ctx, &timer, deadline, &shard->cutoff))
+        cut_all_off(shard);
 }
 
-static void wind_down(tl_ctx *ctx, tl__station *station)
+static void wind_down(tl_ctx *ctx, tl__shard *shard)
 {
-    if (tl__acceptor_close(ctx, station->acceptor))
-        (void)tl_delete(ctx, station->acceptor);
-    if (tl__ring_alone(&station->group.conns) && !atomic_load(&station->seat->server->sources))
-        (void)tl_hook_delete(ctx, station->hook);
+    if (tl__acceptor_close(ctx, shard->acceptor))
+        (void)tl_delete(ctx, shard->acceptor);
+    if (tl__ring_alone(&shard->set.conns) && !atomic_load(&shard->slot->server->sources))
+        (void)tl_hook_delete(ctx, shard->hook);
 }
 
 static bool follow_server(tl_ctx *ctx, void *arg, tl_phase phase)
 {
     (void)phase;
-    tl__station *station = arg;
-    tl__server *server = station->seat->server;
+    tl__shard *shard = arg;
+    tl__server *server = shard->slot->server;
     int64_t deadline = atomic_load(&server->deadline);
-    if (deadline != station->deadline)
-        drain(ctx, station, deadline);
+    if (deadline != shard->deadline)
+        drain(ctx, shard, deadline);
     if (deadline != TL__SERVING) {
-        wind_down(ctx, station);
-    } else if (!station->started && atomic_load(&server->started)) {
-        station->started = true;
-        tl__acceptor_start(ctx, station->acceptor);
+        wind_down(ctx, shard);
+    } else if (!shard->started && atomic_load(&server->started)) {
+        shard->started = true;
+        tl__acceptor_start(ctx, shard->acceptor);
     }
     return false;
 }
 
 static void on_hook_drop(tl_ctx *ctx, void *arg)
 {
-    tl__station *station = arg;
-    station->seat->station = NULL;
-    (void)tl_delete(ctx, station->acceptor);
-    (void)tl_timer_cancel(ctx, station->cutoff);
-    tl__group_release(&station->group);
+    tl__shard *shard = arg;
+    shard->slot->shard = NULL;
+    (void)tl_delete(ctx, shard->acceptor);
+    (void)tl_timer_cancel(ctx, shard->cutoff);
+    tl__conn_set_release(&shard->set);
 }
 
-static void on_conn_closed(tl__group *group)
+static void on_conn_closed(tl__conn_set *set)
 {
-    atomic_fetch_sub(&TL__HOLDER(group, tl__station, group)->seat->server->conns, 1);
+    atomic_fetch_sub(&TL__HOLDER(set, tl__shard, set)->slot->server->conns, 1);
 }
 
-static void on_released(tl__group *group)
+static void on_released(tl__conn_set *set)
 {
-    tl__station *station = TL__HOLDER(group, tl__station, group);
-    tl__server *server = station->seat->server;
-    tl_dealloc(group->hub->ctx, station);
-    if (atomic_fetch_sub(&server->stations, 1) == 1)
-        (void)tl_remote_wake(server->seats[0].remote);
+    tl__shard *shard = TL__HOLDER(set, tl__shard, set);
+    tl__server *server = shard->slot->server;
+    tl_dealloc(set->net->ctx, shard);
+    if (atomic_fetch_sub(&server->shards, 1) == 1)
+        (void)tl_remote_wake(server->slots[0].remote);
     tl__server_release(server);
 }
 
-static int new_station(tl_ctx *ctx, tl__seat *seat, tl__station **out)
+static int new_shard(tl_ctx *ctx, tl__slot *slot, tl__shard **out)
 {
-    tl__station *station = *out = tl_alloc(ctx, sizeof *station);
-    if (!station)
+    tl__shard *shard = *out = tl_alloc(ctx, sizeof *shard);
+    if (!shard)
         return -ENOMEM;
-    *station = (tl__station){.seat = seat, .deadline = TL__SERVING};
-    int error = tl__group_init(ctx, &seat->server->conn, on_released, &station->group);
+    *shard = (tl__shard){.slot = slot, .deadline = TL__SERVING};
+    int error = tl__conn_set_init(ctx, &slot->server->conn, on_released, &shard->set);
     if (error) {
-        tl_dealloc(ctx, station);
+        tl_dealloc(ctx, shard);
         return error;
     }
-    station->group.on_closed = on_conn_closed;
-    atomic_fetch_add(&tl__server_retain(seat->server)->stations, 1);
+    shard->set.on_closed = on_conn_closed;
+    atomic_fetch_add(&tl__server_retain(slot->server)->shards, 1);
     return 0;
 }
 
-int tl__station_open(tl_ctx *ctx, tl__seat *seat, bool listens)
+int tl__shard_open(tl_ctx *ctx, tl__slot *slot, bool listens)
 {
-    tl__station *station = NULL;
-    int error = new_station(ctx, seat, &station);
+    tl__shard *shard = NULL;
+    int error = new_shard(ctx, slot, &shard);
     if (error)
         return error;
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, follow_server, station);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, follow_server, shard);
     hook.on_drop = on_hook_drop;
-    if ((listens && (error = tl__acceptor_open(seat, &station->group, &station->acceptor))) ||
-        (error = tl_hook_add(ctx, &hook, &station->hook)))
-        on_hook_drop(ctx, station);
+    if ((listens && (error = tl__acceptor_open(slot, &shard->set, &shard->acceptor))) ||
+        (error = tl_hook_add(ctx, &hook, &shard->hook)))
+        on_hook_drop(ctx, shard);
     else
-        seat->station = station;
+        slot->shard = shard;
     return error;
 }
