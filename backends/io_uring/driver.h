@@ -6,9 +6,7 @@
 
 #include <thinloop/backend.h>
 
-/* Just after a system call the processor knows few branches, and guesses that none is taken. */
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#include "core/base/compiler.h"
 
 /* The low bits of user_data say what the rest is the address of. */
 enum tag {

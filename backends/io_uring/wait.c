@@ -34,7 +34,7 @@ static int error_of(int result)
 
 /* A sleep on a ring counts as waiting for a disk unless it has a flag, which liburing 2.3 has no
  * way to pass. So this publishes the SQEs itself. */
-static inline __attribute__((always_inline)) int submit_and_idle(tl_driver *driver)
+static ALWAYS_INLINE int submit_and_idle(tl_driver *driver)
 {
     struct io_uring_sq *sq = &driver->ring.sq;
     sq->sqe_head = sq->sqe_tail;
@@ -44,7 +44,7 @@ static inline __attribute__((always_inline)) int submit_and_idle(tl_driver *driv
 }
 
 /* Submits and gathers in one system call, or in none if there is nothing to do. */
-static inline __attribute__((always_inline)) int enter(tl_driver *driver, bool block)
+static ALWAYS_INLINE int enter(tl_driver *driver, bool block)
 {
     struct io_uring *ring = &driver->ring;
     if (likely(block)) {
@@ -59,7 +59,7 @@ static inline __attribute__((always_inline)) int enter(tl_driver *driver, bool b
     return error_of(io_uring_submit_and_get_events(ring));
 }
 
-static inline __attribute__((always_inline)) unsigned reap(tl_driver *driver, struct io_uring *ring)
+static ALWAYS_INLINE unsigned reap(tl_driver *driver, struct io_uring *ring)
 {
     unsigned head;
     unsigned count = 0;

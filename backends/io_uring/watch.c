@@ -261,8 +261,7 @@ static bool needs_check(tl_driver *driver, const tl_watch *watch)
     return watch->state & CHECK && watch->wanted & TL_CONDITIONS & ~watch->state;
 }
 
-static __attribute__((noinline)) int collect_with_checks(tl_driver *driver, tl_ready *records,
-                                                         int capacity)
+static NOINLINE int collect_with_checks(tl_driver *driver, tl_ready *records, int capacity)
 {
     struct checks checks;
     checks.count = 0;

@@ -6,7 +6,7 @@
 
 #include <thinloop/mock.h>
 
-#include "backends/mock/queue.h"
+#include "core/base/list.h"
 
 struct tl_driver {
     tl_host *host;
@@ -15,12 +15,12 @@ struct tl_driver {
     int wake_fd; /* the core's, or -1 */
     int failures[TL_MOCK_WAIT + 1];
 
-    struct mock_queue events;
+    struct fifo events;
     tl_watch *removed; /* and still pinned, chained by their links */
 
-    struct mock_queue held;
-    struct mock_queue completed; /* but not yet reported */
-    struct mock_queue filled;    /* likewise */
+    struct fifo held;
+    struct fifo completed; /* but not yet reported */
+    struct fifo filled;    /* likewise */
 
     /* A ring, so that recording can neither fail nor allocate. */
     size_t record_count;

@@ -6,7 +6,7 @@
 #include "backends/mock/driver.h"
 
 typedef struct mock_request {
-    struct mock_link link; /* in `held`, then in `completed` */
+    struct link link; /* in `held`, then in `completed` */
     tl_request *request;
     int64_t result;
     bool resists_cancel;
@@ -14,7 +14,7 @@ typedef struct mock_request {
 } mock_request;
 
 typedef struct mock_buffer {
-    struct mock_link link; /* in its group's `vacant`, or the driver's `filled` */
+    struct link link; /* in its group's `vacant`, or the driver's `filled` */
     unsigned char *data;
     tl_request *stream; /* that filled it, with `size` bytes */
     size_t size;
@@ -22,15 +22,25 @@ typedef struct mock_buffer {
 } mock_buffer;
 
 struct tl_group_state {
-    struct mock_queue vacant;
+    struct fifo vacant;
     mock_buffer buffers[];
 };
 
+static mock_request *request_of(struct link *link)
+{
+    return link ? container_of(link, mock_request, link) : NULL;
+}
+
+static mock_buffer *buffer_of(struct link *link)
+{
+    return link ? container_of(link, mock_buffer, link) : NULL;
+}
+
 static mock_request *find_held(const tl_driver *mock, const tl_request *request)
 {
-    mock_request *held = mock ? MEMBER(mock_request, mock->held.first) : NULL;
+    mock_request *held = mock ? request_of(mock->held.first) : NULL;
     while (held && held->request != request)
-        held = MEMBER(mock_request, held->link.next);
+        held = request_of(fifo_next(&mock->held, &held->link));
     return held;
 }
 
@@ -43,8 +53,8 @@ static int not_held(tl_ctx *ctx)
 static void complete(tl_driver *mock, mock_request *held, int64_t result)
 {
     held->result = result;
-    queue_remove(&mock->held, &held->link);
-    queue_append(&mock->completed, &held->link);
+    fifo_remove(&mock->held, &held->link);
+    fifo_append(&mock->completed, &held->link);
 }
 
 /* The core's side. */
@@ -55,7 +65,7 @@ bool tl__mock_submit(tl_driver *mock, tl_request *request)
     if (!held)
         return false;
     *held = (mock_request){.request = request};
-    queue_append(&mock->held, &held->link);
+    fifo_append(&mock->held, &held->link);
     return true;
 }
 
@@ -72,8 +82,8 @@ bool tl__mock_cancel(tl_driver *mock, tl_request *request)
 
 void tl__mock_enforce_cancels(tl_driver *mock)
 {
-    for (mock_request *held = MEMBER(mock_request, mock->held.first), *next; held; held = next) {
-        next = MEMBER(mock_request, held->link.next);
+    for (mock_request *held = request_of(mock->held.first), *next; held; held = next) {
+        next = request_of(fifo_next(&mock->held, &held->link));
         if (held->cancelled)
             complete(mock, held, -ECANCELED);
     }
@@ -82,14 +92,13 @@ void tl__mock_enforce_cancels(tl_driver *mock)
 bool tl__mock_report_requests(tl_driver *mock)
 {
     bool any = mock->filled.first || mock->completed.first;
-    for (const mock_buffer *buffer; (buffer = MEMBER(mock_buffer, mock->filled.first));) {
-        queue_remove(&mock->filled, &buffer->link);
+    for (mock_buffer *buffer; (buffer = buffer_of(mock->filled.first));) {
+        fifo_remove(&mock->filled, &buffer->link);
         tl_request_received(mock->host, buffer->stream, buffer->index, buffer->size);
     }
-    for (mock_request *done = MEMBER(mock_request, mock->completed.first), *next; done;
-         done = next) {
-        next = MEMBER(mock_request, done->link.next);
-        queue_remove(&mock->completed, &done->link);
+    for (mock_request *done = request_of(mock->completed.first), *next; done; done = next) {
+        next = request_of(fifo_next(&mock->completed, &done->link));
+        fifo_remove(&mock->completed, &done->link);
         tl_request_complete(mock->host, done->request, done->result);
         mock_free(mock->host, done);
     }
@@ -102,7 +111,7 @@ int tl__mock_group_open(tl_driver *mock, tl_group *group)
     group->state = mock_alloc(mock->host, size);
     if (!group->state)
         return -ENOMEM;
-    group->state->vacant = (struct mock_queue){0};
+    group->state->vacant = (struct fifo){0};
     return 0;
 }
 
@@ -111,7 +120,7 @@ void tl__mock_group_give(tl_driver *mock, tl_group *group, uint32_t index, void 
     (void)mock;
     mock_buffer *buffer = &group->state->buffers[index];
     *buffer = (mock_buffer){.data = data, .index = index};
-    queue_append(&group->state->vacant, &buffer->link);
+    fifo_append(&group->state->vacant, &buffer->link);
 }
 
 void tl__mock_group_close(tl_driver *mock, tl_group *group)
@@ -205,9 +214,9 @@ static size_t feed_stream(tl_driver *mock, mock_request *held, const unsigned ch
     const tl_group *group = held->request->group;
     size_t done = 0;
     while (done < size && group->state->vacant.first) {
-        mock_buffer *buffer = MEMBER(mock_buffer, group->state->vacant.first);
-        queue_remove(&group->state->vacant, &buffer->link);
-        queue_append(&mock->filled, &buffer->link);
+        mock_buffer *buffer = buffer_of(group->state->vacant.first);
+        fifo_remove(&group->state->vacant, &buffer->link);
+        fifo_append(&mock->filled, &buffer->link);
         buffer->stream = held->request;
         buffer->size = least(group->size, size - done);
         memcpy(buffer->data, data + done, buffer->size);
@@ -223,9 +232,9 @@ static size_t feed_stream(tl_driver *mock, mock_request *held, const unsigned ch
 const tl_request *tl_mock_find(tl_ctx *ctx, int fd, tl_request_kind kind)
 {
     const tl_driver *mock = mock_of(ctx);
-    const mock_request *held = mock ? MEMBER(mock_request, mock->held.first) : NULL;
+    const mock_request *held = mock ? request_of(mock->held.first) : NULL;
     while (held && (held->request->watch->fd != fd || held->request->kind != kind))
-        held = MEMBER(mock_request, held->link.next);
+        held = request_of(fifo_next(&mock->held, &held->link));
     return held ? held->request : NULL;
 }
 
@@ -234,9 +243,9 @@ const tl_request *tl_mock_next(tl_ctx *ctx, const tl_request *after)
     const tl_driver *mock = mock_of(ctx);
     const mock_request *held = find_held(mock, after);
     if (held)
-        held = MEMBER(mock_request, held->link.next);
+        held = request_of(fifo_next(&mock->held, &held->link));
     else if (mock && !after)
-        held = MEMBER(mock_request, mock->held.first);
+        held = request_of(mock->held.first);
     return held ? held->request : NULL;
 }
 

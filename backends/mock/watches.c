@@ -12,10 +12,15 @@ enum {
 };
 
 typedef struct mock_event {
-    struct mock_link link;
+    struct link link;
     tl_watch *watch;
     uint32_t ready;
 } mock_event;
+
+static mock_event *event_of(struct link *link)
+{
+    return link ? container_of(link, mock_event, link) : NULL;
+}
 
 static int note(tl_driver *mock, tl_mock_action action, const tl_watch *watch, int error)
 {
@@ -70,17 +75,17 @@ static void unpin_finished(tl_driver *mock)
 static void dequeue(tl_driver *mock, mock_event *event)
 {
     event->watch->state -= ONE_EVENT;
-    queue_remove(&mock->events, &event->link);
+    fifo_remove(&mock->events, &event->link);
     mock_free(mock->host, event);
 }
 
 int tl__mock_report_events(tl_driver *mock, tl_ready *records, int capacity)
 {
     int count = 0;
-    mock_event *next = MEMBER(mock_event, mock->events.first);
+    mock_event *next = event_of(mock->events.first);
     while (next && count < capacity) {
         mock_event *event = next;
-        next = MEMBER(mock_event, event->link.next);
+        next = event_of(fifo_next(&mock->events, &event->link));
         if (event->watch->state & REPORTED)
             continue;
         event->watch->state += REPORTED;
@@ -96,7 +101,7 @@ int tl__mock_report_events(tl_driver *mock, tl_ready *records, int capacity)
 void tl__mock_discard_events(tl_driver *mock)
 {
     while (mock->events.first)
-        dequeue(mock, MEMBER(mock_event, mock->events.first));
+        dequeue(mock, event_of(mock->events.first));
     unpin_finished(mock);
 }
 
@@ -126,7 +131,7 @@ int tl_mock_inject(tl_ctx *ctx, tl_sub sub, uint32_t ready)
     if (!event)
         return -ENOMEM;
     *event = (mock_event){.watch = watch, .ready = ready};
-    queue_append(&mock->events, &event->link);
+    fifo_append(&mock->events, &event->link);
     watch->state += ONE_EVENT;
     return 0;
 }

@@ -10,6 +10,7 @@
 #include <thinloop/remote.h>
 #include <thinloop/stats.h>
 
+#include "core/base/deadline.h"
 #include "core/base/heap.h"
 #include "core/base/ids.h"
 #include "core/base/list.h"
@@ -17,9 +18,6 @@
 #include "core/loop/open.h"
 #include "core/sub/box.h"
 #include "core/thread/mailbox.h"
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* A call that tl_call_again has asked for. Its bits wait in the box until its turn begins. */
 struct again {

@@ -1,12 +1,13 @@
-/* Intrusive circular lists: with a head that is only a link, or as a headless ring. */
+/* The library's intrusive list, which is circular and doubly linked.
+ *
+ * Its head is usually one more link. Where there is no room for that, or the head has to move, it
+ * is a `struct fifo`: a pointer to the first member. */
 #ifndef THINLOOP_CORE_BASE_LIST_H
 #define THINLOOP_CORE_BASE_LIST_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
-#define container_of(pointer, type, member)                                                        \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#include "core/base/compiler.h"
 
 /* Zeroed, and again once removed, a link is on no list. */
 struct link {
@@ -45,6 +46,13 @@ static inline void list_remove(struct link *link)
     link->next = link->prev = NULL;
 }
 
+/* The same for a link that may be on no list. */
+static inline void list_leave(struct link *link)
+{
+    if (list_linked(link))
+        list_remove(link);
+}
+
 /* Removes and returns the first member, or NULL. */
 static inline struct link *list_pop(struct link *head)
 {
@@ -74,6 +82,49 @@ static inline void list_snapshot(struct link *head, struct link *from)
 {
     list_init(head);
     list_splice(head, from);
+}
+
+/* Zeroed, it is empty. */
+struct fifo {
+    struct link *first;
+};
+
+/* Puts `link` ahead of the member `before`, or last for NULL. */
+static inline void fifo_insert(struct fifo *fifo, struct link *link, struct link *before)
+{
+    if (fifo->first)
+        list_append(before ? before : fifo->first, link);
+    else
+        list_init(link);
+    if (fifo->first == before)
+        fifo->first = link;
+}
+
+static inline void fifo_append(struct fifo *fifo, struct link *link)
+{
+    fifo_insert(fifo, link, NULL);
+}
+
+/* The member after `link`, or NULL. */
+static inline struct link *fifo_next(const struct fifo *fifo, const struct link *link)
+{
+    return link->next == fifo->first ? NULL : link->next;
+}
+
+static inline void fifo_remove(struct fifo *fifo, struct link *link)
+{
+    if (fifo->first == link)
+        fifo->first = fifo_next(fifo, link);
+    list_remove(link);
+}
+
+/* Removes and returns the first member, or NULL. */
+static inline struct link *fifo_pop(struct fifo *fifo)
+{
+    struct link *first = fifo->first;
+    if (first)
+        fifo_remove(fifo, first);
+    return first;
 }
 
 #endif

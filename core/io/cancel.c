@@ -115,7 +115,7 @@ int tl__ops_close(tl_ctx *ctx)
 {
     if (ctx->ops.in_flight)
         for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
-            for (struct dependant *dependant = box->dependants;
+            for (struct dependant *dependant = first_dependant(box);
                  dependant && dependant->kind == &tl__op_kind;
                  dependant = dependant_next(dependant))
                 stop_with_lane(ctx, dependant);

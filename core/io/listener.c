@@ -23,7 +23,7 @@ static bool lane_only_accepts(const struct op *head)
 
 static bool only_accepts(const struct box *box)
 {
-    for (struct dependant *dependant = box->dependants;
+    for (struct dependant *dependant = first_dependant(box);
          dependant && dependant->kind == &tl__op_kind; dependant = dependant_next(dependant)) {
         const struct op *op = container_of(dependant, struct op, dependant);
         if (!is_accept(op) || !lane_only_accepts(op))

@@ -11,7 +11,6 @@
 #include <thinloop/address.h>
 #include <thinloop/op.h>
 
-#include "core/io/fifo.h"
 #include "core/io/io.h"
 #include "core/sub/dependant.h"
 
@@ -138,16 +137,6 @@ static inline struct op *op_of_request(tl_request *request)
 static inline struct box *op_box(const struct op *op)
 {
     return box_of_watch(op->request.watch);
-}
-
-/* Requests and struct msghdr have one pointer for both directions. Nothing writes through this. */
-static inline void *writable(const void *source)
-{
-    union {
-        const void *source;
-        void *data;
-    } pointer = {source};
-    return pointer.data;
 }
 
 /* What the public calls fill in. */

@@ -18,7 +18,7 @@ static struct op *op_of_dependant(struct dependant *dependant)
 /* The heads of the lanes are the first three, at most, of the list of what a box owns. */
 struct op *tl__lane_head(const struct box *box, enum lane lane)
 {
-    for (struct op *op = op_of_dependant(box->dependants); op && op->lane != LANE_NONE;
+    for (struct op *op = op_of_dependant(first_dependant(box)); op && op->lane != LANE_NONE;
          op = op_of_dependant(dependant_next(&op->dependant)))
         if (op->lane == lane)
             return op;
@@ -28,7 +28,7 @@ struct op *tl__lane_head(const struct box *box, enum lane lane)
 static void join_box(struct op *op, enum lane place)
 {
     struct box *box = op_box(op);
-    struct dependant *before = box->dependants;
+    struct dependant *before = first_dependant(box);
     for (struct op *head; place == LANE_NONE && (head = op_of_dependant(before)) && head->lane;)
         before = dependant_next(before);
     dependant_join(&op->dependant, box, before);

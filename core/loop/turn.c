@@ -44,7 +44,7 @@ static void grow_batch(tl_ctx *ctx)
     ctx->batch_size = size;
 }
 
-static __attribute__((noinline)) void run_extras(tl_ctx *ctx, size_t count)
+static NOINLINE void run_extras(tl_ctx *ctx, size_t count)
 {
     if (unlikely(count == ctx->batch_size))
         grow_batch(ctx);
@@ -71,7 +71,7 @@ static inline void run_callbacks(tl_ctx *ctx, size_t count)
 }
 
 /* Always inlined: every frame that a system call returns through costs a mispredicted return. */
-static inline __attribute__((always_inline)) int turn(tl_ctx *ctx, int64_t timeout_ns)
+static ALWAYS_INLINE int turn(tl_ctx *ctx, int64_t timeout_ns)
 {
     uint64_t before = ctx->stats.events + ctx->callbacks;
     ctx->stats.turns++;

@@ -42,11 +42,4 @@ int tl__sleep(tl_ctx *ctx, int64_t deadline);
 /* When the wait must end, `limit` at the latest: TL_DEADLINE_NOW if there is work already. */
 int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit);
 
-/* A time and a span of time added, stopping at TL_DEADLINE_NEVER. */
-static inline int64_t time_add(int64_t time, int64_t span)
-{
-    int64_t sum;
-    return __builtin_add_overflow(time, span, &sum) ? TL_DEADLINE_NEVER : sum;
-}
-
 #endif

@@ -19,11 +19,21 @@ struct dependant_kind {
     void (*finish)(tl_ctx *ctx, struct dependant *dependant);
 };
 
-/* The next in the owner's list, or NULL. */
+static inline struct dependant *dependant_of_link(struct link *link)
+{
+    return link ? container_of(link, struct dependant, link) : NULL;
+}
+
+/* These two give NULL past the last. */
+
+static inline struct dependant *first_dependant(const struct box *box)
+{
+    return dependant_of_link(box->dependants.first);
+}
+
 static inline struct dependant *dependant_next(const struct dependant *dependant)
 {
-    struct dependant *next = container_of(dependant->link.next, struct dependant, link);
-    return next == dependant->owner->dependants ? NULL : next;
+    return dependant_of_link(fifo_next(&dependant->owner->dependants, &dependant->link));
 }
 
 /* Joins the list of `owner`, if there is one, ahead of `before`, or last for NULL. */
@@ -31,29 +41,27 @@ static inline void dependant_join(struct dependant *dependant, struct box *owner
                                   struct dependant *before)
 {
     dependant->owner = owner;
-    if (!owner)
-        return;
-    if (owner->dependants)
-        list_append(&(before ? before : owner->dependants)->link, &dependant->link);
-    else
-        list_init(&dependant->link);
-    if (owner->dependants == before)
-        owner->dependants = dependant;
+    if (owner)
+        fifo_insert(&owner->dependants, &dependant->link, before ? &before->link : NULL);
 }
 
 static inline void dependant_leave(struct dependant *dependant)
 {
     if (!dependant->owner)
         return;
-    if (dependant->owner->dependants == dependant)
-        dependant->owner->dependants = dependant_next(dependant);
-    list_remove(&dependant->link);
+    fifo_remove(&dependant->owner->dependants, &dependant->link);
     dependant->owner = NULL;
+}
+
+/* `dependant` may be NULL. */
+static inline bool is_operation(const struct dependant *dependant)
+{
+    return dependant && !dependant->kind->finish;
 }
 
 static inline bool box_has_ops(const struct box *box)
 {
-    return box->dependants && !box->dependants->kind->finish;
+    return is_operation(first_dependant(box));
 }
 
 #endif

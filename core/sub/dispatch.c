@@ -15,7 +15,7 @@ static inline void call_handler(tl_ctx *ctx, struct box *box, uint32_t ready)
 
 /* Everything that the plain path leaves out: dead, paused and one-shot boxes, emulated operations,
  * the waker, and timing. */
-static __attribute__((noinline)) void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
+static NOINLINE void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
 {
     if (box == &ctx->waker) {
         tl__waker_drain(ctx);

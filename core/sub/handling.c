@@ -83,9 +83,9 @@ static bool finish_one(tl_ctx *ctx)
 {
     struct link *link = list_pop(&ctx->finals);
     struct box *box = ctx->first_to_drop;
-    if (link || (box && box->dependants)) {
+    if (link || (box && first_dependant(box))) {
         struct dependant *dependant =
-            link ? container_of(link, struct dependant, link) : box->dependants;
+            link ? container_of(link, struct dependant, link) : first_dependant(box);
         dependant_leave(dependant);
         dependant->kind->finish(ctx, dependant);
     } else if (box) {
@@ -148,7 +148,7 @@ void tl__delete(tl_ctx *ctx, struct box *box)
     box->state = BOX_DYING;
     tl__registry_leave(ctx, box);
     tl__unwatch(ctx, box);
-    for (struct dependant *dependant = box->dependants; dependant;
+    for (struct dependant *dependant = first_dependant(box); dependant;
          dependant = dependant_next(dependant))
         dependant->kind->stop(ctx, dependant);
     if (box_has_ops(box))

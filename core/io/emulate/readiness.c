@@ -223,7 +223,7 @@ static bool gets_anywhere(tl_ctx *ctx, struct op *op)
 }
 
 /* Usually somebody else was quicker, and the fd is no longer ready. */
-static __attribute__((noinline)) void after_vain_try(tl_ctx *ctx, struct op *op)
+static NOINLINE void after_vain_try(tl_ctx *ctx, struct op *op)
 {
     struct pollfd fd = {.fd = op->request.watch->fd,
                         .events = op->lane == LANE_IN ? POLLIN | POLLRDHUP : POLLOUT};

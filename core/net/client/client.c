@@ -54,7 +54,7 @@ static int back_off(tl_ctx *ctx, tl__conn *conn)
     tl__connector *connector = conn->connector;
     int64_t delay = connector->backoff_ns < connector->max_backoff_ns ? connector->backoff_ns
                                                                       : connector->max_backoff_ns;
-    connector->backoff_ns = tl__later(delay, delay);
+    connector->backoff_ns = time_add(delay, delay);
     if (connector->retries != TL_RETRY_FOREVER)
         connector->retries--;
     tl_timer_opts timer = tl_timer_make(on_backoff_over, conn);
@@ -130,7 +130,7 @@ static int connect_alone(tl_ctx *ctx, tl__conn *conn, const tl_address *to)
     }
     conn->fd = fd;
     conn->op.on_done = on_connected;
-    conn->op.deadline = opts->timeout_ns ? tl__later(tl_clock(ctx), opts->timeout_ns) : 0;
+    conn->op.deadline = opts->timeout_ns ? time_add(tl_clock(ctx), opts->timeout_ns) : 0;
     return tl_connect(ctx, conn->id.sub, &conn->op, &to->as.any, to->size);
 }
 

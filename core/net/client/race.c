@@ -1,12 +1,14 @@
 #include "core/net/client/race.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <thinloop/socket.h>
 #include <thinloop/sub.h>
 
-#include "core/net/basics.h"
+#include "core/base/deadline.h"
 #include "core/net/socket.h"
 
 #define HANDOVER_RETRY (5 * TL_MSEC)
@@ -203,7 +205,7 @@ static int start_attempt(tl_ctx *ctx, tl__race *race, const tl_address *to, tl_s
     attempt *made = self;
     *made = (attempt){.op.on_done = on_connected, .to = *to, .sub = *sub, .fd = fd, .race = race};
     if (race->opts.timeout_ns)
-        made->op.deadline = tl__later(tl_clock(ctx), race->opts.timeout_ns);
+        made->op.deadline = time_add(tl_clock(ctx), race->opts.timeout_ns);
     if ((error = tl_connect(ctx, *sub, &made->op, &made->to.as.any, made->to.size)))
         (void)tl_delete(ctx, *sub);
     return error;

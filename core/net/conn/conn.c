@@ -11,7 +11,7 @@ static void on_drop(tl_ctx *ctx, void *self)
         reason = tl__linger_end(conn, reason);
     else if (conn->fd >= 0 && (conn->aborted || conn->output))
         tl__socket_reset_on_close(conn->fd); /* the kernel may have connected meanwhile */
-    tl__ring_leave(&conn->pending);
+    list_leave(&conn->pending);
     tl__output_free(conn);
     tl__input_free(conn);
     tl__connector_free(conn);
@@ -34,7 +34,6 @@ int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
     tl__conn *conn = *out = self;
     conn->id.sub = sub;
     conn->fd = fd;
-    tl__ring_init(&conn->pending);
     tl__conn_set_join(set, conn);
     return 0;
 }
@@ -186,7 +185,7 @@ static int sync_io(tl__conn *conn)
 void tl__conn_update(tl__conn *conn)
 {
     tl_ctx *ctx = conn->set->net->ctx;
-    tl__ring_leave(&conn->pending);
+    list_leave(&conn->pending);
     if (!tell_all(ctx, conn))
         return;
     if (conn->broken) {

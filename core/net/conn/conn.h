@@ -21,9 +21,9 @@ struct tl__conn {
     tl_buffer *unconsumed; /* input that on_data has left or has yet to see; NULL if none */
     tl__output *output;    /* NULL while nothing is queued */
     tl__connector
-        *connector;   /* a client's state, until it is established and has no file to remove */
-    tl__ring pending; /* in the net loop's pending */
-    tl__ring member;  /* in the set's connections */
+        *connector;      /* a client's state, until it is established and has no file to remove */
+    struct link pending; /* in the net loop's pending */
+    struct link member;  /* in the set's connections */
     int64_t idle_at;
     int fd;
     int reason; /* for on_close, once it is broken or dead */

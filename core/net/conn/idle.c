@@ -7,10 +7,10 @@
 void tl__idle_restart(tl__conn *conn)
 {
     tl__conn_set *set = conn->set;
-    conn->idle_at = tl__later(tl_clock(set->net->ctx), set->opts.idle_ns);
+    conn->idle_at = time_add(tl_clock(set->net->ctx), set->opts.idle_ns);
     conn->seemed_idle = false;
-    tl__ring_leave(&conn->member);
-    tl__ring_join(&set->conns, &conn->member);
+    list_leave(&conn->member);
+    list_append(&set->conns, &conn->member);
 }
 
 static bool input_is_waiting(tl__conn *conn)
@@ -41,10 +41,10 @@ static bool is_idle(tl__conn *conn)
 static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     tl__conn_set *set = arg;
-    tl__ring *head = &set->conns;
+    struct link *head = &set->conns;
     int64_t now = tl_now(ctx);
-    for (tl__ring *at = head->next, *next; at != head; at = next) {
-        tl__conn *conn = TL__HOLDER(at, tl__conn, member);
+    for (struct link *at = head->next, *next; at != head; at = next) {
+        tl__conn *conn = container_of(at, tl__conn, member);
         if (conn->idle_at > now)
             break;
         next = at->next;
@@ -57,11 +57,11 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
             tl__conn_fail(conn, -ETIMEDOUT);
         tl__idle_restart(conn);
     }
-    if (tl__ring_alone(head))
+    if (list_empty(head))
         set->idle_timer = (tl_timer){0};
     else
         (void)tl_timer_rearm_at(ctx, tick->timer,
-                                TL__HOLDER(head->next, tl__conn, member)->idle_at);
+                                container_of(head->next, tl__conn, member)->idle_at);
 }
 
 int tl__idle_watch(tl__conn_set *set)

@@ -40,7 +40,7 @@ static void note_progress(linger *self, size_t left, int64_t now)
 {
     int64_t span = self->conn->set->opts.linger_ns;
     self->unacknowledged = left;
-    self->deadline = span == TL_FOREVER ? INT64_MAX : tl__later(now, span);
+    self->deadline = span == TL_FOREVER ? INT64_MAX : time_add(now, span);
 }
 
 static int64_t next_check(const linger *self, int64_t now)

@@ -17,11 +17,11 @@ int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out)
     return error;
 }
 
-void tl__net_loop_enlist(tl__net_loop *net, tl__ring *list, tl__ring *place)
+void tl__net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place)
 {
-    if (!tl__ring_alone(place))
+    if (list_linked(place))
         return;
-    tl__ring_join(list, place);
+    list_append(list, place);
     /* This fails only in a loop that is being freed, which closes every connection anyway. */
     if (!net->task_queued)
         net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
@@ -33,13 +33,12 @@ static void update_pending(tl_ctx *ctx, tl_task *task, int status)
     (void)ctx;
     tl__net_loop *net = task->arg;
     net->task_queued = false;
-    if (status || tl__ring_alone(&net->pending))
+    if (status || list_empty(&net->pending))
         return;
-    tl__ring due;
-    tl__ring_join(&net->pending, &due);
-    tl__ring_leave(&net->pending);
-    while (!tl__ring_alone(&due))
-        tl__conn_update(TL__HOLDER(due.next, tl__conn, pending));
+    struct link due;
+    list_snapshot(&due, &net->pending);
+    while (!list_empty(&due))
+        tl__conn_update(container_of(due.next, tl__conn, pending));
 }
 
 static bool start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
@@ -63,9 +62,9 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     *net = (tl__net_loop){.ctx = ctx, .refs = 1, .next_on_thread = net_loops_of_thread};
     net->task = tl_task_make(update_pending, net);
     tl__spares_init(ctx, &net->spares);
-    tl__ring_init(&net->unsent);
-    tl__ring_init(&net->pending);
-    tl__ring_init(&net->sets);
+    list_init(&net->unsent);
+    list_init(&net->pending);
+    list_init(&net->sets);
     tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, start_writes, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);

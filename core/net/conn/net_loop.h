@@ -7,11 +7,15 @@
 #ifndef THINLOOP_CORE_NET_CONN_NET_LOOP_H
 #define THINLOOP_CORE_NET_CONN_NET_LOOP_H
 
+#include <errno.h>
+#include <string.h>
+
 #include <thinloop/bufpool.h>
 #include <thinloop/loop.h>
 #include <thinloop/task.h>
 
-#include "core/net/basics.h"
+#include "core/base/deadline.h"
+#include "core/base/list.h"
 #include "core/net/conn/spares.h"
 
 /* Two receive pools: many small buffers for requests, and a few large ones for the connections that
@@ -33,15 +37,15 @@ typedef struct tl__net_loop {
     /* A buffer that on_data may have moved a tl_buffer of. It never goes back to its pool, and so
      * that it stays the only one, on_data is given copies from then on. */
     tl_buf *given_away;
-    size_t loans;     /* pool buffers that wait in output queues */
-    tl__ring unsent;  /* outputs to start writing */
-    tl__ring pending; /* connections to update */
+    size_t loans;        /* pool buffers that wait in output queues */
+    struct link unsent;  /* outputs to start writing */
+    struct link pending; /* connections to update */
     bool task_queued;
     const struct tl__conn *overfull; /* whose on_high_water is running */
     tl_task task;
     tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
-    tl__ring sets; /* those that adopted and client connections share, newest last */
-    size_t refs;   /* the hook and each set */
+    struct link sets; /* those that adopted and client connections share, newest last */
+    size_t refs;      /* the hook and each set */
     struct tl__net_loop *next_on_thread;
     tl__spares spares;
 } tl__net_loop;
@@ -52,7 +56,7 @@ void tl__net_loop_release(tl__net_loop *net);
 
 /* Puts `place` in `pending` or `unsent`, unless it is there, and keeps the loop from sleeping
  * before that is seen to. */
-void tl__net_loop_enlist(tl__net_loop *net, tl__ring *list, tl__ring *place);
+void tl__net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place);
 
 /* Gives a pool, which the first call for it makes. */
 int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out);

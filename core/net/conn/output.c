@@ -11,7 +11,7 @@ enum {
 };
 
 struct tl__output {
-    tl__ring place; /* in the net loop's unsent */
+    struct link place; /* in the net loop's unsent */
     tl__conn *conn;
     tl__queue queue;
     bool writing;
@@ -26,7 +26,7 @@ void tl__output_free(tl__conn *conn)
     if (!output)
         return;
     tl__net_loop *net = conn->set->net;
-    tl__ring_leave(&output->place);
+    list_leave(&output->place);
     tl__queue_pop(net, &output->queue, output->queue.size);
     tl__spares_give(&net->spares, TL__SPARE_OUTPUT, output);
     conn->output = NULL;
@@ -37,12 +37,12 @@ void tl__output_schedule(tl__conn *conn)
     tl__net_loop *net = conn->set->net;
     if (!conn->output || conn->output->writing || !conn->established)
         return;
-    tl__ring *place = &conn->output->place;
+    struct link *place = &conn->output->place;
     /* After on_data the hook runs before any sleep, with no need of a task to see to that. */
     if (!net->delivering)
         tl__net_loop_enlist(net, &net->unsent, place);
-    else if (tl__ring_alone(place))
-        tl__ring_join(&net->unsent, place);
+    else if (!list_linked(place))
+        list_append(&net->unsent, place);
 }
 
 static void on_drained(tl_ctx *ctx, tl__conn *conn)
@@ -96,9 +96,9 @@ static bool held_back(const tl__conn *conn)
 
 void tl__output_flush(tl__net_loop *net)
 {
-    while (!tl__ring_alone(&net->unsent)) {
-        tl__output *output = TL__HOLDER(net->unsent.next, tl__output, place);
-        tl__ring_leave(&output->place);
+    while (!list_empty(&net->unsent)) {
+        tl__output *output = container_of(net->unsent.next, tl__output, place);
+        list_leave(&output->place);
         if (!held_back(output->conn))
             start_write(net->ctx, output);
     }
@@ -110,7 +110,6 @@ static tl__output *new_output(tl__conn *conn)
     if (!output)
         return NULL;
     memset(output, 0, offsetof(tl__output, pieces));
-    tl__ring_init(&output->place);
     output->conn = conn;
     output->op.on_done = on_written;
     return output;

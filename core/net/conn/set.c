@@ -36,8 +36,7 @@ int tl__conn_set_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set_fn *on
                       tl__conn_set *set)
 {
     *set = (tl__conn_set){.opts = *opts, .refs = 1, .on_released = on_released};
-    tl__ring_init(&set->conns);
-    tl__ring_init(&set->place);
+    list_init(&set->conns);
     return tl__net_loop_get(ctx, &set->net);
 }
 
@@ -47,16 +46,16 @@ void tl__conn_set_release(tl__conn_set *set)
         return;
     tl__net_loop *net = set->net;
     (void)tl_timer_cancel(net->ctx, set->idle_timer);
-    tl__ring_leave(&set->place);
+    list_leave(&set->place);
     set->on_released(set);
     tl__net_loop_release(net);
 }
 
 static tl__conn_set *find_set(tl__net_loop *net, const tl_conn_opts *opts)
 {
-    tl__ring *at = net->sets.prev;
+    struct link *at = net->sets.prev;
     for (int i = 0; i < SETS_SEARCHED && at != &net->sets; i++, at = at->prev) {
-        tl__conn_set *set = TL__HOLDER(at, tl__conn_set, place);
+        tl__conn_set *set = container_of(at, tl__conn_set, place);
         if (memcmp(&set->opts, opts, sizeof *opts) == 0)
             return set;
     }
@@ -78,7 +77,7 @@ static int share_set(tl__net_loop *net, const tl_conn_opts *opts, tl__conn_set *
         return -ENOMEM;
     /* It cannot fail, since the net loop exists. */
     (void)tl__conn_set_init(net->ctx, opts, free_set, *out);
-    tl__ring_join(&net->sets, &(*out)->place);
+    list_append(&net->sets, &(*out)->place);
     return 0;
 }
 
@@ -98,7 +97,7 @@ void tl__conn_set_join(tl__conn_set *set, tl__conn *conn)
 {
     conn->set = set;
     set->refs++;
-    tl__ring_join(&set->conns, &conn->member);
+    list_append(&set->conns, &conn->member);
     tl__spares_add_conn(&set->net->spares);
     tl__conn_touch(conn);
 }
@@ -106,7 +105,7 @@ void tl__conn_set_join(tl__conn_set *set, tl__conn *conn)
 void tl__conn_set_leave(tl__conn *conn)
 {
     tl__conn_set *set = conn->set;
-    tl__ring_leave(&conn->member);
+    list_leave(&conn->member);
     tl__spares_remove_conn(&set->net->spares);
     if (set->on_closed)
         set->on_closed(set);

@@ -15,8 +15,8 @@ typedef void tl__conn_set_fn(tl__conn_set *set);
 struct tl__conn_set {
     tl__net_loop *net;
     tl_conn_opts opts; /* with the defaults filled in */
-    tl__ring conns;
-    tl__ring place; /* in the net loop's sets, unless it is a server's */
+    struct link conns;
+    struct link place; /* in the net loop's sets, unless it is a server's */
     tl_timer idle_timer;
     size_t refs;
     tl__conn_set_fn *on_closed;   /* optional: a connection's on_close has returned */

@@ -207,7 +207,7 @@ int tl_server_stop(tl_ctx *ctx, tl_server server, int64_t grace_ns)
     int error = grace_ns < TL_FOREVER ? -EINVAL : find(ctx, server, &found);
     if (error)
         return error;
-    int64_t deadline = grace_ns == TL_FOREVER ? INT64_MAX : tl__later(tl_clock(ctx), grace_ns);
+    int64_t deadline = grace_ns == TL_FOREVER ? INT64_MAX : time_add(tl_clock(ctx), grace_ns);
     stop_by(ctx, found, deadline < TL__DRAINING_FOREVER ? deadline : TL__DRAINING_FOREVER);
     return 0;
 }

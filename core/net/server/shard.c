@@ -109,9 +109,9 @@ void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd)
 
 static void each_conn(tl__shard *shard, void (*visit)(tl__conn *conn))
 {
-    tl__ring *head = &shard->set.conns;
-    for (tl__ring *at = head->next; at != head; at = at->next)
-        visit(TL__HOLDER(at, tl__conn, member));
+    struct link *head = &shard->set.conns;
+    for (struct link *at = head->next; at != head; at = at->next)
+        visit(container_of(at, tl__conn, member));
 }
 
 static void warn(tl__conn *conn)
@@ -155,7 +155,7 @@ static void wind_down(tl_ctx *ctx, tl__shard *shard)
 {
     if (tl__acceptor_close(ctx, shard->acceptor))
         (void)tl_delete(ctx, shard->acceptor);
-    if (tl__ring_alone(&shard->set.conns) && !atomic_load(&shard->slot->server->sources))
+    if (list_empty(&shard->set.conns) && !atomic_load(&shard->slot->server->sources))
         (void)tl_hook_delete(ctx, shard->hook);
 }
 
@@ -187,12 +187,12 @@ static void on_hook_drop(tl_ctx *ctx, void *arg)
 
 static void on_conn_closed(tl__conn_set *set)
 {
-    atomic_fetch_sub(&TL__HOLDER(set, tl__shard, set)->slot->server->conns, 1);
+    atomic_fetch_sub(&container_of(set, tl__shard, set)->slot->server->conns, 1);
 }
 
 static void on_released(tl__conn_set *set)
 {
-    tl__shard *shard = TL__HOLDER(set, tl__shard, set);
+    tl__shard *shard = container_of(set, tl__shard, set);
     tl__server *server = shard->slot->server;
     tl_dealloc(set->net->ctx, shard);
     if (atomic_fetch_sub(&server->shards, 1) == 1)
