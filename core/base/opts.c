@@ -1,18 +1,10 @@
-/* Options structs that stay compatible as they grow, and the loop's own. */
+/* Options structs that stay compatible as they grow. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include <thinloop/backend.h>
+#include <thinloop/base.h>
 
-#include "core/loop/open.h"
-
-enum {
-    OPTS_SIZE_LIMIT = 4096, /* past this, struct_size is garbage */
-    DEFAULT_BATCH = 64,
-    DEFAULT_MAX_BATCH = 4096,
-    DEFAULT_WORKERS = 8,
-};
+#include "core/base/limits.h"
 
 int tl_opts_read(void *out, size_t size, const void *opts)
 {
@@ -27,48 +19,4 @@ int tl_opts_read(void *out, size_t size, const void *opts)
     memcpy(out, opts, given < size ? given : size);
     memcpy(out, &size, sizeof size);
     return 0;
-}
-
-static void *default_alloc(void *arg, size_t size)
-{
-    (void)arg;
-    return malloc(size);
-}
-
-static void default_free(void *arg, void *memory)
-{
-    (void)arg;
-    free(memory);
-}
-
-static bool suits_backend(const tl_backend_opts *opts, const tl_backend *backend)
-{
-    return opts->struct_size >= sizeof *opts && opts->struct_size <= OPTS_SIZE_LIMIT && backend &&
-           opts->backend && backend->name && strcmp(opts->backend, backend->name) == 0;
-}
-
-static bool valid(const tl_loop_opts *opts)
-{
-    return !(opts->flags & ~(TL_SHARE_THREAD | TL_EMBEDDED | TL_TIME_IDLE)) &&
-           !opts->allocator.alloc == !opts->allocator.free && opts->spin_ns >= TL_FOREVER &&
-           opts->batch <= opts->max_batch && opts->max_batch <= TL_BATCH_LIMIT &&
-           opts->max_workers <= TL_WORKERS_LIMIT &&
-           (!opts->backend_opts || suits_backend(opts->backend_opts, opts->backend));
-}
-
-int tl__loop_opts_read(tl_loop_opts *out, const tl_loop_opts *opts)
-{
-    *out = tl_loop_defaults();
-    int error = opts ? tl_opts_read(out, sizeof *out, opts) : 0;
-    if (error)
-        return error;
-    if (!out->max_batch)
-        out->max_batch = out->batch > DEFAULT_MAX_BATCH ? out->batch : DEFAULT_MAX_BATCH;
-    if (!out->batch)
-        out->batch = out->max_batch < DEFAULT_BATCH ? out->max_batch : DEFAULT_BATCH;
-    if (!out->max_workers)
-        out->max_workers = DEFAULT_WORKERS;
-    if (!out->allocator.alloc && !out->allocator.free)
-        out->allocator = (tl_allocator){.alloc = default_alloc, .free = default_free};
-    return valid(out) ? 0 : -EINVAL;
 }

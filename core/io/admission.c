@@ -19,13 +19,13 @@ enum {
 static bool has_room(const tl_ctx *ctx, const struct file *file)
 {
     return !file->admitted ||
-           file->admitted * (uint32_t)SHARE_DIVISOR + ctx->files.launched < SHARED_REQUESTS;
+           file->admitted * (uint32_t)SHARE_DIVISOR + ctx->ops.launched < SHARED_REQUESTS;
 }
 
 static void launch(tl_ctx *ctx, struct op *op)
 {
-    assert(ctx->files.launched < REQUEST_LIMIT);
-    ctx->files.launched++;
+    assert(ctx->ops.launched < REQUEST_LIMIT);
+    ctx->ops.launched++;
     op->file.launched = true;
     tl__op_restart(ctx, op);
 }
@@ -35,11 +35,11 @@ void tl__file_admit(tl_ctx *ctx, struct file *file, struct op *op)
     assert(!op->file.admitted && !op->stop);
     file->admitted++;
     op->file.admitted = true;
-    if (likely(ctx->files.launched < REQUEST_LIMIT)) {
+    if (likely(ctx->ops.launched < REQUEST_LIMIT)) {
         launch(ctx, op);
     } else {
         op->stage = OP_STARTING;
-        list_append(&ctx->files.backlog, &op->queue);
+        list_append(&ctx->ops.backlog, &op->queue);
     }
 }
 
@@ -60,8 +60,8 @@ void tl__file_release(tl_ctx *ctx, struct op *op)
     if (!op->file.admitted)
         return;
     if (op->file.launched) {
-        ctx->files.launched--;
-        struct link *next = list_pop(&ctx->files.backlog);
+        ctx->ops.launched--;
+        struct link *next = list_pop(&ctx->ops.backlog);
         if (next)
             launch(ctx, container_of(next, struct op, queue));
     }

@@ -1,10 +1,6 @@
 /* Buffer pools, and the queue of streams that wait for them. */
 #include "core/io/bufpool.h"
 
-enum {
-    CACHE_LINE = 64
-};
-
 void tl__buffer_give(tl_ctx *ctx, struct buffer *buffer)
 {
     tl_bufpool *pool = buffer->pool;

@@ -2,14 +2,7 @@
 #include "core/io/bufpool.h"
 #include "core/io/emulate/resolver.h"
 #include "core/io/file.h"
-#include "core/loop/turn.h"
 #include "core/sub/registry.h"
-#include "core/sub/sub.h"
-
-/* How many waits in a row may fail before tl_loop_free gives up. */
-enum {
-    CLOSE_ATTEMPTS = 16
-};
 
 void tl__op_recall(tl_ctx *ctx, struct op *op)
 {
@@ -91,42 +84,19 @@ static void stop_with_lane(tl_ctx *ctx, struct dependant *dependant)
 
 const struct dependant_kind tl__op_kind = {.stop = stop_with_lane};
 
-/* No handler runs any more, so a subscriber that is ready would keep the wait from sleeping. */
-static void silence(tl_ctx *ctx, tl_watch *watch)
+void tl__ops_cancel_all(tl_ctx *ctx)
 {
-    struct box *box = box_of_watch(watch);
-    if (box == &ctx->waker)
-        tl__waker_drain(ctx);
-    else if (box->state == BOX_LIVE)
-        (void)tl__rewatch(ctx, box, 0, 0);
+    if (!ctx->ops.in_flight)
+        return;
+    for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
+        for (struct dependant *head = first_dependant(box); is_operation(head);
+             head = dependant_next(head))
+            stop_with_lane(ctx, head);
 }
 
-static int wait_for_ops(tl_ctx *ctx)
+void tl__ops_close(tl_ctx *ctx)
 {
-    if (ctx->remote)
-        (void)tl__mailbox_take(ctx);
-    int count = tl__sleep(ctx, tl__ops_have_work(ctx) ? TL_DEADLINE_NOW : TL_DEADLINE_NEVER);
-    for (int i = 0; i < count; i++)
-        silence(ctx, ctx->batch[i].watch);
-    return count < 0 ? count : 0;
-}
-
-int tl__ops_close(tl_ctx *ctx)
-{
-    if (ctx->ops.in_flight)
-        for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
-            for (struct dependant *dependant = first_dependant(box);
-                 dependant && dependant->kind == &tl__op_kind;
-                 dependant = dependant_next(dependant))
-                stop_with_lane(ctx, dependant);
-    int failures = 0;
-    for (tl__ops_report(ctx); ctx->ops.in_flight; tl__ops_report(ctx)) {
-        int error = wait_for_ops(ctx);
-        failures = error ? failures + 1 : 0;
-        if (failures == CLOSE_ATTEMPTS)
-            return error;
-    }
+    assert(ctx->ops.in_flight == 0);
     tl__resolver_close(ctx);
     tl__workers_close(ctx);
-    return 0;
 }

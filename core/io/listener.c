@@ -4,6 +4,8 @@
  * backend lets go of a listener as soon as the watch is removed and the accept cancelled. */
 #include <unistd.h>
 
+#include <thinloop/socket.h>
+
 #include "core/io/op.h"
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"

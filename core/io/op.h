@@ -24,7 +24,7 @@ enum op_stage {
     OP_IDLE,
     OP_BEHIND,       /* another is ahead of it in its lane */
     OP_QUEUED,       /* on its file's `queued` */
-    OP_STARTING,     /* on ops.starting, or on files.backlog */
+    OP_STARTING,     /* on ops.starting, or on ops.backlog */
     OP_ACTIVE,       /* a step is under way; on ops.due too if there is something to do meanwhile */
     OP_NEEDS_BUFFER, /* on its pool's list */
     OP_UNSYNCED,     /* on its file's `unsynced` */
@@ -86,7 +86,7 @@ struct file_op {
     uint16_t iov_count;
     uint8_t syncs_missed; /* its file's syncs_begun when it came to need a sync */
     bool admitted : 1;    /* it counts in its file's `admitted` */
-    bool launched : 1;    /* and in files.launched */
+    bool launched : 1;    /* and in ops.launched */
     struct file shared;   /* in the head of the lane only */
 };
 

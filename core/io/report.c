@@ -171,7 +171,7 @@ static void expire(tl_ctx *ctx)
 
 void tl__ops_report(tl_ctx *ctx)
 {
-    if (workers_have_results(&ctx->workers))
+    if (workers_have_results(&ctx->ops.workers))
         tl__workers_collect(ctx);
     expire(ctx);
     struct link due;

@@ -8,6 +8,15 @@
 #include "core/io/file.h"
 #include "core/sub/registry.h"
 
+void tl__ops_init(struct ops *ops)
+{
+    list_init(&ops->starting);
+    list_init(&ops->due);
+    list_init(&ops->pools);
+    list_init(&ops->backlog);
+    tl__workers_init(&ops->workers);
+}
+
 static struct op *op_of_dependant(struct dependant *dependant)
 {
     return dependant && dependant->kind == &tl__op_kind
@@ -254,6 +263,6 @@ void tl__ops_start(tl_ctx *ctx)
 bool tl__ops_have_work(const tl_ctx *ctx)
 {
     return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
-           workers_have_results(&ctx->workers) ||
+           workers_have_results(&ctx->ops.workers) ||
            (ctx->ops.need_buffers && tl__bufpools_can_resume(ctx));
 }

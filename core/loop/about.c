@@ -22,8 +22,3 @@ const char *tl_backend_reason(const tl_ctx *ctx)
 {
     return ctx->reason;
 }
-
-uint32_t tl_modes(const tl_ctx *ctx)
-{
-    return ctx->backend.modes & TL_MODES;
-}

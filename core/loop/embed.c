@@ -1,9 +1,10 @@
 /* Running inside somebody else's loop. */
-#include <thinloop/timer.h>
-
 #include "core/io/io.h"
-#include "core/loop/turn.h"
+#include "core/loop/wait.h"
+#include "core/sources/hook.h"
+#include "core/sources/timer.h"
 #include "core/sub/handling.h"
+#include "core/thread/mailbox.h"
 
 int tl_loop_fd(tl_loop *loop)
 {
@@ -36,7 +37,7 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     if (!(ctx->opts.flags & TL_EMBEDDED))
         return -EINVAL;
     ctx->parked = ctx->outer_woken = false;
-    tl__mailbox_awake(ctx);
+    mailbox_awake(ctx);
     bool busy = get_ready(ctx);
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
     if (hidden < 0)
@@ -45,7 +46,7 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
                           TL_DEADLINE_NEVER); /* the outer loop cannot wake for nothing cheaply */
     int64_t deadline = busy || hidden ? TL_DEADLINE_NOW : tl__next_deadline(ctx, TL_DEADLINE_NEVER);
     ctx->parked = true;
-    if (deadline == TL_DEADLINE_NOW || !tl__mailbox_sleep(ctx)) {
+    if (deadline == TL_DEADLINE_NOW || !mailbox_sleep(ctx)) {
         *timeout_ns = 0;
     } else if (deadline == TL_DEADLINE_NEVER) {
         *timeout_ns = TL_FOREVER;
@@ -54,11 +55,4 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
         *timeout_ns = deadline > now ? deadline - now : 0;
     }
     return 0;
-}
-
-void tl__wake_outer_loop(tl_ctx *ctx)
-{
-    if (!ctx->outer_woken)
-        tl__waker_write(ctx->remote);
-    ctx->outer_woken = true;
 }

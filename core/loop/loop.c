@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "core/io/io.h"
-#include "core/loop/turn.h"
+#include "core/loop/open.h"
+#include "core/loop/teardown.h"
+#include "core/sources/hook.h"
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"
+#include "core/thread/mailbox.h"
 
-_Thread_local uint64_t tl__thread __attribute__((tls_model("initial-exec")));
 static _Thread_local tl_ctx *current;
 
 /* Only ever counted up, to tell loops and threads apart. */
@@ -23,11 +25,6 @@ tl_ctx *tl_loop_ctx(tl_loop *loop)
 tl_ctx *tl_current(void)
 {
     return current;
-}
-
-bool tl_on_loop_thread(const tl_ctx *ctx)
-{
-    return on_thread(ctx);
 }
 
 static int read_backend(tl_backend *out, const tl_loop_opts *opts)
@@ -52,7 +49,7 @@ static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
         tl__thread = serial;
     *ctx = (tl_ctx){
         .thread = tl__thread,
-        .batch_size = opts->batch,
+        .dispatch.batch_size = opts->batch,
         .stats = tl_stats_make(),
         .opts = *opts,
         .host = {.allocator = opts->allocator, .flags = opts->flags},
@@ -60,26 +57,22 @@ static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
     };
     /* Multiples of 2^32 / phi keep as far from one another as numbers can. */
     uint32_t generation = (uint32_t)(serial * 0x9e3779b9U);
-    ctx->subs.first_generation = generation;
-    ctx->timers.first_generation = generation;
-    ctx->hooks.first_generation = generation;
+    ctx->registry.ids.first_generation = generation;
+    ctx->timers.ids.first_generation = generation;
+    ctx->hooks.ids.first_generation = generation;
     list_init(&ctx->deferred);
-    list_init(&ctx->hook_list);
-    list_init(&ctx->finals);
-    list_init(&ctx->ops.starting);
-    list_init(&ctx->ops.due);
-    list_init(&ctx->ops.pools);
-    list_init(&ctx->files.backlog);
-    tl__workers_init(&ctx->workers);
+    list_init(&ctx->handling.finals);
+    tl__hooks_init(&ctx->hooks);
+    tl__ops_init(&ctx->ops);
     (void)snprintf(ctx->reason, sizeof ctx->reason, "%s", reason);
 }
 
 static int allocate(tl_ctx *ctx)
 {
-    ctx->batch = tl_alloc(ctx, ctx->batch_size * sizeof *ctx->batch);
+    ctx->dispatch.batch = tl_alloc(ctx, ctx->dispatch.batch_size * sizeof *ctx->dispatch.batch);
     const tl_backend_opts *given = ctx->opts.backend_opts;
-    if (!ctx->batch || !given)
-        return ctx->batch ? 0 : -ENOMEM;
+    if (!ctx->dispatch.batch || !given)
+        return ctx->dispatch.batch ? 0 : -ENOMEM;
     /* A pool may be started long after the caller's copy has gone. */
     ctx->backend_opts = tl_alloc(ctx, given->struct_size);
     if (!ctx->backend_opts)
@@ -91,20 +84,20 @@ static int allocate(tl_ctx *ctx)
 
 static void destroy(tl_ctx *ctx)
 {
-    tl__mailbox_unwatch(ctx);
+    tl__waker_unwatch(ctx);
     if (ctx->driver)
         ctx->backend.close(ctx->driver, false);
-    ctx->owes_release = false;
+    ctx->handling.owes_release = false;
     tl__sweep(ctx);
-    tl_remote_release(ctx->remote);
-    tl_dealloc(ctx, ctx->batch);
+    tl_remote_release(ctx->mailbox.remote);
+    tl_dealloc(ctx, ctx->dispatch.batch);
     tl_dealloc(ctx, ctx->backend_opts);
-    tl_dealloc(ctx, ctx->again.calls);
-    tl_dealloc(ctx, ctx->fds.slots);
-    tl_dealloc(ctx, ctx->subs.slots);
-    tl_dealloc(ctx, ctx->timers.slots);
-    tl_dealloc(ctx, ctx->settings.slots);
-    tl_dealloc(ctx, ctx->hooks.slots);
+    tl_dealloc(ctx, ctx->dispatch.again);
+    tl_dealloc(ctx, ctx->registry.by_fd);
+    tl_dealloc(ctx, ctx->registry.ids.slots);
+    tl_dealloc(ctx, ctx->timers.ids.slots);
+    tl_dealloc(ctx, ctx->timers.settings);
+    tl_dealloc(ctx, ctx->hooks.ids.slots);
     if (current == ctx)
         current = NULL;
     tl_dealloc(ctx, container_of(ctx, tl_loop, ctx));
@@ -146,8 +139,8 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
 static void abandon_in_child(tl_ctx *ctx)
 {
     tl__registry_close_owned(ctx);
-    if (ctx->remote)
-        close(ctx->waker.watch.fd);
+    if (ctx->mailbox.remote)
+        close(ctx->mailbox.waker.watch.fd);
     ctx->backend.close(ctx->driver, true);
     if (current == ctx)
         current = NULL;
@@ -163,21 +156,8 @@ int(tl_loop_free)(tl_loop *loop)
         return 0;
     }
     int error = check_idle(ctx);
-    if (error)
+    if (error || (error = tl__teardown(ctx)))
         return error;
-    ctx->closing = ctx->in_turn = true;
-    ctx->parked = false;
-    ctx->now = 0;
-    tl__tasks_close(ctx);
-    tl__timers_close(ctx);
-    if ((error = tl__ops_close(ctx))) {
-        ctx->in_turn = false;
-        return error;
-    }
-    tl__hooks_close(ctx);
-    for (struct name *newest; (newest = ids_newest(&ctx->subs));)
-        tl__delete(ctx, box_of_name(newest));
-    tl__bufpools_close(ctx);
     destroy(ctx);
     return 0;
 }

@@ -5,9 +5,7 @@
 #include <thinloop/loop.h>
 #include <thinloop/thread.h>
 
-enum {
-    REASON_SIZE = 160
-};
+#include "core/base/limits.h"
 
 /* Reads a caller's options, which may be NULL, checks them and fills in the defaults. */
 int tl__loop_opts_read(tl_loop_opts *out, const tl_loop_opts *opts);

@@ -93,7 +93,7 @@ int tl_pool_stop(tl_pool *pool)
     if (!pool)
         return 0;
     for (size_t i = 0; i < pool->count; i++)
-        if (tl__mailbox_is_home(tl_pool_by_hash(pool, i)))
+        if (remote_is_home(tl_pool_by_hash(pool, i)))
             return -EDEADLK;
     /* A loop may reach for any other's remote until it ends, so none goes before all have ended. */
     for (size_t i = 0; i < pool->count; i++)

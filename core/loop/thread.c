@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/ctx.h"
 #include "core/base/spawn.h"
 #include "core/thread/mailbox.h"
 
@@ -129,7 +128,7 @@ int tl_thread_stop(tl_thread *thread)
 {
     if (!thread)
         return 0;
-    if (tl__mailbox_is_home(thread->remote))
+    if (remote_is_home(thread->remote))
         return -EDEADLK;
     (void)tl_remote_quit(thread->remote); /* -EPIPE: it has quit by itself */
     tl__thread_join(thread);

@@ -2,7 +2,7 @@
 #ifndef THINLOOP_CORE_LOOP_THREAD_H
 #define THINLOOP_CORE_LOOP_THREAD_H
 
-#include <thinloop/thread.h>
+#include "core/loop/open.h"
 
 /* Reads and checks a caller's options, which may be NULL. */
 int tl__thread_opts_read(tl_thread_opts *out, const tl_thread_opts *opts);

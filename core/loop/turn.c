@@ -1,15 +1,19 @@
 /* The turn, and running a loop. */
-#include "core/loop/turn.h"
-
 #include "core/io/io.h"
+#include "core/loop/wait.h"
+#include "core/sources/hook.h"
+#include "core/sources/task.h"
+#include "core/sources/timer.h"
+#include "core/sub/dispatch.h"
 #include "core/sub/handling.h"
+#include "core/thread/mailbox.h"
 
 /* Whether there is anything to the turn but fds. One branch, not one a feature: after a system call
  * the processor has forgotten much of what it knew about them. */
 static inline bool has_extras(const tl_ctx *ctx)
 {
-    return ctx->hook_phases | (uintptr_t)ctx->remote | (uintptr_t)ctx->timer_heap.first |
-           ((uintptr_t)ctx->deferred.next ^ (uintptr_t)&ctx->deferred) | ctx->again.count |
+    return ctx->hooks.phases | (uintptr_t)ctx->mailbox.remote | (uintptr_t)ctx->timers.heap.first |
+           ((uintptr_t)ctx->deferred.next ^ (uintptr_t)&ctx->deferred) | ctx->dispatch.again_count |
            ctx->ops.in_flight;
 }
 
@@ -24,7 +28,8 @@ static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
     int count;
     do {
         ctx->stats.waits++;
-        count = ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
+        count = ctx->backend.wait(ctx->driver, ctx->dispatch.batch, (int)ctx->dispatch.batch_size,
+                                  deadline);
     } while (unlikely(count == 0) && deadline != TL_DEADLINE_NOW);
     return count;
 }
@@ -33,40 +38,44 @@ static inline int wait_plainly(tl_ctx *ctx, int64_t deadline)
 static void grow_batch(tl_ctx *ctx)
 {
     ctx->stats.overflows++;
-    uint32_t size = ctx->batch_size * 2;
+    uint32_t size = ctx->dispatch.batch_size * 2;
     if (size > ctx->opts.max_batch)
         size = ctx->opts.max_batch;
-    tl_ready *batch = size > ctx->batch_size ? tl_alloc(ctx, size * sizeof *batch) : NULL;
+    tl_ready *batch = size > ctx->dispatch.batch_size ? tl_alloc(ctx, size * sizeof *batch) : NULL;
     if (!batch)
         return;
-    tl_dealloc(ctx, ctx->batch);
-    ctx->batch = batch;
-    ctx->batch_size = size;
+    tl_dealloc(ctx, ctx->dispatch.batch);
+    ctx->dispatch.batch = batch;
+    ctx->dispatch.batch_size = size;
 }
 
 static NOINLINE void run_extras(tl_ctx *ctx, size_t count)
 {
-    if (unlikely(count == ctx->batch_size))
+    if (unlikely(count == ctx->dispatch.batch_size))
         grow_batch(ctx);
     if (ctx->ops.in_flight)
         tl__ops_report(ctx);
-    if (ctx->timer_heap.first)
+    if (ctx->timers.heap.first)
         tl__timers_run(ctx);
-    if (ctx->remote || !list_empty(&ctx->deferred))
-        tl__tasks_run(ctx, 0);
-    ctx->hook_has_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
+    if (ctx->mailbox.remote && !ctx->mailbox.posted && mailbox_has_mail(ctx))
+        tl__mailbox_take(ctx);
+    if (!list_empty(&ctx->deferred))
+        tl__deferred_run(ctx, 0);
+    if (ctx->mailbox.posted || ctx->mailbox.quit)
+        tl__posted_run(ctx, 0);
+    ctx->hooks.have_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
 }
 
 static inline void run_callbacks(tl_ctx *ctx, size_t count)
 {
-    ctx->batch_used = count;
-    if (unlikely(ctx->again.count | (uintptr_t)ctx->on_slow))
+    ctx->dispatch.batch_used = count;
+    if (unlikely(ctx->dispatch.again_count | (uintptr_t)ctx->slow.on_slow))
         tl__dispatch_with_care(ctx, count);
     else if (likely(count))
         tl__dispatch(ctx, count);
-    ctx->batch_used = 0;
-    ctx->hook_has_more = false;
-    if (unlikely(has_extras(ctx) | (count == ctx->batch_size)))
+    ctx->dispatch.batch_used = 0;
+    ctx->hooks.have_more = false;
+    if (unlikely(has_extras(ctx) | (count == ctx->dispatch.batch_size)))
         run_extras(ctx, count);
 }
 
@@ -82,7 +91,7 @@ static ALWAYS_INLINE int turn(tl_ctx *ctx, int64_t timeout_ns)
                     : tl__wait(ctx, timeout_ns);
     if (likely(count >= 0))
         run_callbacks(ctx, (size_t)count);
-    if (unlikely(ctx->owes_release | (uintptr_t)ctx->buried))
+    if (unlikely(ctx->handling.owes_release | (uintptr_t)ctx->handling.buried))
         tl__sweep(ctx);
     ctx->in_turn = false;
     return count < 0 ? count : (int)(ctx->stats.events + ctx->callbacks - before);

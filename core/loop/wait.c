@@ -1,8 +1,9 @@
-/* The wait of a loop that has more to think of than fds: hooks, deadlines, spinning, sleeping. */
-#include <thinloop/timer.h>
+#include "core/loop/wait.h"
 
 #include "core/io/io.h"
-#include "core/loop/turn.h"
+#include "core/sources/hook.h"
+#include "core/sources/timer.h"
+#include "core/thread/mailbox.h"
 
 /* A backend's own clock may move only while it sleeps. A spin that waits on such a clock gives up
  * after this many rounds. */
@@ -12,9 +13,9 @@ enum {
 
 static bool has_work(const tl_ctx *ctx)
 {
-    return !list_empty(&ctx->deferred) || ctx->again.count || ctx->hook_has_more ||
+    return !list_empty(&ctx->deferred) || ctx->dispatch.again_count || ctx->hooks.have_more ||
            (ctx->quit && ctx->running) || (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
-           (ctx->remote && (ctx->mail.tasks || tl__mailbox_has_mail(ctx)));
+           (ctx->mailbox.remote && (ctx->mailbox.posted || mailbox_has_mail(ctx)));
 }
 
 int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
@@ -22,7 +23,7 @@ int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
     if (has_work(ctx))
         return TL_DEADLINE_NOW;
     int64_t timer =
-        ctx->timer_heap.first ? tl__timers_next(ctx, ctx->latest_time) : TL_DEADLINE_NEVER;
+        ctx->timers.heap.first ? tl__timers_next(ctx, ctx->latest_time) : TL_DEADLINE_NEVER;
     if (timer < limit)
         limit = timer;
     if (ctx->ops.deadlines.first && ctx->ops.deadlines.first->deadline < limit)
@@ -33,18 +34,19 @@ int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
 static int ask_backend(tl_ctx *ctx, int64_t deadline)
 {
     ctx->now = 0;
-    return ctx->backend.wait(ctx->driver, ctx->batch, (int)ctx->batch_size, deadline);
+    return ctx->backend.wait(ctx->driver, ctx->dispatch.batch, (int)ctx->dispatch.batch_size,
+                             deadline);
 }
 
 int tl__sleep(tl_ctx *ctx, int64_t deadline)
 {
     ctx->stats.waits++;
-    if (!ctx->remote || deadline == TL_DEADLINE_NOW)
+    if (!ctx->mailbox.remote || deadline == TL_DEADLINE_NOW)
         return ask_backend(ctx, deadline);
-    int count = ask_backend(ctx, tl__mailbox_sleep(ctx) ? deadline : TL_DEADLINE_NOW);
-    tl__mailbox_awake(ctx);
+    int count = ask_backend(ctx, mailbox_sleep(ctx) ? deadline : TL_DEADLINE_NOW);
+    mailbox_awake(ctx);
     /* Alone, the waker is no reason for a turn: its mail may have been taken already. */
-    if (count == 1 && ctx->batch[0].watch == &ctx->waker.watch) {
+    if (count == 1 && ctx->dispatch.batch[0].watch == &ctx->mailbox.waker.watch) {
         tl__waker_drain(ctx);
         return 0;
     }
@@ -114,7 +116,7 @@ int tl__wait(tl_ctx *ctx, int64_t timeout_ns)
 {
     if (ctx->parked) {
         ctx->parked = false;
-        tl__mailbox_awake(ctx);
+        mailbox_awake(ctx);
     }
     int64_t limit = timeout_ns == TL_FOREVER ? TL_DEADLINE_NEVER
                     : timeout_ns             ? time_add(tl_clock(ctx), timeout_ns)

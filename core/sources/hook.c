@@ -1,28 +1,42 @@
-/* Hooks. */
-#include <thinloop/hook.h>
+/* Hooks. Each phase has a list of its own, so running one touches no hook of another. */
+#include "core/sources/hook.h"
 
-#include "core/loop/turn.h"
 #include "core/sources/source.h"
 
 enum {
     ALL_PHASES = TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_BEFORE_SLEEP | TL_PHASE_END_OF_TURN
 };
 
+_Static_assert(ALL_PHASES == (1 << PHASE_COUNT) - 1, "a phase's bit gives its list");
+
 struct hook {
     struct source source;
-    struct link link;
     tl_hook_fn *on_phase;
-    uint32_t phases;
+    uint64_t serial; /* how many were added before it */
+    struct link links[PHASE_COUNT];
 };
+
+void tl__hooks_init(struct hooks *hooks)
+{
+    for (unsigned i = 0; i < PHASE_COUNT; i++)
+        list_init(&hooks->by_phase[i]);
+}
 
 static void stop(tl_ctx *ctx, struct dependant *dependant)
 {
+    struct hooks *hooks = &ctx->hooks;
     struct hook *hook = container_of(dependant, struct hook, source.dependant);
     if (hook->source.stopped)
         return;
     hook->source.stopped = true;
-    list_remove(&hook->link);
-    tl__ids_remove(&ctx->hooks, &hook->source.name);
+    for (unsigned i = 0; i < PHASE_COUNT; i++) {
+        if (hooks->next_to_run == &hook->links[i])
+            hooks->next_to_run = hook->links[i].next;
+        list_leave(&hook->links[i]);
+        if (list_empty(&hooks->by_phase[i]))
+            hooks->phases &= ~(1U << i);
+    }
+    tl__ids_remove(&hooks->ids, &hook->source.name);
 }
 
 static const struct dependant_kind hook_kind = {.stop = stop, .finish = tl__source_finish};
@@ -39,27 +53,25 @@ static bool call(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 
 bool tl__hooks_run(tl_ctx *ctx, tl_phase phase)
 {
-    /* Each moves from one list to the other, so any may be deleted or added on the way. */
-    struct link waiting;
-    struct link visited;
-    list_snapshot(&waiting, &ctx->hook_list);
-    list_init(&visited);
-    ctx->hook_phases = 0;
+    struct hooks *hooks = &ctx->hooks;
+    int index = __builtin_ctz(phase);
+    const struct link *head = &hooks->by_phase[index];
+    uint64_t added = hooks->added;
     bool found = false;
-    for (struct link *link; (link = list_pop(&waiting));) {
-        struct hook *hook = container_of(link, struct hook, link);
-        list_append(&visited, link);
-        ctx->hook_phases |= hook->phases;
-        if (hook->phases & phase)
-            found |= call(ctx, hook, phase);
+    /* A hook may delete any other, so the place in the list is kept where stop() can move it on. */
+    for (struct link *link = head->next; link != head; link = hooks->next_to_run) {
+        struct hook *hook = container_of(link - index, struct hook, links);
+        if (unlikely(hook->serial >= added))
+            break;
+        hooks->next_to_run = link->next;
+        found |= call(ctx, hook, phase);
     }
-    list_splice(ctx->hook_list.next, &visited);
     return found;
 }
 
 void tl__hooks_close(tl_ctx *ctx)
 {
-    tl__sources_close(ctx, &ctx->hooks);
+    tl__sources_close(ctx, &ctx->hooks.ids);
 }
 
 int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
@@ -70,7 +82,7 @@ int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
         return error;
     if (!read.on_phase || !read.phases || read.phases & ~(uint64_t)ALL_PHASES)
         return -EINVAL;
-    struct source_opts made = {.ids = &ctx->hooks,
+    struct source_opts made = {.ids = &ctx->hooks.ids,
                                .kind = &hook_kind,
                                .size = sizeof(struct hook),
                                .arg = read.arg,
@@ -81,9 +93,11 @@ int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
         return error;
     struct hook *added = container_of(source, struct hook, source);
     added->on_phase = read.on_phase;
-    added->phases = (uint32_t)read.phases;
-    list_append(&ctx->hook_list, &added->link);
-    ctx->hook_phases |= added->phases;
+    added->serial = ctx->hooks.added++;
+    for (unsigned i = 0; i < PHASE_COUNT; i++)
+        if (read.phases & 1U << i)
+            list_append(&ctx->hooks.by_phase[i], &added->links[i]);
+    ctx->hooks.phases |= (uint32_t)read.phases;
     note_change(ctx);
     if (hook)
         hook->bits = source->name.id;
@@ -93,7 +107,7 @@ int tl_hook_add(tl_ctx *ctx, const tl_hook_opts *opts, tl_hook *hook)
 int tl_hook_delete(tl_ctx *ctx, tl_hook hook)
 {
     struct source *source;
-    int error = find_source(ctx, &ctx->hooks, hook.bits, &source);
+    int error = find_source(ctx, &ctx->hooks.ids, hook.bits, &source);
     if (!error)
         tl__source_end(ctx, source);
     return error;

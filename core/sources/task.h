@@ -11,6 +11,7 @@
 
 struct __attribute__((may_alias)) task {
     _Atomic bool queued; /* any thread may offer it, and only one may win */
+    bool times_itself;   /* it is the library's, and times the user's function that it calls */
     union {
         struct link link;  /* deferred */
         struct task *next; /* posted */
@@ -41,7 +42,7 @@ static inline void set_queued(struct task *task, bool queued)
 /* Makes a task's one call, on behalf of `owner`, which may be NULL. */
 void tl__task_call(tl_ctx *ctx, struct task *task, const struct box *owner, int status);
 
-/* call.c: the task of a blocking call. */
-tl_task_fn tl__serve_call;
+/* Calls one snapshot of the deferred tasks with `status`. */
+void tl__deferred_run(tl_ctx *ctx, int status);
 
 #endif

@@ -3,9 +3,8 @@
  * The usual fate of a timer is to be postponed, again and again, and never to fire. So postponing
  * only writes down the new deadline. The timer keeps its too early place in the heap, and is moved
  * only if that time comes. */
-#include <thinloop/timer.h>
+#include "core/sources/timer.h"
 
-#include "core/loop/turn.h"
 #include "core/sources/source.h"
 
 /* All that postponing touches, kept apart from the timers so that it is one cache miss. They are in
@@ -28,13 +27,13 @@ struct timer {
 
 static struct setting *setting_of(const tl_ctx *ctx, const struct timer *timer)
 {
-    return &ctx->settings.slots[ids_slot(timer->source.name.id)];
+    return &ctx->timers.settings[ids_slot(timer->source.name.id)];
 }
 
 static void unschedule(tl_ctx *ctx, struct timer *timer)
 {
     if (timer->in_heap)
-        tl__heap_remove(&ctx->timer_heap, &timer->node);
+        tl__heap_remove(&ctx->timers.heap, &timer->node);
     else if (list_linked(&timer->due))
         list_remove(&timer->due);
     timer->in_heap = false;
@@ -47,7 +46,7 @@ static void place(tl_ctx *ctx, struct timer *timer)
     unschedule(ctx, timer);
     timer->node.deadline = setting->placed = setting->deadline;
     timer->node.order = setting->order;
-    tl__heap_insert(&ctx->timer_heap, &timer->node);
+    tl__heap_insert(&ctx->timers.heap, &timer->node);
     timer->in_heap = true;
     note_change(ctx);
 }
@@ -57,9 +56,10 @@ static inline void schedule(tl_ctx *ctx, struct setting *setting, int64_t deadli
     if (deadline == TL_FOREVER)
         deadline = TL_DEADLINE_NEVER;
     setting->deadline = deadline;
-    setting->order = ++ctx->timer_heap.last_order;
+    setting->order = ++ctx->timers.heap.last_order;
     if (unlikely(deadline <= setting->placed))
-        place(ctx, container_of(ids_find(&ctx->timers, setting->id), struct timer, source.name));
+        place(ctx,
+              container_of(ids_find(&ctx->timers.ids, setting->id), struct timer, source.name));
 }
 
 static void stop(tl_ctx *ctx, struct dependant *dependant)
@@ -70,7 +70,7 @@ static void stop(tl_ctx *ctx, struct dependant *dependant)
     timer->source.stopped = true;
     unschedule(ctx, timer);
     setting_of(ctx, timer)->id = 0;
-    tl__ids_remove(&ctx->timers, &timer->source.name);
+    tl__ids_remove(&ctx->timers.ids, &timer->source.name);
 }
 
 static const struct dependant_kind timer_kind = {.stop = stop, .finish = tl__source_finish};
@@ -78,8 +78,8 @@ static const struct dependant_kind timer_kind = {.stop = stop, .finish = tl__sou
 /* The first timer, if it is due by `time`. */
 static struct timer *first_by(tl_ctx *ctx, int64_t time)
 {
-    while (ctx->timer_heap.first && ctx->timer_heap.first->deadline <= time) {
-        struct timer *timer = container_of(ctx->timer_heap.first, struct timer, node);
+    while (ctx->timers.heap.first && ctx->timers.heap.first->deadline <= time) {
+        struct timer *timer = container_of(ctx->timers.heap.first, struct timer, node);
         if (timer->node.order == setting_of(ctx, timer)->order)
             return timer;
         place(ctx, timer);
@@ -90,7 +90,7 @@ static struct timer *first_by(tl_ctx *ctx, int64_t time)
 int64_t tl__timers_next(tl_ctx *ctx, int64_t exact_until)
 {
     (void)first_by(ctx, exact_until);
-    return ctx->timer_heap.first ? ctx->timer_heap.first->deadline : TL_DEADLINE_NEVER;
+    return ctx->timers.heap.first ? ctx->timers.heap.first->deadline : TL_DEADLINE_NEVER;
 }
 
 static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
@@ -128,19 +128,19 @@ void tl__timers_run(tl_ctx *ctx)
 
 void tl__timers_close(tl_ctx *ctx)
 {
-    tl__sources_close(ctx, &ctx->timers);
+    tl__sources_close(ctx, &ctx->timers.ids);
 }
 
 static int reserve_setting(tl_ctx *ctx)
 {
-    uint32_t slot = ctx->timers.used; /* no new timer's is higher, but for the very first's */
-    if (slot < ctx->settings.capacity)
+    uint32_t slot = ctx->timers.ids.used; /* no new timer's is higher, but for the very first's */
+    if (slot < ctx->timers.settings_capacity)
         return 0;
-    struct setting *slots =
-        tl__grow(ctx, ctx->settings.slots, &ctx->settings.capacity, slot + 1, sizeof *slots);
+    struct setting *slots = tl__grow(ctx, ctx->timers.settings, &ctx->timers.settings_capacity,
+                                     slot + 1, sizeof *slots);
     if (!slots)
         return -ENOMEM;
-    ctx->settings.slots = slots;
+    ctx->timers.settings = slots;
     return 0;
 }
 
@@ -153,7 +153,7 @@ static int set(tl_ctx *ctx, const tl_timer_opts *given, int64_t deadline, int64_
         return error;
     if (!opts.on_tick)
         return -EINVAL;
-    struct source_opts made = {.ids = &ctx->timers,
+    struct source_opts made = {.ids = &ctx->timers.ids,
                                .kind = &timer_kind,
                                .size = sizeof(struct timer),
                                .arg = opts.arg,
@@ -200,9 +200,10 @@ __attribute__((aligned(64))) int tl_timer_rearm_at(tl_ctx *ctx, tl_timer timer, 
     if (!on_thread(ctx))
         return -EPERM;
     uint32_t slot = ids_slot(timer.bits);
-    if (!slot || slot >= ctx->settings.capacity || ctx->settings.slots[slot].id != timer.bits)
+    if (!slot || slot >= ctx->timers.settings_capacity ||
+        ctx->timers.settings[slot].id != timer.bits)
         return -ENOENT;
-    schedule(ctx, &ctx->settings.slots[slot], deadline);
+    schedule(ctx, &ctx->timers.settings[slot], deadline);
     return 0;
 }
 
@@ -214,7 +215,7 @@ int tl_timer_rearm_after(tl_ctx *ctx, tl_timer timer, int64_t delay_ns)
 int tl_timer_cancel(tl_ctx *ctx, tl_timer timer)
 {
     struct source *source;
-    int error = find_source(ctx, &ctx->timers, timer.bits, &source);
+    int error = find_source(ctx, &ctx->timers.ids, timer.bits, &source);
     if (!error)
         tl__source_end(ctx, source);
     return error;

@@ -1,8 +1,7 @@
-/* From the backend's records to the handlers. */
+#include "core/sub/dispatch.h"
+
 #include <string.h>
 
-#include "core/io/io.h"
-#include "core/loop/turn.h"
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"
 
@@ -17,7 +16,7 @@ static inline void call_handler(tl_ctx *ctx, struct box *box, uint32_t ready)
  * the waker, and timing. */
 static NOINLINE void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
 {
-    if (box == &ctx->waker) {
+    if (box == &ctx->mailbox.waker) {
         tl__waker_drain(ctx);
         return;
     }
@@ -38,7 +37,8 @@ static NOINLINE void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
 
 void tl__dispatch(tl_ctx *ctx, size_t count)
 {
-    for (const tl_ready *record = ctx->batch, *end = record + count; record < end; record++) {
+    for (const tl_ready *record = ctx->dispatch.batch, *end = record + count; record < end;
+         record++) {
         struct box *box = box_of_watch(record->watch);
         uint32_t ready = record->ready & box->watch.deliver;
         if (likely(ready)) {
@@ -61,36 +61,36 @@ static uint32_t take_again(struct box *box)
 void tl__dispatch_with_care(tl_ctx *ctx, size_t count)
 {
     /* Settle first who is called with what, so that what the handlers ask for waits a turn. */
-    uint32_t asked = ctx->again.count;
+    uint32_t asked = ctx->dispatch.again_count;
     for (size_t i = 0; i < count; i++)
-        ctx->batch[i].ready |= take_again(box_of_watch(ctx->batch[i].watch));
+        ctx->dispatch.batch[i].ready |= take_again(box_of_watch(ctx->dispatch.batch[i].watch));
     struct box *box;
     for (uint32_t i = 0; i < asked; i++)
-        if (!find_box(ctx, ctx->again.calls[i].sub, &box))
-            ctx->again.calls[i].ready = take_again(box);
+        if (!find_box(ctx, ctx->dispatch.again[i].sub, &box))
+            ctx->dispatch.again[i].ready = take_again(box);
 
     for (size_t i = 0; i < count; i++)
-        dispatch_one(ctx, box_of_watch(ctx->batch[i].watch), ctx->batch[i].ready);
+        dispatch_one(ctx, box_of_watch(ctx->dispatch.batch[i].watch), ctx->dispatch.batch[i].ready);
     for (uint32_t i = 0; i < asked; i++)
-        if (ctx->again.calls[i].ready && !find_box(ctx, ctx->again.calls[i].sub, &box))
-            dispatch_one(ctx, box, ctx->again.calls[i].ready);
+        if (ctx->dispatch.again[i].ready && !find_box(ctx, ctx->dispatch.again[i].sub, &box))
+            dispatch_one(ctx, box, ctx->dispatch.again[i].ready);
 
-    ctx->again.count -= asked;
-    if (ctx->again.count)
-        memmove(ctx->again.calls, ctx->again.calls + asked,
-                ctx->again.count * sizeof *ctx->again.calls);
+    ctx->dispatch.again_count -= asked;
+    if (ctx->dispatch.again_count)
+        memmove(ctx->dispatch.again, ctx->dispatch.again + asked,
+                ctx->dispatch.again_count * sizeof *ctx->dispatch.again);
 }
 
 static int queue_again(tl_ctx *ctx, tl_sub sub)
 {
-    if (ctx->again.count == ctx->again.capacity) {
-        struct again *calls =
-            tl__grow(ctx, ctx->again.calls, &ctx->again.capacity, ctx->again.count, sizeof *calls);
+    if (ctx->dispatch.again_count == ctx->dispatch.again_capacity) {
+        struct again *calls = tl__grow(ctx, ctx->dispatch.again, &ctx->dispatch.again_capacity,
+                                       ctx->dispatch.again_count, sizeof *calls);
         if (!calls)
             return -ENOMEM;
-        ctx->again.calls = calls;
+        ctx->dispatch.again = calls;
     }
-    ctx->again.calls[ctx->again.count++] = (struct again){.sub = sub};
+    ctx->dispatch.again[ctx->dispatch.again_count++] = (struct again){.sub = sub};
     note_change(ctx);
     return 0;
 }

@@ -15,8 +15,8 @@
 static void bury(tl_ctx *ctx, struct box *box)
 {
     box->state = BOX_BURIED;
-    box->next = ctx->buried;
-    ctx->buried = box;
+    box->next = ctx->handling.buried;
+    ctx->handling.buried = box;
 }
 
 void tl_watch_unpin(tl_host *host, tl_watch *watch)
@@ -29,9 +29,9 @@ void tl_watch_unpin(tl_host *host, tl_watch *watch)
 
 void tl__release_fds(tl_ctx *ctx)
 {
-    if (!ctx->owes_release)
+    if (!ctx->handling.owes_release)
         return;
-    ctx->owes_release = false;
+    ctx->handling.owes_release = false;
     ctx->backend.release(ctx->driver);
     if (ctx->parked) {
         /* Releasing may have taken in the very events that made our fd readable. */
@@ -45,9 +45,9 @@ void tl__release_fds(tl_ctx *ctx)
 void tl__sweep(tl_ctx *ctx)
 {
     tl__release_fds(ctx);
-    while (ctx->buried) {
-        struct box *box = ctx->buried;
-        ctx->buried = box->next;
+    while (ctx->handling.buried) {
+        struct box *box = ctx->handling.buried;
+        ctx->handling.buried = box->next;
         if (box->watch.pins)
             box->state = BOX_DROPPED; /* the backend has pinned it again */
         else
@@ -81,15 +81,15 @@ static void drop(tl_ctx *ctx, struct box *box)
 /* Makes the next final callback that is due, if any. What a box owns ends before the box. */
 static bool finish_one(tl_ctx *ctx)
 {
-    struct link *link = list_pop(&ctx->finals);
-    struct box *box = ctx->first_to_drop;
+    struct link *link = list_pop(&ctx->handling.finals);
+    struct box *box = ctx->handling.first_to_drop;
     if (link || (box && first_dependant(box))) {
         struct dependant *dependant =
             link ? container_of(link, struct dependant, link) : first_dependant(box);
         dependant_leave(dependant);
         dependant->kind->finish(ctx, dependant);
     } else if (box) {
-        ctx->first_to_drop = box->next;
+        ctx->handling.first_to_drop = box->next;
         drop(ctx, box);
     }
     return link || box;
@@ -97,12 +97,12 @@ static bool finish_one(tl_ctx *ctx)
 
 static void drain(tl_ctx *ctx)
 {
-    if (ctx->dropping)
+    if (ctx->handling.dropping)
         return;
-    ctx->dropping = true;
+    ctx->handling.dropping = true;
     while (finish_one(ctx))
         continue;
-    ctx->dropping = false;
+    ctx->handling.dropping = false;
     if (!ctx->in_turn)
         tl__sweep(ctx);
 }
@@ -110,7 +110,7 @@ static void drain(tl_ctx *ctx)
 void tl__finish(tl_ctx *ctx, struct dependant *dependant)
 {
     dependant_leave(dependant);
-    list_append(&ctx->finals, &dependant->link);
+    list_append(&ctx->handling.finals, &dependant->link);
     drain(ctx);
 }
 
@@ -125,8 +125,9 @@ void tl__settle(tl_ctx *ctx, struct box *box)
         return;
     box->state = BOX_DROP_DUE;
     box->next = NULL;
-    *(ctx->first_to_drop ? &ctx->last_to_drop->next : &ctx->first_to_drop) = box;
-    ctx->last_to_drop = box;
+    *(ctx->handling.first_to_drop ? &ctx->handling.last_to_drop->next
+                                  : &ctx->handling.first_to_drop) = box;
+    ctx->handling.last_to_drop = box;
     drain(ctx);
 }
 
@@ -137,7 +138,7 @@ void tl__unwatch(tl_ctx *ctx, struct box *box)
     if (box->watch.fd < 0)
         return;
     ctx->backend.remove(ctx->driver, &box->watch, before);
-    ctx->owes_release = ctx->backend.release != NULL;
+    ctx->handling.owes_release = ctx->backend.release != NULL;
     if (!ctx->in_turn)
         tl__release_fds(ctx);
 }

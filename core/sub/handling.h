@@ -2,7 +2,7 @@
 #ifndef THINLOOP_CORE_SUB_HANDLING_H
 #define THINLOOP_CORE_SUB_HANDLING_H
 
-#include "core/base/ctx.h"
+#include "core/base/stopwatch.h"
 #include "core/sub/dependant.h"
 
 /* tl_delete, for a live box. */

@@ -4,8 +4,8 @@
 tl_watch *tl_watch_next(tl_host *host, const tl_watch *after)
 {
     tl_ctx *ctx = ctx_of_host(host);
-    if (!after && ctx->waker.watch.wanted)
-        return &ctx->waker.watch;
+    if (!after && ctx->mailbox.waker.watch.wanted)
+        return &ctx->mailbox.waker.watch;
     /* The waker has the zero id, so the subscribers follow it. */
     struct box *box = next_box(ctx, (const struct box *)(const void *)after);
     while (box && box->watch.fd < 0)
@@ -20,7 +20,7 @@ tl_sub tl_watch_sub(const tl_watch *watch)
 
 bool tl_watch_is_connected(tl_host *host, const tl_watch *watch)
 {
-    return ctx_of_host(host)->adding_connected == watch;
+    return ctx_of_host(host)->registry.adding_connected == watch;
 }
 
 tl_driver *tl_driver_of(tl_ctx *ctx, const tl_backend *backend)

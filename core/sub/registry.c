@@ -15,54 +15,54 @@ enum {
 
 static uint32_t entry_for(const tl_ctx *ctx, int fd)
 {
-    return (uint32_t)fd < ctx->fds.capacity ? ctx->fds.slots[fd] : FD_ABSENT;
+    return (uint32_t)fd < ctx->registry.fd_capacity ? ctx->registry.by_fd[fd] : FD_ABSENT;
 }
 
 int tl__registry_reserve_fd(tl_ctx *ctx, int fd)
 {
     if (fd < 0)
         return 0;
-    if ((uint32_t)fd < ctx->fds.capacity)
+    if ((uint32_t)fd < ctx->registry.fd_capacity)
         return entry_for(ctx, fd) == FD_ABSENT ? 0 : -EEXIST;
     if (fd > PLAUSIBLE_FD && fcntl(fd, F_GETFD) < 0)
         return -EBADF;
     uint32_t *slots =
-        tl__grow(ctx, ctx->fds.slots, &ctx->fds.capacity, (uint32_t)fd, sizeof *slots);
+        tl__grow(ctx, ctx->registry.by_fd, &ctx->registry.fd_capacity, (uint32_t)fd, sizeof *slots);
     if (!slots)
         return -ENOMEM;
-    ctx->fds.slots = slots;
+    ctx->registry.by_fd = slots;
     return 0;
 }
 
 int tl__registry_reserve(tl_ctx *ctx, int fd)
 {
     int error = tl__registry_reserve_fd(ctx, fd);
-    return error ? error : tl__ids_reserve(ctx, &ctx->subs);
+    return error ? error : tl__ids_reserve(ctx, &ctx->registry.ids);
 }
 
 void tl__registry_enter(tl_ctx *ctx, struct box *box)
 {
-    tl__ids_add(&ctx->subs, &box->name);
+    tl__ids_add(&ctx->registry.ids, &box->name);
     tl__registry_enter_fd(ctx, box);
 }
 
 void tl__registry_enter_fd(tl_ctx *ctx, const struct box *box)
 {
     if (box->watch.fd >= 0)
-        ctx->fds.slots[box->watch.fd] = ids_slot(box->name.id);
+        ctx->registry.by_fd[box->watch.fd] = ids_slot(box->name.id);
 }
 
 void tl__registry_set_aside(tl_ctx *ctx, int fd, bool aside)
 {
-    assert((uint32_t)fd < ctx->fds.capacity);
-    ctx->fds.slots[fd] = aside ? FD_ASIDE : FD_ABSENT;
+    assert((uint32_t)fd < ctx->registry.fd_capacity);
+    ctx->registry.by_fd[fd] = aside ? FD_ASIDE : FD_ABSENT;
 }
 
 void tl__registry_leave(tl_ctx *ctx, struct box *box)
 {
-    tl__ids_remove(&ctx->subs, &box->name);
+    tl__ids_remove(&ctx->registry.ids, &box->name);
     if (box->watch.fd >= 0) {
-        ctx->fds.slots[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
+        ctx->registry.by_fd[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
         box->flags |= BOX_KEEPS_FD;
     }
 }
@@ -76,8 +76,8 @@ void tl__registry_vacate(tl_ctx *ctx, struct box *box)
 
 void tl__registry_close_owned(const tl_ctx *ctx)
 {
-    for (uint32_t fd = 0; fd < ctx->fds.capacity; fd++)
-        if (ctx->fds.slots[fd] == FD_OWNED)
+    for (uint32_t fd = 0; fd < ctx->registry.fd_capacity; fd++)
+        if (ctx->registry.by_fd[fd] == FD_OWNED)
             close((int)fd);
     for (const struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
         if (box_owns_fd(box))
@@ -116,10 +116,11 @@ tl_sub tl_find(tl_ctx *ctx, int fd)
     uint32_t slot = on_thread(ctx) ? entry_for(ctx, fd) : FD_ABSENT;
     if (slot == FD_ABSENT || slot >= FD_OWNED)
         return tl_no_sub();
-    return (tl_sub){ctx->subs.slots[slot].name->id};
+    return (tl_sub){ctx->registry.ids.slots[slot].name->id};
 }
 
 tl_sub tl_next(tl_ctx *ctx, tl_sub after)
 {
-    return box_sub(on_thread(ctx) ? box_of_name(tl__ids_next(&ctx->subs, after.bits)) : NULL);
+    return box_sub(on_thread(ctx) ? box_of_name(tl__ids_next(&ctx->registry.ids, after.bits))
+                                  : NULL);
 }

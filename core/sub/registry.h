@@ -9,7 +9,7 @@ static inline int find_box(const tl_ctx *ctx, tl_sub sub, struct box **box)
 {
     if (!on_thread(ctx))
         return -EPERM;
-    *box = box_of_name(ids_find(&ctx->subs, sub.bits));
+    *box = box_of_name(ids_find(&ctx->registry.ids, sub.bits));
     return *box ? 0 : -ENOENT;
 }
 
@@ -23,7 +23,7 @@ static inline int find_owner(const tl_ctx *ctx, tl_sub owner, struct box **box)
 /* The live subscriber after `box`, from NULL and back to NULL. */
 static inline struct box *next_box(const tl_ctx *ctx, const struct box *box)
 {
-    return box_of_name(tl__ids_next(&ctx->subs, box_sub(box).bits));
+    return box_of_name(tl__ids_next(&ctx->registry.ids, box_sub(box).bits));
 }
 
 /* Makes sure that a subscriber with `fd`, which may be -1, can be entered. */

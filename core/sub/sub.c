@@ -58,9 +58,9 @@ static int add(tl_ctx *ctx, const tl_sub_opts *opts, struct box **out)
     set_interest(box, opts->interest, 0);
     /* Named first, so that the backend can ask for the id. */
     tl__registry_enter(ctx, box);
-    ctx->adding_connected = opts->flags & TL_CONNECTED_FD ? &box->watch : NULL;
+    ctx->registry.adding_connected = opts->flags & TL_CONNECTED_FD ? &box->watch : NULL;
     error = opts->fd >= 0 ? ctx->backend.add(ctx->driver, &box->watch) : 0;
-    ctx->adding_connected = NULL;
+    ctx->registry.adding_connected = NULL;
     if (error) {
         assert(box->watch.pins == 0);
         tl__registry_leave(ctx, box);
@@ -166,9 +166,9 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
     if (old >= 0 && old != fd && box->flags & BOX_OWNS_FD)
         close(old);
     /* What the old fd has reported in this batch is not true of the new one. */
-    for (size_t i = 0; i < ctx->batch_used; i++)
-        if (ctx->batch[i].watch == &box->watch)
-            ctx->batch[i].ready = 0;
+    for (size_t i = 0; i < ctx->dispatch.batch_used; i++)
+        if (ctx->dispatch.batch[i].watch == &box->watch)
+            ctx->dispatch.batch[i].ready = 0;
     return 0;
 }
 
@@ -197,4 +197,9 @@ int tl_disown_fd(tl_ctx *ctx, tl_sub sub)
     if (!error)
         box->flags &= (uint8_t)~BOX_OWNS_FD;
     return error;
+}
+
+uint32_t tl_modes(const tl_ctx *ctx)
+{
+    return ctx->backend.modes & TL_MODES;
 }

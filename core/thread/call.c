@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "core/loop/turn.h"
+#include "core/base/stopwatch.h"
 #include "core/sources/task.h"
+#include "core/thread/mailbox.h"
 
 /* On the heap, since a caller that times out leaves it in the mailbox. The last to go frees it. */
 struct call {
@@ -39,7 +40,7 @@ static void free_call(struct call *call)
     free(call);
 }
 
-void tl__serve_call(tl_ctx *ctx, tl_task *task, int status)
+static void serve_call(tl_ctx *ctx, tl_task *task, int status)
 {
     struct call *call = container_of(task, struct call, task);
     pthread_mutex_lock(&call->lock);
@@ -91,13 +92,14 @@ int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout
 {
     if (!fn || timeout_ns < TL_FOREVER)
         return -EINVAL;
-    if (tl__mailbox_is_home(remote))
-        return tl__mailbox_is_closed(remote) ? -EPIPE : -EDEADLK;
+    if (remote_is_home(remote))
+        return remote_is_closed(remote) ? -EPIPE : -EDEADLK;
     struct call *call = malloc(sizeof *call);
     if (!call)
         return -ENOMEM;
     *call = (struct call){
-        .task = tl_task_make(tl__serve_call, arg), .fn = fn, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .task = tl_task_make(serve_call, arg), .fn = fn, .lock = PTHREAD_MUTEX_INITIALIZER};
+    task_inside(&call->task)->times_itself = true;
     init_monotonic(&call->ended);
     int error = tl_remote_post(remote, &call->task);
     if (!error) {

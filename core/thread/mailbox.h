@@ -1,53 +1,43 @@
-/* The loop's side of its remote. All but tl__mailbox_open need ctx->remote. */
+/* The loop's side of its remote. All but tl__mailbox_open need there to be one. */
 #ifndef THINLOOP_CORE_THREAD_MAILBOX_H
 #define THINLOOP_CORE_THREAD_MAILBOX_H
 
-#include <thinloop/remote.h>
+#include "core/thread/remote.h"
 
-struct mail {
-    struct task *tasks; /* oldest first */
-    bool quit;          /* after those */
-};
-
-/* Makes ctx->remote, unless it exists, and has the backend watch its eventfd. */
+/* Makes the remote, unless it exists. */
 int tl__mailbox_open(tl_ctx *ctx);
 
-/* Ends that watch, if there is one. */
-void tl__mailbox_unwatch(tl_ctx *ctx);
+static inline uintptr_t empty_word(const tl_ctx *ctx)
+{
+    return ctx->closing ? MAIL_CLOSED : 0;
+}
 
-/* Whether a task, a wake-up or a quit is waiting. */
-bool tl__mailbox_has_mail(const tl_ctx *ctx);
+/* Whether the remote has a task, a wake-up or a quit. */
+static inline bool mailbox_has_mail(const tl_ctx *ctx)
+{
+    uintptr_t word = atomic_load_explicit(&ctx->mailbox.remote->word, memory_order_relaxed);
+    return (word & ~MAIL_ASLEEP) != empty_word(ctx);
+}
 
-/* Empties the mailbox. A closing loop refuses more from now on. */
-struct mail tl__mailbox_take(tl_ctx *ctx);
+/* Takes those from it. A closing loop refuses more from now on. */
+void tl__mailbox_take(tl_ctx *ctx);
 
-/* One of those tasks no longer counts toward max_posted. */
-void tl__mailbox_make_room(tl_ctx *ctx);
+/* Calls a bounded number of the tasks that have been taken with `status`. */
+void tl__posted_run(tl_ctx *ctx, int status);
 
-/* Says that the next mail must wake the loop; false if there is mail already. tl__mailbox_awake
- * undoes it.
- */
-bool tl__mailbox_sleep(tl_ctx *ctx);
-void tl__mailbox_awake(tl_ctx *ctx);
+/* Says that the next mail must wake the loop; false if there is mail already. */
+static inline bool mailbox_sleep(tl_ctx *ctx)
+{
+    uintptr_t empty = empty_word(ctx);
+    return atomic_compare_exchange_strong(&ctx->mailbox.remote->word, &empty, empty | MAIL_ASLEEP);
+}
 
-/* The backend has reported the eventfd. */
-void tl__waker_drain(tl_ctx *ctx);
-
-/* How often it has been written. */
-uint64_t tl__waker_count(const tl_ctx *ctx);
-
-/* Any thread. */
-
-/* Writes the eventfd. */
-void tl__waker_write(tl_remote *remote);
-
-/* tl_remote_wake that also reaches a closing loop, which may be waiting for its workers. */
-void tl__mailbox_wake(tl_remote *remote);
-
-/* Whether the calling thread is the loop's. */
-bool tl__mailbox_is_home(const tl_remote *remote);
-
-/* Whether the loop refuses tasks. */
-bool tl__mailbox_is_closed(const tl_remote *remote);
+/* Undoes that. */
+static inline void mailbox_awake(tl_ctx *ctx)
+{
+    _Atomic uintptr_t *word = &ctx->mailbox.remote->word;
+    if (atomic_load_explicit(word, memory_order_relaxed) & MAIL_ASLEEP)
+        atomic_fetch_and(word, ~MAIL_ASLEEP);
+}
 
 #endif

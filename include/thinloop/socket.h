@@ -21,6 +21,12 @@ TL_BEGIN_DECLS_
 int tl_accept(tl_ctx *ctx, tl_sub sub, tl_op *op);
 int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
+/* Closes the listening socket that a paused subscriber owns, and cancels its accepts. When this
+ * returns, even inside a callback, the address and the fd's number are free. The subscriber lives
+ * on with no fd, so an accept that had already taken a connection still delivers it.
+ * -EBADF: it owns no fd. -EBUSY: it is not paused, or has other operations than accepts. */
+int tl_close_listener(tl_ctx *ctx, tl_sub sub);
+
 /* Reads up to `size` bytes, which must not be 0, as soon as there are any. tl_recv is for sockets,
  * and its `flags` may have MSG_PEEK, MSG_TRUNC and MSG_OOB. */
 int tl_read(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size);

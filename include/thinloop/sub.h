@@ -118,12 +118,6 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd);
 /* Turns an owned fd into a borrowed one, so that deleting the subscriber leaves it open. */
 int tl_disown_fd(tl_ctx *ctx, tl_sub sub);
 
-/* Closes the listening socket that a paused subscriber owns, and cancels its accepts. When this
- * returns, even inside a callback, the address and the fd's number are free. The subscriber lives
- * on with no fd, so an accept that had already taken a connection still delivers it.
- * -EBADF: it owns no fd. -EBUSY: it is not paused, or has other operations than accepts. */
-int tl_close_listener(tl_ctx *ctx, tl_sub sub);
-
 /* Which of TL_EDGE, TL_ONESHOT and TL_EXCLUSIVE the loop's backend has. Any thread. */
 uint32_t tl_modes(const tl_ctx *ctx);
 

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "core/base/spawn.h"
+#include "core/thread/mailbox.h"
 
 enum {
     THREAD_LIMIT = 32,
@@ -141,7 +142,7 @@ static int open_resolver(tl_ctx *ctx)
     resolver->ctx = ctx;
     resolver->references = 1;
     list_init(&resolver->waiting);
-    ctx->resolver = resolver;
+    ctx->ops.resolver = resolver;
     return 0;
 }
 
@@ -161,10 +162,10 @@ static int start_thread(struct resolver *resolver)
 
 int tl__resolver_queue(tl_ctx *ctx, struct op *op)
 {
-    int error = ctx->resolver ? 0 : open_resolver(ctx);
+    int error = ctx->ops.resolver ? 0 : open_resolver(ctx);
     if (error)
         return error;
-    struct resolver *resolver = ctx->resolver;
+    struct resolver *resolver = ctx->ops.resolver;
     pthread_mutex_lock(&resolver->lock);
     if (resolver->waiting_count >= resolver->idle && resolver->count < THREAD_LIMIT)
         error = start_thread(resolver);
@@ -181,7 +182,7 @@ int tl__resolver_queue(tl_ctx *ctx, struct op *op)
 
 bool tl__resolver_withdraw(tl_ctx *ctx, struct op *op)
 {
-    struct resolver *resolver = ctx->resolver;
+    struct resolver *resolver = ctx->ops.resolver;
     pthread_mutex_lock(&resolver->lock);
     bool withdrawn = op->thread_stage == THREAD_WAITING || op->thread_stage == THREAD_TAKEN;
     if (withdrawn) {
@@ -194,10 +195,10 @@ bool tl__resolver_withdraw(tl_ctx *ctx, struct op *op)
 
 void tl__resolver_close(tl_ctx *ctx)
 {
-    struct resolver *resolver = ctx->resolver;
+    struct resolver *resolver = ctx->ops.resolver;
     if (!resolver)
         return;
-    ctx->resolver = NULL;
+    ctx->ops.resolver = NULL;
     pthread_t idle[THREAD_LIMIT];
     size_t idle_count = 0;
     pthread_mutex_lock(&resolver->lock);

@@ -31,27 +31,27 @@ static struct op *await_step(struct workers *workers)
 /* With the lock held. */
 static void hand_back(tl_ctx *ctx, struct op *op)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     list_append(&workers->done, &op->queue);
     if (!atomic_exchange(&workers->has_results, true)) {
         /* Not under the lock, which is the first thing that the loop will want. */
         pthread_mutex_unlock(&workers->lock);
-        tl__mailbox_wake(ctx->remote);
+        (void)tl_remote_wake(ctx->mailbox.remote); /* which reaches a closing loop too */
         pthread_mutex_lock(&workers->lock);
     }
 }
 
 void tl__workers_hand_back(tl_ctx *ctx, struct op *op)
 {
-    pthread_mutex_lock(&ctx->workers.lock);
+    pthread_mutex_lock(&ctx->ops.workers.lock);
     hand_back(ctx, op);
-    pthread_mutex_unlock(&ctx->workers.lock);
+    pthread_mutex_unlock(&ctx->ops.workers.lock);
 }
 
 static void *work(void *arg)
 {
     tl_ctx *ctx = arg;
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     pthread_mutex_lock(&workers->lock);
     for (struct op *op; (op = await_step(workers));) {
         pthread_mutex_unlock(&workers->lock);
@@ -67,7 +67,7 @@ static void *work(void *arg)
 
 static int start_thread(tl_ctx *ctx)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     int error = spawn(&workers->threads[workers->count], work, ctx);
     if (!error)
         workers->count++;
@@ -82,7 +82,7 @@ static int start_first_thread(tl_ctx *ctx)
 
 void tl__workers_queue(tl_ctx *ctx, struct op *op)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     bool first = workers->count == 0;
     int error = first ? start_first_thread(ctx) : 0;
     if (error) {
@@ -101,7 +101,7 @@ void tl__workers_queue(tl_ctx *ctx, struct op *op)
 
 bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     pthread_mutex_lock(&workers->lock);
     bool withdrawn = op->thread_stage == THREAD_WAITING;
     if (withdrawn) {
@@ -114,15 +114,15 @@ bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)
 
 bool tl__workers_have_taken(tl_ctx *ctx, const struct op *op)
 {
-    pthread_mutex_lock(&ctx->workers.lock);
+    pthread_mutex_lock(&ctx->ops.workers.lock);
     bool taken = op->thread_stage != THREAD_WAITING;
-    pthread_mutex_unlock(&ctx->workers.lock);
+    pthread_mutex_unlock(&ctx->ops.workers.lock);
     return taken;
 }
 
 void tl__workers_collect(tl_ctx *ctx)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     struct link done;
     pthread_mutex_lock(&workers->lock);
     list_snapshot(&done, &workers->done);
@@ -139,7 +139,7 @@ void tl__workers_collect(tl_ctx *ctx)
 
 void tl__workers_close(tl_ctx *ctx)
 {
-    struct workers *workers = &ctx->workers;
+    struct workers *workers = &ctx->ops.workers;
     pthread_mutex_lock(&workers->lock);
     workers->closing = true;
     pthread_cond_broadcast(&workers->has_work);

@@ -2,27 +2,9 @@
 #ifndef THINLOOP_CORE_IO_EMULATE_WORKERS_H
 #define THINLOOP_CORE_IO_EMULATE_WORKERS_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include <thinloop/loop.h>
-
-#include "core/base/list.h"
+#include "core/io/state.h"
 
 struct op;
-
-struct workers {
-    _Atomic bool has_results; /* `done` is not empty */
-    uint32_t count;           /* the loop's alone */
-    pthread_mutex_t lock;     /* over all that follows */
-    pthread_cond_t has_work;
-    struct link waiting;
-    struct link done;
-    size_t waiting_count;
-    uint32_t idle;
-    bool closing;
-    pthread_t threads[TL_WORKERS_LIMIT];
-};
 
 static inline bool workers_have_results(const struct workers *workers)
 {

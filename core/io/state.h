@@ -1,0 +1,41 @@
+/* What a loop holds for its operations. */
+#ifndef THINLOOP_CORE_IO_STATE_H
+#define THINLOOP_CORE_IO_STATE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <thinloop/loop.h>
+
+#include "core/base/heap.h"
+#include "core/base/list.h"
+
+/* See emulate/workers.c. */
+struct workers {
+    _Atomic bool has_results; /* `done` is not empty */
+    uint32_t count;           /* the loop's alone */
+    pthread_mutex_t lock;     /* over all that follows */
+    pthread_cond_t has_work;
+    struct link waiting;
+    struct link done;
+    size_t waiting_count;
+    uint32_t idle;
+    bool closing;
+    pthread_t threads[TL_WORKERS_LIMIT];
+};
+
+struct ops {
+    size_t in_flight;
+    struct link starting; /* have a step to hand over before the next wait */
+    struct link due;      /* have something to report */
+    size_t need_buffers;  /* streams that wait for one */
+    struct heap deadlines;
+    struct link pools;
+    bool has_region;
+    uint32_t launched;         /* operations on files: see admission.c */
+    struct link backlog;       /* wait for that number to fall */
+    struct resolver *resolver; /* NULL until a name is looked up */
+    struct workers workers;
+};
+
+#endif

@@ -1,0 +1,74 @@
+/* Waking a loop from another thread. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "core/sub/registry.h"
+#include "core/thread/remote.h"
+
+static int watch_waker(tl_ctx *ctx, int fd)
+{
+    int error = tl__registry_reserve_fd(ctx, fd);
+    if (error)
+        return error;
+    tl_watch *watch = &ctx->mailbox.waker.watch;
+    watch->fd = fd;
+    tl__registry_set_aside(ctx, fd, true);
+    if (ctx->backend.wake_on) {
+        error = ctx->backend.wake_on(ctx->driver, fd);
+    } else {
+        /* Every write is an edge, so where there are edges the counter need never be read. */
+        watch->wanted = (uint16_t)(TL_READ | (ctx->backend.modes & TL_EDGE));
+        error = ctx->backend.add(ctx->driver, watch);
+    }
+    if (error) {
+        watch->wanted = 0;
+        tl__registry_set_aside(ctx, fd, false);
+    }
+    return error;
+}
+
+int tl__waker_open(tl_ctx *ctx, tl_remote *remote)
+{
+    remote->fd = tl__registry_claim(ctx, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (remote->fd < 0)
+        return remote->fd;
+    int error = watch_waker(ctx, remote->fd);
+    if (error)
+        tl__waker_close(remote);
+    return error;
+}
+
+void tl__waker_unwatch(tl_ctx *ctx)
+{
+    uint32_t before = ctx->mailbox.waker.watch.wanted;
+    ctx->mailbox.waker.watch.wanted = 0;
+    if (before)
+        ctx->backend.remove(ctx->driver, &ctx->mailbox.waker.watch, before);
+}
+
+void tl__waker_drain(tl_ctx *ctx)
+{
+    if (ctx->mailbox.waker.watch.wanted & TL_EDGE)
+        return;
+    eventfd_t count;
+    ctx->host.syscalls++;
+    (void)eventfd_read(ctx->mailbox.remote->fd, &count);
+}
+
+void tl__waker_wake(tl_remote *remote)
+{
+    atomic_fetch_add_explicit(&remote->wakeups, 1, memory_order_relaxed);
+    (void)eventfd_write(remote->fd, 1); /* fails only after 2^64 writes that nobody read */
+}
+
+void tl__waker_close(tl_remote *remote)
+{
+    close(remote->fd);
+}
+
+void tl__wake_outer_loop(tl_ctx *ctx)
+{
+    if (!ctx->outer_woken)
+        tl__waker_wake(ctx->mailbox.remote);
+    ctx->outer_woken = true;
+}
