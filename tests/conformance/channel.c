@@ -1,5 +1,8 @@
 /* Channels: a callback for each condition. */
+#include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/conformance/probe.h"
@@ -220,4 +223,64 @@ LOOP_TEST(a_tied_owner_is_released_even_if_a_callback_deletes_the_channel)
     add_channel(make_fired_eventfd(), true, false);
     MUST(tl_channel_tie(fx.ctx, channel, &alive, try_retain, release));
     expect_event("retain read deleted release drop");
+}
+
+static int calls;
+
+static void count_and_disable(tl_ctx *ctx, void *arg UNUSED, tl_channel which)
+{
+    calls++;
+    MUST(tl_channel_disable_all(ctx, which));
+}
+
+static void read_once(tl_ctx *ctx, void *arg, tl_channel which, int64_t now UNUSED)
+{
+    count_and_disable(ctx, arg, which);
+}
+
+/* The condition is level-triggered, so a channel that tells nobody has the loop spin for good. */
+static void expect_on_read_to_hear(int fd)
+{
+    tl_channel_opts opts = tl_channel_make(fd, NULL);
+    opts.on_read = read_once;
+    add_reading(&opts);
+    RUN_UNTIL(calls || loop_stats().events > 100);
+    ck_assert_int_eq(calls, 1);
+}
+
+LOOP_TEST(a_channel_with_no_on_close_reads_the_end_of_a_pipe)
+{
+    fd_pair pipe = make_pipe();
+    close(pipe.far);
+    expect_on_read_to_hear(pipe.near);
+}
+
+LOOP_TEST(a_channel_with_no_on_error_reads_the_error)
+{
+    int fd = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+    int other = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    SYS(bind(other, (struct sockaddr *)&address, sizeof address));
+    address = address_of(other);
+    /* Connected to itself, it keeps its port and refuses everybody else. */
+    SYS(connect(other, (struct sockaddr *)&address, sizeof address));
+    SYS(connect(fd, (struct sockaddr *)&address, sizeof address));
+    put(fd, "x");
+    await_fd(fd, POLLERR);
+    expect_on_read_to_hear(fd);
+}
+
+LOOP_TEST(a_channel_on_a_terminal_that_hangs_up_is_closed)
+{
+    int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (master < 0)
+        skip("no pseudo-terminals");
+    SYS(unlockpt(master));
+    int terminal = SYS(open(ptsname(master), O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+    tl_channel_opts opts = tl_channel_make(close_at_end(terminal), NULL);
+    opts.on_close = count_and_disable;
+    add_reading(&opts);
+    close(master);
+    RUN_UNTIL(calls || loop_stats().events > 100);
+    ck_assert_int_eq(calls, 1);
 }

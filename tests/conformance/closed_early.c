@@ -168,3 +168,23 @@ LOOP_TEST(the_loop_can_be_freed_with_it_still_there)
     close_loop();
     ck_assert_int_eq(stale.drops, 1);
 }
+
+LOOP_TEST(closing_before_deleting_costs_a_few_system_calls_however_many_others_there_are)
+{
+    enum {
+        CROWD = 900,
+        ROUNDS = 1000
+    };
+    static probe crowd[CROWD];
+    need_room_for_fds(CROWD + 1);
+    for (int i = 0; i < CROWD; i++)
+        probe_add(&crowd[i], make_eventfd(), TL_READ);
+    settle();
+    uint64_t before = loop_stats().syscalls;
+    for (int i = 0; i < ROUNDS; i++) {
+        probe_add(&stale, make_eventfd(), TL_READ);
+        SYS(close(stale.fd));
+        probe_delete(&stale);
+    }
+    ck_assert_uint_le(loop_stats().syscalls - before, 8 * (uint64_t)ROUNDS);
+}

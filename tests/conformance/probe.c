@@ -178,3 +178,11 @@ void need_mode(uint32_t mode)
     close_loop();
     not_applicable("the backend lacks the mode");
 }
+
+tl_channel add_reading(const tl_channel_opts *opts)
+{
+    tl_channel channel;
+    MUST(tl_channel_add(fx.ctx, opts, &channel));
+    MUST(tl_channel_set_reading(fx.ctx, channel, true));
+    return channel;
+}

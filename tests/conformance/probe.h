@@ -52,6 +52,7 @@ void tally_task(tl_ctx *ctx, tl_task *task, int status);
 /* Shorthands for calls on fx.ctx that must succeed. */
 tl_timer timer_after(int64_t delay_ns, tl_timer_fn *on_tick, void *arg);
 tl_hook hook_at(uint32_t phases, tl_hook_fn *on_phase, void *arg);
+tl_channel add_reading(const tl_channel_opts *opts);
 
 /* The remote of fx.loop, borrowed from the loop. */
 tl_remote *loop_remote(void);

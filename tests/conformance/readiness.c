@@ -1,10 +1,12 @@
 /* What a level-triggered subscriber is told, and what it is not. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -361,4 +363,22 @@ LOOP_TEST(a_call_asked_for_is_masked_paused_and_deleted_like_any_event)
     MUST(tl_modify(fx.ctx, b.sub, 0));
     ck_assert_int_eq(turn(0), 0);
     expect_idle();
+}
+
+/* Asking such a file whether it is ready uses the answer up, as with a pressure trigger. */
+TEST_EACH(a_priority_event_that_the_kernel_tells_only_once_is_reported, 2)
+{
+#ifdef __SANITIZE_THREAD__
+    not_applicable("TSan has a thread, and a process with threads cannot enter a user namespace");
+#endif
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        skip("no mount namespace of its own: %s", strerror(errno));
+    open_loop(fixture_opts());
+    need_mode(_i ? TL_EDGE : 0);
+    int mounts = close_at_end(SYS(open("/proc/self/mounts", O_RDONLY | O_CLOEXEC)));
+    probe_add(&a, mounts, TL_PRIORITY | (_i ? TL_EDGE : 0));
+    settle();
+    if (mount("none", "/tmp", "tmpfs", 0, NULL) < 0)
+        skip("cannot mount in its own namespace: %s", strerror(errno));
+    EXPECT(probe_next(&a) & TL_PRIORITY);
 }

@@ -1,4 +1,6 @@
 /* Counters, reports of slow callbacks, and what a loop that uses neither does not pay. */
+#include <pthread.h>
+
 #include "tests/conformance/bystander.h"
 #include "tests/conformance/probe.h"
 #include "tests/conformance/spy.h"
@@ -201,4 +203,66 @@ REPORT_TEST(nothing_is_reported_at_the_threshold_or_after_reports_are_stopped)
     turn(0);
     ck_assert_int_eq(reported, 0);
     ck_assert_int_eq(spy.clock_reads, 0);
+}
+
+static tl_slow_report last_report;
+static int calls;
+
+static void keep_report(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_slow_report *report)
+{
+    last_report = *report;
+    reported++;
+}
+
+static void take_time(tl_ctx *ctx, void *arg UNUSED)
+{
+    for (int64_t start = tl_clock(ctx); tl_clock(ctx) == start;)
+        continue;
+}
+
+static int64_t slow_call(tl_ctx *ctx, void *arg)
+{
+    take_time(ctx, arg);
+    return 0;
+}
+
+static void *call_slowly(void *target)
+{
+    MUST(tl_remote_call(target, slow_call, NULL, TL_FOREVER, NULL));
+    return NULL;
+}
+
+LOOP_TEST(a_slow_blocking_call_is_reported_with_its_own_function)
+{
+    MUST(tl_report_slow(fx.ctx, 0, keep_report, NULL));
+    pthread_t caller;
+    MUST(-pthread_create(&caller, NULL, call_slowly, loop_remote()));
+    RUN_UNTIL(reported);
+    MUST(-pthread_join(caller, NULL));
+    EXPECT(last_report.function == (tl_any_fn *)slow_call);
+    ck_assert_int_eq(reported, 1);
+}
+
+LOOP_TEST(a_channels_slow_drop_is_reported_with_its_own_function)
+{
+    tl_channel_opts opts = tl_channel_make(make_eventfd(), NULL);
+    opts.on_drop = take_time;
+    tl_channel channel = add_reading(&opts);
+    MUST(tl_report_slow(fx.ctx, 0, keep_report, NULL));
+    MUST(tl_delete(fx.ctx, channel.sub));
+    EXPECT(last_report.function == (tl_any_fn *)take_time);
+    ck_assert_int_eq(reported, 1);
+}
+
+LOOP_TEST(a_timers_slow_drop_is_reported_with_its_owner)
+{
+    tl_timer_opts opts = tl_timer_make(tally_tick, &calls);
+    opts.on_drop = take_time;
+    opts.owner = add_paused(-1);
+    tl_timer timer;
+    MUST(tl_timer_after(fx.ctx, &opts, HOUR, &timer));
+    MUST(tl_report_slow(fx.ctx, 0, keep_report, NULL));
+    MUST(tl_timer_cancel(fx.ctx, timer));
+    ck_assert_int_eq(reported, 1);
+    ck_assert_uint_eq(last_report.sub.bits, opts.owner.bits);
 }

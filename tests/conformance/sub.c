@@ -345,3 +345,39 @@ LOOP_TEST(a_payload_is_given_as_a_type_only_for_that_types_handler)
     MUST(tl_delete(fx.ctx, sub));
     ck_assert_ptr_null(tl_get_as(fx.ctx, sub, another_handler));
 }
+
+static void note_readable(tl_ctx *ctx, void *self, const tl_event *event)
+{
+    *(bool *)self = true;
+    MUST(tl_modify(ctx, event->sub, 0));
+}
+
+LOOP_TEST(a_connected_fd_may_go_unchecked_and_the_next_is_checked_again)
+{
+    fd_pair pair = make_tcp_pair();
+    tl_sub_opts opts = tl_sub_make(pair.near, 0, note_readable);
+    opts.size = sizeof(bool);
+    opts.flags = TL_CONNECTED_FD;
+    tl_sub sub;
+    void *readable;
+    uint64_t before = loop_stats().syscalls;
+    MUST(tl_add(fx.ctx, &opts, &sub, &readable));
+    if (backend_is("epoll") || backend_is("io_uring") || backend_is("poll"))
+        ck_assert_uint_eq(loop_stats().syscalls, before);
+    int closed = make_dup(pair.near);
+    close(closed);
+    ck_assert_int_eq(tl_set_fd(fx.ctx, sub, closed), -EBADF);
+    put(pair.far, "x");
+    MUST(tl_modify(fx.ctx, sub, TL_READ));
+    RUN_UNTIL(*(bool *)readable);
+}
+
+LOOP_TEST_EACH(a_subscriber_can_be_given_a_new_file_under_its_old_number, 2)
+{
+    a.flags = _i ? TL_OWN_FD : 0;
+    probe_add(&a, make_eventfd(), 0);
+    renumber(make_fired_eventfd(), a.fd);
+    MUST(tl_set_fd(fx.ctx, a.sub, a.fd));
+    MUST(tl_modify(fx.ctx, a.sub, TL_READ));
+    ck_assert_uint_eq(probe_next(&a), TL_READ);
+}

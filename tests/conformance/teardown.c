@@ -186,3 +186,23 @@ LOOP_TEST(a_child_that_lives_on_without_the_loop_holds_none_of_its_ports)
     SYS(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)));
     ck_assert_int_eq(status, 0);
 }
+
+static int free_and_look(void)
+{
+    tl_loop_free(fx.loop);
+    return is_open(a.fd);
+}
+
+static void delete_and_fork(probe *self)
+{
+    probe_delete(self);
+    ck_assert_int_eq(status_of_child(free_and_look), 0);
+}
+
+LOOP_TEST(a_forked_child_closes_the_owned_fd_of_a_dying_subscriber)
+{
+    a.flags = TL_OWN_FD;
+    a.on_event = delete_and_fork;
+    probe_add(&a, make_fired_eventfd(), TL_READ);
+    probe_next(&a);
+}

@@ -276,3 +276,13 @@ LOOP_TEST(a_send_on_a_full_half_closed_socket_can_be_cancelled_at_any_moment)
         EXPECT_END(&a, -ECANCELED, 0);
     }
 }
+
+static char bytes[8];
+
+LOOP_TEST(a_deadline_of_for_ever_never_passes)
+{
+    tl_op *op = op_of(&a);
+    op->deadline = TL_FOREVER;
+    MUST(tl_recv(fx.ctx, add_paused(make_socket_pair().near), op, bytes, sizeof bytes, 0));
+    EXPECT_WAITING(&a);
+}

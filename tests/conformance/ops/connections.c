@@ -148,3 +148,32 @@ LOOP_TEST(a_unix_connect_to_a_full_backlog_gives_eagain)
     MUST(tl_connect(fx.ctx, add_paused(make_socket(AF_UNIX)), op_of(&b), name, size));
     EXPECT_END(&b, -EAGAIN, 0);
 }
+
+static char bytes[8];
+
+LOOP_TEST(a_waiting_receive_does_not_hide_why_a_connect_failed)
+{
+    int deaf = close_at_end(SYS(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    static struct sockaddr_in address = {.sin_family = AF_INET};
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    SYS(bind(deaf, (struct sockaddr *)&address, sizeof address));
+    address = address_of(deaf);
+    tl_sub sub = add_paused(
+        close_at_end(SYS(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))));
+    MUST(tl_connect(fx.ctx, sub, op_of(&a), (struct sockaddr *)&address, sizeof address));
+    MUST(tl_recv(fx.ctx, sub, op_of(&b), bytes, sizeof bytes, 0));
+    EXPECT_END(&a, -ECONNREFUSED, 0);
+    AWAIT(&b);
+}
+
+LOOP_TEST(shutting_down_a_unix_listener_ends_its_accept)
+{
+    int fd = close_at_end(SYS(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+    /* With only a family, it is given an abstract name. */
+    SYS(bind(fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)));
+    SYS(listen(fd, 1));
+    MUST(tl_accept(fx.ctx, add_paused(fd), op_of(&a)));
+    EXPECT_WAITING(&a);
+    SYS(shutdown(fd, SHUT_RD));
+    EXPECT_END(&a, -EINVAL, 0);
+}

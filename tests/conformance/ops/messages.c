@@ -134,3 +134,17 @@ LOOP_TEST(an_fd_goes_once_with_a_long_message_and_arrives_close_on_exec)
     EXPECT_END(&a, 0, size);
     EXPECT(fds == 1 && b.calls > 1 && is_pattern(received, size, 0));
 }
+
+static char bytes[8];
+
+LOOP_TEST(shutting_down_reading_ends_a_receive_that_waits_for_a_datagram)
+{
+    int ends[2];
+    SYS(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
+    close_at_end(ends[1]);
+    tl_sub sub = add_paused(close_at_end(ends[0]));
+    MUST(tl_recv(fx.ctx, sub, op_of(&a), bytes, sizeof bytes, 0));
+    EXPECT_WAITING(&a);
+    MUST(tl_shutdown(fx.ctx, sub, op_of(&b), SHUT_RD));
+    EXPECT_END(&a, 0, 0);
+}

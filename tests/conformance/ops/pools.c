@@ -341,3 +341,15 @@ LOOP_TEST(one_dry_pool_does_not_hold_up_another)
     EXPECT_END(&b, 0, 0);
     EXPECT(a.bytes == 4 && b.bytes == 40);
 }
+
+/* As standard input may be. */
+LOOP_TEST_EACH(a_read_stream_reads_what_cannot_be_polled_to_its_end, 2)
+{
+    const size_t size = _i ? 1000 : 0;
+    int fd = _i ? make_file() : close_at_end(SYS(open("/dev/null", O_RDONLY | O_CLOEXEC)));
+    if (size)
+        ck_assert_int_eq(pwrite(fd, make_pattern(size), size, 0), size);
+    MUST(tl_read_stream(fx.ctx, add_paused(fd), op_of(&a), make_pool(4, 64)));
+    EXPECT_END(&a, 0, 0);
+    ck_assert_uint_eq(a.bytes, size);
+}

@@ -1,10 +1,10 @@
-/* Sends with MSG_OOB. */
+/* Sends and receives with MSG_OOB. */
 #include <poll.h>
 #include <unistd.h>
 
 #include "tests/conformance/ops/recorder.h"
 
-static recorder a;
+static recorder a, b;
 
 LOOP_TEST_EACH(only_the_last_byte_of_a_long_send_is_urgent, 6)
 {
@@ -34,4 +34,21 @@ LOOP_TEST_EACH(a_socket_for_messages_refuses_urgent_data_and_sends_no_part_of_it
     MUST(tl_send(fx.ctx, add_paused(close_at_end(ends[0])), op_of(&a), "hello", 5, MSG_OOB));
     EXPECT_END(&a, -EOPNOTSUPP, 0);
     ck_assert_int_eq(poll_now(close_at_end(ends[1]), POLLIN), 0);
+}
+
+static char bytes[8];
+
+LOOP_TEST(urgent_data_is_received_after_a_receive_that_had_to_wait)
+{
+    fd_pair pair = make_tcp_pair();
+    tl_sub sub = add_paused(pair.near);
+    MUST(tl_recv(fx.ctx, sub, op_of(&a), bytes, sizeof bytes, 0));
+    EXPECT_WAITING(&a);
+    put(pair.far, "x");
+    EXPECT_END(&a, 0, 1);
+    SYS(send(pair.far, "!", 1, MSG_OOB));
+    await_fd(pair.near, POLLPRI);
+    MUST(tl_recv(fx.ctx, sub, op_of(&b), bytes, 1, MSG_OOB));
+    EXPECT_END(&b, 0, 1);
+    ck_assert_int_eq(bytes[0], '!');
 }
