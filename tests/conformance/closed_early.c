@@ -1,7 +1,7 @@
 /* A borrowed fd that is closed before its subscriber is deleted. */
 #include <unistd.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
 
 static probe stale, fresh;
@@ -121,9 +121,9 @@ LOOP_TEST(the_loops_wake_up_survives_taking_the_number)
     remote = loop_remote();
     turn(0);
     probe_delete(&stale);
-    pthread_t thread = bystander_once_asleep(quit_remotely);
+    pthread_t thread = other_thread_once_asleep(quit_remotely);
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);
-    bystander_join(thread);
+    other_thread_join(thread);
     expect_idle();
 }
 

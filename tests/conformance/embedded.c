@@ -5,7 +5,7 @@
 
 #include <thinloop/backend.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
 
 #define EMBEDDED_TEST(name)                                                                        \
@@ -100,9 +100,9 @@ EMBEDDED_TEST(an_event_wakes_the_outer_loop_for_as_long_as_its_level_lasts)
 {
     probe_add(&a, make_eventfd(), TL_READ);
     expect_outer_sleep();
-    pthread_t thread = bystander_once_asleep(fire_a);
+    pthread_t thread = other_thread_once_asleep(fire_a);
     OUTER_RUN_UNTIL(a.calls == 5);
-    bystander_join(thread);
+    other_thread_join(thread);
     drain(a.fd);
     expect_outer_sleep();
 }
@@ -117,9 +117,9 @@ EMBEDDED_TEST(a_post_wakes_the_outer_loop)
     remote = loop_remote();
     for (int round = 1; round <= 3; round++) {
         expect_outer_sleep();
-        pthread_t thread = bystander_once_asleep(post);
+        pthread_t thread = other_thread_once_asleep(post);
         OUTER_RUN_UNTIL(done == round);
-        bystander_join(thread);
+        other_thread_join(thread);
     }
     post();
     ck_assert_int_eq(prepare(), 0);

@@ -70,7 +70,7 @@ static bool is_free(const endpoint *served)
     return bound;
 }
 
-static void visit(const endpoint *served)
+static void connect_and_send(const endpoint *served)
 {
     int fd = make_socket_like(served);
     SYS(connect(fd, (const struct sockaddr *)&served->name, served->size));
@@ -161,14 +161,14 @@ TEST(the_connections_of_a_killed_server_do_not_keep_its_successor_out)
     SYS(listen(successor, 1));
 }
 
-LOOP_TEST_EACH(whatever_waits_on_an_address_hears_of_a_visitor, CASES)
+LOOP_TEST_EACH(whatever_waits_on_an_address_hears_of_a_client, CASES)
 {
     need_mode(_i / KINDS == ONESHOT ? TL_ONESHOT : 0);
     endpoint served = make_endpoint(_i % KINDS);
     close_at_end(served.fd);
     serve(&served, _i / KINDS);
     expect_idle();
-    visit(&served);
+    connect_and_send(&served);
     RUN_UNTIL(waiting.calls || watch.events);
     EXPECT(waiting.calls ? waiting.last.error == 0 : watch.ready == TL_READ);
     close_loop();
@@ -207,6 +207,6 @@ LOOP_TEST(a_datagram_socket_is_watched_for_writing_while_a_receive_waits)
     MUST(tl_modify(fx.ctx, watch.sub, TL_PRIORITY));
     EXPECT_WAITING(&waiting);
     expect_idle();
-    visit(&served);
+    connect_and_send(&served);
     EXPECT_END(&waiting, 0, 1);
 }

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/backend_wrapper.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 static probe a, b;
 
@@ -105,12 +105,12 @@ LOOP_TEST(the_longest_timeout_does_not_overflow)
 
 TEST(a_failed_wait_is_reported_and_the_loop_runs_again)
 {
-    open_loop(spy_opts());
+    open_loop(wrapper_opts());
     a.on_event = quit;
     probe_add(&a, make_fired_eventfd(), TL_READ);
-    spy.wait_error = -EIO;
+    wrapper.wait_error = -EIO;
     ck_assert_int_eq(tl_loop_run(fx.loop), -EIO);
-    spy.wait_error = -EIO;
+    wrapper.wait_error = -EIO;
     ck_assert_int_eq(tl_loop_run_once(fx.loop, 0), -EIO);
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);
     ck_assert_int_eq(a.calls, 1);
@@ -139,9 +139,9 @@ LOOP_TEST(a_signal_neither_fails_nor_ends_a_run)
     a.on_event = quit;
     probe_add(&a, make_eventfd(), TL_READ);
     loop_thread = pthread_self();
-    pthread_t thread = bystander_once_asleep(interrupt_then_fire);
+    pthread_t thread = other_thread_once_asleep(interrupt_then_fire);
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);
-    bystander_join(thread);
+    other_thread_join(thread);
     ck_assert_int_eq(a.calls, 1);
     ck_assert_int_gt(interruptions, 0);
 }
@@ -273,9 +273,9 @@ LOOP_TEST(another_thread_is_refused_and_finds_nothing)
     probe_add(&a, make_eventfd(), TL_READ);
     live_timer = timer_after(HOUR, trace_tick, "timer");
     live_hook = hook_at(TL_PHASE_END_OF_TURN, trace_hook, "end");
-    bystander_run(trespass_on_the_loop);
-    bystander_run(trespass_on_subscribers);
-    bystander_run(trespass_on_timers_tasks_and_hooks);
+    other_thread_run(trespass_on_the_loop);
+    other_thread_run(trespass_on_subscribers);
+    other_thread_run(trespass_on_timers_tasks_and_hooks);
     ck_assert(tl_on_loop_thread(fx.ctx));
     ck_assert_int_eq(turn(0), 0);
     expect_trace("end");

@@ -1,16 +1,16 @@
 /* Edge-triggered, one-shot and exclusive subscribers, on backends that have them. */
 #include <unistd.h>
 
+#include "tests/conformance/backend_wrapper.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 static probe a;
 
 TEST(a_mode_that_the_backend_lacks_is_refused_and_can_be_asked_about)
 {
     static const uint32_t modes[] = {TL_EDGE, TL_ONESHOT};
-    tl_loop_opts opts = spy_opts();
-    spy.backend.modes = 0;
+    tl_loop_opts opts = wrapper_opts();
+    wrapper.backend.modes = 0;
     open_loop(opts);
     ck_assert_uint_eq(tl_modes(fx.ctx), 0);
     ck_assert(!has_mode(TL_EXCLUSIVE));

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/conformance/backend_wrapper.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 static void expect_refusal(tl_loop_opts opts, int error)
 {
@@ -41,8 +41,8 @@ TEST(bad_loop_options_are_refused)
 
 TEST(a_backend_without_a_required_function_is_refused)
 {
-    tl_loop_opts opts = spy_opts();
-    spy.backend.modify = NULL;
+    tl_loop_opts opts = wrapper_opts();
+    wrapper.backend.modify = NULL;
     expect_refusal(opts, -EINVAL);
 }
 
@@ -206,11 +206,11 @@ LOOP_TEST(counters_fill_only_the_struct_that_the_caller_has)
 TEST(functions_past_an_older_backends_size_are_not_called)
 {
     static probe reader = {.drains = true};
-    tl_loop_opts opts = spy_opts();
-    spy.backend.struct_size = offsetof(tl_backend, clock);
+    tl_loop_opts opts = wrapper_opts();
+    wrapper.backend.struct_size = offsetof(tl_backend, clock);
     open_loop(opts);
     probe_add(&reader, make_fired_eventfd(), TL_READ);
     probe_next(&reader);
     ck_assert_int_gt(tl_clock(fx.ctx), 0);
-    ck_assert_int_eq(spy.clock_reads, 0);
+    ck_assert_int_eq(wrapper.clock_reads, 0);
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/conformance/backend_wrapper.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 static probe a, b;
 
@@ -64,9 +64,9 @@ static void pin_the_first_removed(tl_driver *driver, tl_watch *watch, uint32_t b
 
 TEST(a_dropped_box_that_its_backend_unpins_and_at_once_pins_again_is_kept)
 {
-    tl_loop_opts opts = spy_opts();
-    spy.backend.open = note_host;
-    spy.backend.remove = pin_the_first_removed;
+    tl_loop_opts opts = wrapper_opts();
+    wrapper.backend.open = note_host;
+    wrapper.backend.remove = pin_the_first_removed;
     open_loop(opts);
     probe_add(&a, make_eventfd(), TL_READ);
     probe_delete(&a);

@@ -11,7 +11,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
 
 static probe a, b;
@@ -48,10 +48,10 @@ static void fire_a(void)
 LOOP_TEST(an_event_wakes_a_sleeping_loop)
 {
     probe_add(&a, make_eventfd(), TL_READ);
-    pthread_t thread = bystander_once_asleep(fire_a);
+    pthread_t thread = other_thread_once_asleep(fire_a);
     while (a.calls == 0)
         turn(TL_FOREVER);
-    bystander_join(thread);
+    other_thread_join(thread);
     ck_assert_uint_eq(a.ready, TL_READ);
 }
 

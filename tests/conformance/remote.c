@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
 
 #define REMOTE_TEST(name) TEST_WITH(name, 1, open_with_remote(fixture_opts()))
@@ -70,7 +70,7 @@ REMOTE_TEST(post_always_queues_and_run_queues_only_from_another_thread)
     expect_trace("");
     ck_assert_int_eq(turn(TL_FOREVER), 1);
     expect_trace("task");
-    bystander_run(run_task);
+    other_thread_run(run_task);
     expect_trace("");
     ck_assert_int_eq(turn(TL_FOREVER), 1);
     expect_trace("task");
@@ -81,10 +81,10 @@ REMOTE_TEST(a_post_wakes_a_sleeping_loop_every_time)
     static int runs;
     task = tl_task_make(tally_task, &runs);
     for (int round = 1; round <= 3; round++) {
-        pthread_t thread = bystander_once_asleep(post_task);
+        pthread_t thread = other_thread_once_asleep(post_task);
         while (runs < round)
             turn(TL_FOREVER);
-        bystander_join(thread);
+        other_thread_join(thread);
         expect_idle();
     }
     ck_assert_uint_le(loop_stats().wakeups, 3);
@@ -95,9 +95,9 @@ REMOTE_TEST(wake_ends_this_wait_or_the_next)
     wake();
     ck_assert_int_eq(turn(TL_FOREVER), 0);
     expect_idle();
-    pthread_t thread = bystander_once_asleep(wake);
+    pthread_t thread = other_thread_once_asleep(wake);
     ck_assert_int_eq(turn(TL_FOREVER), 0);
-    bystander_join(thread);
+    other_thread_join(thread);
     expect_idle();
 }
 
@@ -111,10 +111,10 @@ REMOTE_TEST(quit_comes_after_the_tasks_posted_before_it)
 {
     task = tl_task_make(trace_task, "task");
     for (int round = 0; round < 50; round++) {
-        pthread_t thread = bystander_start(post_then_quit);
+        pthread_t thread = other_thread_start(post_then_quit);
         MUST(tl_loop_run(fx.loop));
         expect_trace("task");
-        bystander_join(thread);
+        other_thread_join(thread);
     }
 }
 
@@ -133,9 +133,9 @@ REMOTE_TEST(a_signal_handler_can_quit_the_loop)
     SYS(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = quit_on_signal}, NULL));
     raise_signal();
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);
-    pthread_t thread = bystander_once_asleep(raise_signal);
+    pthread_t thread = other_thread_once_asleep(raise_signal);
     ck_assert_int_eq(tl_loop_run(fx.loop), 0);
-    bystander_join(thread);
+    other_thread_join(thread);
 }
 
 TEST(a_bound_refuses_posts_until_tasks_have_begun)
@@ -189,12 +189,12 @@ static void consume(int count)
     pthread_t threads[PRODUCERS];
     tl_remote_retain(remote);
     for (int i = 0; i < PRODUCERS; i++)
-        threads[i] = bystander_start(produce);
+        threads[i] = other_thread_start(produce);
     while (delivered < count)
         turn(TL_FOREVER);
     close_loop();
     for (int i = 0; i < PRODUCERS; i++)
-        bystander_join(threads[i]);
+        other_thread_join(threads[i]);
     tl_remote_release(remote);
     ck_assert_int_eq(delivered, accepted);
 }
@@ -238,11 +238,11 @@ TEST(a_flooding_producer_starves_no_io)
     opts.max_posted = 1000;
     open_with_remote(opts);
     probe_add(&reader, make_fired_eventfd(), TL_READ);
-    pthread_t thread = bystander_start(flood);
+    pthread_t thread = other_thread_start(flood);
     while (reader.calls < 20 || flooded < 5000)
         EXPECT(turn(TL_FOREVER) <= 1000 + 1);
     flood_over = true;
-    bystander_join(thread);
+    other_thread_join(thread);
 }
 
 LOOP_TEST_EACH(a_backlog_of_tasks_takes_several_turns_and_comes_before_the_quit, 2)
@@ -292,10 +292,10 @@ TEST_EACH(no_post_is_lost_as_the_loop_goes_to_sleep, 2)
     tl_loop_opts opts = fixture_opts();
     opts.spin_ns = _i ? 4 * TL_USEC : 0;
     open_with_remote(opts);
-    pthread_t thread = bystander_start(serve_volleys);
+    pthread_t thread = other_thread_start(serve_volleys);
     while (returned < VOLLEYS)
         turn(TL_FOREVER);
-    bystander_join(thread);
+    other_thread_join(thread);
 }
 
 static void quit_task(tl_ctx *ctx, tl_task *posted UNUSED, int status)
@@ -317,10 +317,11 @@ TEST(the_owner_may_free_the_loop_the_moment_that_a_task_quits_it)
         open_with_remote(fixture_opts());
         tl_remote_retain(remote);
         task = tl_task_make(quit_task, NULL);
-        pthread_t thread = (round % 2 ? bystander_start : bystander_once_asleep)(post_and_let_go);
+        pthread_t thread =
+            (round % 2 ? other_thread_start : other_thread_once_asleep)(post_and_let_go);
         MUST(tl_loop_run(fx.loop));
         close_loop();
-        bystander_join(thread);
+        other_thread_join(thread);
     }
 }
 
@@ -335,9 +336,9 @@ static void call_twice_then_quit(void)
 
 REMOTE_TEST(a_call_runs_on_the_loops_thread_and_brings_back_its_result)
 {
-    pthread_t thread = bystander_start(call_twice_then_quit);
+    pthread_t thread = other_thread_start(call_twice_then_quit);
     MUST(tl_loop_run(fx.loop));
-    bystander_join(thread);
+    other_thread_join(thread);
     expect_trace("called called");
 }
 
@@ -357,9 +358,9 @@ static void call_in_vain(void)
 
 REMOTE_TEST(a_call_that_timed_out_never_runs)
 {
-    bystander_run(call_in_vain);
+    other_thread_run(call_in_vain);
     settle();
-    bystander_run(call_in_vain);
+    other_thread_run(call_in_vain);
     close_loop();
     expect_trace("");
 }
@@ -382,9 +383,9 @@ static void call_until_begun(void)
 
 REMOTE_TEST(a_call_that_has_begun_is_waited_for_past_its_timeout)
 {
-    pthread_t thread = bystander_start(call_until_begun);
+    pthread_t thread = other_thread_start(call_until_begun);
     MUST(tl_loop_run(fx.loop));
-    bystander_join(thread);
+    other_thread_join(thread);
 }
 
 static atomic_int calls_refused;
@@ -402,12 +403,12 @@ TEST(a_waiting_call_counts_against_the_bound_and_is_ended_by_teardown)
     opts.max_posted = 1;
     open_with_remote(opts);
     tl_remote_retain(remote);
-    pthread_t first = bystander_start(compete_for_one_place);
-    pthread_t second = bystander_start(compete_for_one_place);
+    pthread_t first = other_thread_start(compete_for_one_place);
+    pthread_t second = other_thread_start(compete_for_one_place);
     WAIT_UNTIL(calls_refused == 1);
     close_loop();
-    bystander_join(first);
-    bystander_join(second);
+    other_thread_join(first);
+    other_thread_join(second);
     tl_remote_release(remote);
     expect_trace("");
 }

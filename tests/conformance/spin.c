@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
 #include "tests/support/seccomp.h"
 
@@ -68,9 +68,9 @@ TEST(a_spin_sees_posts_and_quit_with_no_wake_up)
     open_spinning(TL_FOREVER);
     remote = loop_remote();
     hook_at(TL_PHASE_POLL, count_phases, NULL);
-    pthread_t thread = bystander_start(disturb_the_spin);
+    pthread_t thread = other_thread_start(disturb_the_spin);
     MUST(tl_loop_run(fx.loop));
-    bystander_join(thread);
+    other_thread_join(thread);
     ck_assert_int_eq(ticks, 1);
     ck_assert_uint_eq(loop_stats().wakeups, 0);
     ck_assert_uint_gt(loop_stats().spins, 10);
@@ -81,9 +81,9 @@ TEST(a_spin_ends_for_an_event_that_comes_during_it)
     open_spinning(TL_FOREVER);
     probe_add(&a, make_eventfd(), TL_READ);
     hook_at(TL_PHASE_POLL, count_phases, NULL);
-    pthread_t thread = bystander_start(fire_in_spin);
+    pthread_t thread = other_thread_start(fire_in_spin);
     ck_assert_int_eq(turn(TL_FOREVER), 1);
-    bystander_join(thread);
+    other_thread_join(thread);
 }
 
 static bool end_on_sleep(tl_ctx *ctx UNUSED, void *at, tl_phase phase UNUSED)
@@ -183,7 +183,7 @@ static void post_under_filter(void)
 
 static void post_while_awake(probe *self UNUSED)
 {
-    bystander_run(post_under_filter);
+    other_thread_run(post_under_filter);
 }
 
 static int wake_an_awake_loop(void)

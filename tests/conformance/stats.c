@@ -1,9 +1,9 @@
 /* Counters, reports of slow callbacks, and what a loop that uses neither does not pay. */
 #include <pthread.h>
 
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/backend_wrapper.h"
+#include "tests/conformance/other_thread.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 static probe a;
 
@@ -26,7 +26,7 @@ LOOP_TEST(counters_start_at_zero_and_follow_turns_and_events)
 
 TEST(plain_dispatch_reads_no_clock_and_makes_one_system_call_a_turn)
 {
-    tl_loop_opts opts = spy_opts();
+    tl_loop_opts opts = wrapper_opts();
     opts.spin_ns = 0;
     open_loop(opts);
     probe_add(&a, make_fired_eventfd(), TL_READ);
@@ -34,7 +34,7 @@ TEST(plain_dispatch_reads_no_clock_and_makes_one_system_call_a_turn)
     tl_stats before = loop_stats();
     for (int i = 0; i < 100; i++)
         turn(TL_FOREVER);
-    ck_assert_int_eq(spy.clock_reads, 0);
+    ck_assert_int_eq(wrapper.clock_reads, 0);
     if (!variant.sqpoll)
         ck_assert_uint_eq(loop_stats().syscalls - before.syscalls, 100);
 }
@@ -51,9 +51,9 @@ LOOP_TEST(waking_a_sleeping_loop_is_counted)
     remote = loop_remote();
     for (int attempt = 0; loop_stats().wakeups == 0; attempt++) {
         ck_assert_int_lt(attempt, 100);
-        pthread_t thread = bystander_once_asleep(wake);
+        pthread_t thread = other_thread_once_asleep(wake);
         turn(TL_FOREVER);
-        bystander_join(thread);
+        other_thread_join(thread);
     }
     ck_assert_uint_eq(loop_stats().wakeups, 1);
 }
@@ -98,7 +98,7 @@ static void on_slow(tl_ctx *ctx UNUSED, void *arg, const tl_slow_report *report)
 
 static void slow_drop(tl_ctx *ctx UNUSED, void *self UNUSED)
 {
-    spy.frozen_at += cost;
+    wrapper.frozen_at += cost;
 }
 
 static void slow_event(tl_ctx *ctx, void *self, const tl_event *event)
@@ -131,9 +131,9 @@ static void slow_read(tl_ctx *ctx, void *arg, tl_channel channel, int64_t now UN
 
 static void open_reporting(void)
 {
-    spy.frozen_at = TL_SEC;
+    wrapper.frozen_at = TL_SEC;
     cost = THRESHOLD + 1;
-    open_loop(spy_opts());
+    open_loop(wrapper_opts());
     MUST(tl_report_slow(fx.ctx, THRESHOLD, on_slow, reports));
     turn(0);
 }
@@ -199,10 +199,10 @@ REPORT_TEST(nothing_is_reported_at_the_threshold_or_after_reports_are_stopped)
     turn(0);
     MUST(tl_report_slow(fx.ctx, 0, NULL, NULL));
     cost = HOUR;
-    spy.clock_reads = 0;
+    wrapper.clock_reads = 0;
     turn(0);
     ck_assert_int_eq(reported, 0);
-    ck_assert_int_eq(spy.clock_reads, 0);
+    ck_assert_int_eq(wrapper.clock_reads, 0);
 }
 
 static tl_slow_report last_report;

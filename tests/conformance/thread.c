@@ -11,9 +11,9 @@ typedef struct {
     char name[16];
     cpu_set_t cpus;
     sigset_t mask;
-} sighting;
+} thread_record;
 
-static sighting seen[4];
+static thread_record seen[4];
 static size_t started, failing_index = SIZE_MAX;
 static atomic_int dropped;
 
@@ -27,7 +27,7 @@ static int look_around(tl_ctx *ctx, void *arg, size_t index)
     EXPECT(arg == seen && index == started++);
     EXPECT(tl_current() == ctx && tl_on_loop_thread(ctx));
     EXPECT(tl_backend_of(ctx) == variant.backend());
-    sighting *mine = &seen[index];
+    thread_record *mine = &seen[index];
     mine->ctx = ctx;
     MUST(-pthread_getname_np(pthread_self(), mine->name, sizeof mine->name));
     SYS(sched_getaffinity(0, sizeof mine->cpus, &mine->cpus));

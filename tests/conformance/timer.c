@@ -1,11 +1,11 @@
 /* Timers: their order on a clock that the test moves, and their waits on the real one. */
 #include <stdlib.h>
 
+#include "tests/conformance/backend_wrapper.h"
 #include "tests/conformance/probe.h"
-#include "tests/conformance/spy.h"
 
 #define START (1000 * TL_SEC)
-#define FROZEN_TEST(name) TEST_WITH(name, 1, (spy.frozen_at = START, open_loop(spy_opts())))
+#define FROZEN_TEST(name) TEST_WITH(name, 1, (wrapper.frozen_at = START, open_loop(wrapper_opts())))
 
 static int ticks;
 static tl_tick last;
@@ -13,7 +13,7 @@ static tl_timer other;
 
 static int turn_at(int64_t since_start)
 {
-    spy.frozen_at = START + since_start;
+    wrapper.frozen_at = START + since_start;
     return turn(0);
 }
 
@@ -114,7 +114,7 @@ static void check_order(tl_ctx *ctx UNUSED, void *arg, const tl_tick *tick)
 {
     static expectation previous;
     expectation *mine = arg;
-    EXPECT(tick->deadline == mine->deadline && mine->deadline == spy.frozen_at);
+    EXPECT(tick->deadline == mine->deadline && mine->deadline == wrapper.frozen_at);
     EXPECT(mine->deadline > previous.deadline || mine->order > previous.order);
     previous = *mine;
     mine->deadline = 0;
@@ -138,7 +138,7 @@ FROZEN_TEST(thousands_of_timers_moved_and_cancelled_at_random_keep_their_order)
                 one->timer = timer_after(delay, check_order, one);
             else
                 MUST(tl_timer_rearm_after(fx.ctx, one->timer, delay));
-            *one = (expectation){one->timer, spy.frozen_at + delay, ++order};
+            *one = (expectation){one->timer, wrapper.frozen_at + delay, ++order};
             if (change % 10 == 0) {
                 MUST(tl_timer_cancel(fx.ctx, one->timer));
                 one->deadline = 0;
@@ -246,9 +246,9 @@ FROZEN_TEST(what_a_timer_sets_or_rearms_waits_a_turn_and_holds_up_no_other)
 {
     timer_after(10, make_other_overdue, NULL);
     other = timer_after(10, trace_tick, "moved");
-    timer_after(10, trace_tick, "bystander");
+    timer_after(10, trace_tick, "unrelated");
     turn_at(10);
-    expect_trace("bystander");
+    expect_trace("unrelated");
     turn_at(10);
     expect_trace("moved new");
 }
@@ -291,7 +291,7 @@ LOOP_TEST(a_timer_that_rearms_itself_at_zero_fires_once_a_turn_and_starves_no_io
 static void dawdle_then_set(tl_ctx *ctx, void *arg UNUSED, const tl_tick *tick UNUSED)
 {
     int64_t now = tl_now(ctx);
-    spy.frozen_at += 50;
+    wrapper.frozen_at += 50;
     ck_assert_int_eq(tl_now(ctx), now);
     ck_assert_int_eq(tl_clock(ctx), now + 50);
     timer_after(10, record, NULL);
@@ -320,9 +320,9 @@ FROZEN_TEST(deadlines_from_the_turns_time_cost_no_further_clock_read)
         probe_add(&probes[i], make_eventfd(), TL_READ);
         MUST(tl_call_again(fx.ctx, probes[i].sub, TL_READ));
     }
-    spy.clock_reads = 0;
+    wrapper.clock_reads = 0;
     ck_assert_int_eq(turn(0), COUNT_OF(probes));
-    ck_assert_int_eq(spy.clock_reads, 1);
+    ck_assert_int_eq(wrapper.clock_reads, 1);
 }
 
 LOOP_TEST(the_loops_clock_is_the_monotonic_one)

@@ -23,12 +23,12 @@ static bool add_and_close(int file)
 }
 
 /* Whatever comes of `recover`, a subscriber that has no part in it must still get its event. */
-static bool beside_a_bystander(bool (*recover)(int file))
+static bool beside_an_unrelated_sub(bool (*recover)(int file))
 {
-    tl_sub bystander;
+    tl_sub unrelated;
     int quiet = eventfd_for_this_run(0);
     int file = eventfd_for_this_run(0);
-    if (!add_reader(quiet, &bystander) || !add_and_close(file))
+    if (!add_reader(quiet, &unrelated) || !add_and_close(file))
         return false;
     calls = 0;
     bool recovered = recover(file);
@@ -44,7 +44,7 @@ static bool beside_a_bystander(bool (*recover)(int file))
 #define SWEEP_RECOVERY(name, recover)                                                              \
     static bool name##_scenario(void)                                                              \
     {                                                                                              \
-        return beside_a_bystander(recover);                                                        \
+        return beside_an_unrelated_sub(recover);                                                   \
     }                                                                                              \
     SWEEP(name, name##_scenario)
 

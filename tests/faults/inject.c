@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "tests/faults/verdict.h"
+#include "tests/faults/wrappers.h"
 
 _Thread_local int sparing;
 
@@ -36,7 +36,7 @@ bool sync_has_failed(void)
     return armed && call && strstr(call, "sync");
 }
 
-int verdict(const char *call, int error, call_nature nature)
+int injected_error(const char *call, int error, call_nature nature)
 {
     if (!armed || sparing || (chosen == INTERRUPTION && nature != BLOCKS) ||
         (chosen == EXHAUSTION && nature != ALLOCATES))

@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <liburing.h>
 
-#include "tests/faults/verdict.h"
+#include "tests/faults/wrappers.h"
 #include "tests/support/test.h"
 
 #define CALL(name, error, nature, params, args)                                                    \
     WRAPPER(int, name, params)                                                                     \
     {                                                                                              \
-        int injected = verdict(#name, error, nature);                                              \
+        int injected = injected_error(#name, error, nature);                                       \
         return injected ? -injected : __real_##name args;                                          \
     }
 
@@ -19,7 +19,7 @@
 #define LOCKING_CALL(name, params, args)                                                           \
     WRAPPER(int, name, params)                                                                     \
     {                                                                                              \
-        int result = -verdict(#name, ENOMEM, ALLOCATES);                                           \
+        int result = -injected_error(#name, ENOMEM, ALLOCATES);                                    \
         if (result == 0)                                                                           \
             WAIT_UNTIL((result = __real_##name args) != -ENOMEM);                                  \
         return result;                                                                             \

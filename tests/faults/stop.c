@@ -37,7 +37,7 @@ static bool start_server(void)
 }
 
 /* Returns a socket that is connected to the address, or -1. */
-static int knock(void)
+static int try_connect(void)
 {
     int fd, failed;
     SPARED(fd = for_this_run(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)));
@@ -57,12 +57,12 @@ static bool serve_one_and_stop(void)
     opened = troubled = false;
     if (!start_server())
         return false;
-    int peer = knock();
+    int peer = try_connect();
     CHECK(peer >= 0);
     /* A pool's loop whose wait fails closes what it was given, and tl_pool_stop says why. */
     TURN_UNTIL(opened || troubled || is_closed(peer));
     CHECK(tl_server_stop(fx.ctx, server, TL_MSEC) == 0);
-    CHECK(knock() < 0);
+    CHECK(try_connect() < 0);
     return opened;
 }
 

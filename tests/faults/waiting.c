@@ -41,7 +41,7 @@ static void let_it_wait(void)
         ok(tl_loop_run_once(fx.loop, 0));
 }
 
-static void visit(int served, int type)
+static void connect_and_send(int served, int type)
 {
     struct sockaddr_storage name;
     socklen_t size = sizeof name;
@@ -65,7 +65,7 @@ static bool watch_a_listener(void)
     calls = 0;
     if (!add_for_this_run(tl_sub_make(fd, TL_READ, count_and_pause), &sub))
         return false;
-    visit(fd, SOCK_STREAM);
+    connect_and_send(fd, SOCK_STREAM);
     TURN_UNTIL(calls == 1);
     return true;
 }
@@ -82,7 +82,7 @@ static bool serve_one(int type)
         !started(type == SOCK_STREAM ? tl_accept(fx.ctx, sub, &op)
                                      : tl_recv(fx.ctx, sub, &op, &byte, 1, 0)))
         return false;
-    visit(fd, type);
+    connect_and_send(fd, type);
     return await_outcome();
 }
 

@@ -27,7 +27,7 @@
 #include <unistd.h>
 
 #include "tests/faults/inject.h"
-#include "tests/faults/verdict.h"
+#include "tests/faults/wrappers.h"
 
 static atomic_long blocks;
 
@@ -45,7 +45,7 @@ static void *count_block(void *block)
 #define ALLOCATOR(name, params, args)                                                              \
     WRAPPER(void *, name, params)                                                                  \
     {                                                                                              \
-        return verdict(#name, ENOMEM, ALLOCATES) ? NULL : count_block(__real_##name args);         \
+        return injected_error(#name, ENOMEM, ALLOCATES) ? NULL : count_block(__real_##name args);  \
     }
 
 ALLOCATOR(malloc, (size_t size), (size))
@@ -60,7 +60,7 @@ WRAPPER(void, free, (void *block))
 
 static bool fails(const char *call, int error, call_nature nature)
 {
-    error = verdict(call, error, nature);
+    error = injected_error(call, error, nature);
     if (error)
         errno = error;
     return error != 0;
@@ -167,7 +167,7 @@ WRAPPER(int, shutdown, (int fd, int how))
 {
     int domain = 0;
     (void)__real_getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
-    if (domain == AF_INET && verdict("shutdown", ENOTCONN, PLAIN))
+    if (domain == AF_INET && injected_error("shutdown", ENOTCONN, PLAIN))
         (void)__real_connect(fd, &(struct sockaddr){AF_UNSPEC, {0}}, sizeof(struct sockaddr));
     return __real_shutdown(fd, how);
 }
@@ -175,19 +175,20 @@ WRAPPER(int, shutdown, (int fd, int how))
 WRAPPER(int, pthread_create,
         (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg))
 {
-    int error = verdict("pthread_create", EAGAIN, PLAIN);
+    int error = injected_error("pthread_create", EAGAIN, PLAIN);
     return error ? error : __real_pthread_create(thread, attr, run, arg);
 }
 
 WRAPPER(int, pthread_setaffinity_np, (pthread_t thread, size_t size, const cpu_set_t *cpus))
 {
-    int error = verdict("pthread_setaffinity_np", EINVAL, PLAIN);
+    int error = injected_error("pthread_setaffinity_np", EINVAL, PLAIN);
     return error ? error : __real_pthread_setaffinity_np(thread, size, cpus);
 }
 
 WRAPPER(int, getaddrinfo,
         (const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **out))
 {
-    return verdict("getaddrinfo", ENOMEM, ALLOCATES) ? EAI_MEMORY
-                                                     : __real_getaddrinfo(host, port, hints, out);
+    return injected_error("getaddrinfo", ENOMEM, ALLOCATES)
+               ? EAI_MEMORY
+               : __real_getaddrinfo(host, port, hints, out);
 }

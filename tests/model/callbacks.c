@@ -34,7 +34,7 @@ static void on_open(tl_ctx *ctx, void *self, tl_conn id, void *arg)
     EXPECT(observe(end), 0);
     REQUIRE(!end->conn.opened && !end->conn.closing && !end->peer->refuses);
     end->conn.opened = true;
-    cramp_output(end->link, socket_of(id));
+    shrink_send_buffer(end->link, socket_of(id));
     leave_net_callback();
 }
 

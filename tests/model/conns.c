@@ -29,8 +29,8 @@ static void adopt(struct end *end, int fd)
     tl_conn id;
     void *payload = NULL;
     note("adopt fd %d as end %d", fd, name_of(end));
-    EXPECT(NET_CALL(tl_conn_adopt(world.ctx, &opts, fd, &id, &payload)), refusal(NULL));
-    if (refusal(NULL)) {
+    EXPECT(NET_CALL(tl_conn_adopt(world.ctx, &opts, fd, &id, &payload)), expected_error(NULL));
+    if (expected_error(NULL)) {
         open_peer(end, fd);
         return;
     }
@@ -45,7 +45,7 @@ void adopt_socket(void)
         return;
     bool both = one_in(4);
     /* Nobody would hurry the acknowledgements of two connections along. */
-    link->is_cramped &= !both || !link->is_tcp;
+    link->has_small_buffers &= !both || !link->is_tcp;
     int listener = open_stream_socket(link);
     int connected = open_stream_socket(link);
     tl_address address = bind_afresh(link, listener);
@@ -91,8 +91,8 @@ void connect_client(void)
     tl_conn id;
     void *payload = NULL;
     note("connect end %d to %s", name_of(link->ends), opts.to);
-    EXPECT(NET_CALL(tl_client_connect(world.ctx, &opts, &id, &payload)), refusal(NULL));
-    if (refusal(NULL))
+    EXPECT(NET_CALL(tl_client_connect(world.ctx, &opts, &id, &payload)), expected_error(NULL));
+    if (expected_error(NULL))
         return;
     open_conn(link->ends, &conn, id, payload);
     link->ends[0].conn.is_client = true;
@@ -119,7 +119,7 @@ void record_doom(struct end *end)
 }
 
 /* The result that a send must have. An empty one shows whether the layer has stopped sending. */
-int send_refusal(struct end *end, size_t size)
+int expected_send_error(struct end *end, size_t size)
 {
     const struct conn *conn = &end->conn;
     if (observe(end))
@@ -151,7 +151,7 @@ void record_queued(struct end *end, size_t size)
 
 void send_bytes(struct end *end, const char *bytes, size_t size)
 {
-    int expected = send_refusal(end, size);
+    int expected = expected_send_error(end, size);
     size_t queued = tl_conn_queued(world.ctx, end->conn.id);
     note("send %zu on end %d, behind %zu: %d", size, name_of(end), queued, expected);
     if (!expected)

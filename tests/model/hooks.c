@@ -72,8 +72,8 @@ void add_hook(void)
     note("add hook %d: phases %#x, owner %d", (int)(hook - hooks), phases,
          owner ? (int)(owner - world.subs) : -1);
     tl_hook id;
-    EXPECT(tl_hook_add(world.ctx, &opts, &id), refusal(owner));
-    if (!refusal(owner))
+    EXPECT(tl_hook_add(world.ctx, &opts, &id), expected_error(owner));
+    if (!expected_error(owner))
         *hook = (struct hook){born(owner), id, phases, 0, phases_begun()};
 }
 

@@ -29,11 +29,11 @@ struct link *new_link(bool is_tcp)
         .salt = below(PERIOD),
         .is_tcp = is_tcp,
         .is_slow = one_in(3),
-        .is_cramped = one_in(2),
+        .has_small_buffers = one_in(2),
     };
     world.tcp_links += is_tcp;
-    note("ends %d and %d: TCP %d, cramped %d", name_of(&ends[0]), name_of(&ends[1]), is_tcp,
-         link->is_cramped);
+    note("ends %d and %d: TCP %d, small buffers %d", name_of(&ends[0]), name_of(&ends[1]), is_tcp,
+         link->has_small_buffers);
     return link;
 }
 
@@ -87,7 +87,7 @@ void check_bytes(const struct link *link, uint64_t position, const char *bytes, 
 size_t any_size(const struct link *link)
 {
     static const size_t limits[] = {4, 20, 20, 300, 3000, 3000, 20000, 150000};
-    size_t most = link->is_cramped ? 20000 : LARGEST_SEND;
+    size_t most = link->has_small_buffers ? 20000 : LARGEST_SEND;
     size_t size = one_in(link->is_slow ? 2 : 8) ? ((size_t)2 << below(17)) - 1 + below(3)
                   : one_in(40)                  ? 1 + below(LARGEST_SEND)
                                                 : 1 + below(*ANY(limits));

@@ -49,7 +49,7 @@ struct life {
 };
 
 /* An open file, with its far end in the program's hands. */
-struct wire {
+struct file {
     enum {
         UNUSED,
         SOCKET,
@@ -66,7 +66,7 @@ struct wire {
 struct sub {
     struct life life;
     tl_sub id;
-    struct wire *wire; /* NULL if it has no fd, or no longer */
+    struct file *file; /* NULL if it has no fd, or no longer */
     void *payload;
     int fd;
     uint32_t interest;
@@ -96,7 +96,7 @@ extern struct world {
     bool sqpoll;
     bool networked, moves_input;   /* whether it uses the TCP layer; whether on_data may swap */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
-    struct wire wires[12];
+    struct file files[12];
     struct sub subs[16];
 } world;
 
@@ -107,7 +107,7 @@ struct life born(struct sub *owner);
 bool is_live(const struct life *life);
 struct sub *any_owner(void);
 tl_sub id_of(const struct sub *owner);
-int refusal(const struct sub *target);
+int expected_error(const struct sub *target);
 void enter_stage(enum stage stage);
 void act_in_callback(struct life *life);
 void act_in_drop(struct life *life);
@@ -129,30 +129,30 @@ void take_action(const struct action *actions, size_t count);
         world.must_not_allocate = false;                                                           \
     } while (0)
 
-/* wires.c */
+/* files.c */
 #define FILE_SIZE 8192
 unsigned char pattern(uint64_t position);
 uint64_t hash_bytes(uint64_t hash, const unsigned char *bytes, size_t size);
-uint32_t readiness(const struct wire *wire);
-void consume(struct wire *wire, const unsigned char *bytes, size_t size);
-void read_some(struct wire *wire);
-void discard_input(struct wire *wire);
-void drain(struct wire *wire);
+uint32_t readiness(const struct file *file);
+void consume(struct file *file, const unsigned char *bytes, size_t size);
+void read_some(struct file *file);
+void discard_input(struct file *file);
+void drain(struct file *file);
 void check_released(void);
-void close_wires(void);
-void open_wire(void), close_wire(void), close_duplicate(void);
-void feed_wire(void), drain_wire(void), end_input(void);
+void close_files(void);
+void open_file(void), close_file(void), close_duplicate(void);
+void feed_file(void), drain_file(void), end_input(void);
 
 /* subs.c */
 void add_sub(void), modify_sub(void), delete_sub(void), look_up_sub(void);
 void call_again(void), set_fd(void), disown_fd(void), close_before_delete(void);
-void hush_subs(void);
+void quiesce_subs(void);
 void check_drops_done(void);
 bool event_owed(void);
 
 /* timers.c */
 void set_timer(void), rearm_timer(void), cancel_timer(void);
-void hush_timers(void), forget_timers(void);
+void quiesce_timers(void), forget_timers(void);
 int timers_of(const struct sub *owner);
 bool timer_owed(void);
 

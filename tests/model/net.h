@@ -69,8 +69,8 @@ struct link {
     int64_t made_at; /* by the loop's time, which idle timeouts count from */
     size_t salt;     /* where its bytes begin in the sequence */
     bool is_tcp;
-    bool is_slow;    /* a raw end reads only while the program settles */
-    bool is_cramped; /* its sockets have small buffers */
+    bool is_slow;           /* a raw end reads only while the program settles */
+    bool has_small_buffers; /* in its sockets */
 };
 
 struct server {
@@ -124,7 +124,7 @@ int open_stream_socket(const struct link *link);
 tl_address local_address(int fd);
 tl_address bind_afresh(const struct link *link, int fd);
 void connect_socket(int fd, const tl_address *to);
-void cramp_output(const struct link *link, int fd);
+void shrink_send_buffer(const struct link *link, int fd);
 void set_option(int fd, int level, int name, int value);
 size_t socket_queue(int fd, unsigned long which);
 
@@ -141,7 +141,7 @@ struct end *any_conn(void);
 void open_conn(struct end *end, const tl_conn_opts *opts, tl_conn id, void *payload);
 int socket_of(tl_conn id);
 int observe(struct end *end);
-int send_refusal(struct end *end, size_t size);
+int expected_send_error(struct end *end, size_t size);
 void record_queued(struct end *end, size_t size);
 void send_bytes(struct end *end, const char *bytes, size_t size);
 void record_doom(struct end *end);
@@ -153,13 +153,13 @@ void shut_down_conn(void), close_conn(void), abort_conn(void);
 tl_conn_opts any_conn_opts(struct server *server);
 tl_conn_opts with_defaults(tl_conn_opts opts);
 
-/* endings.c */
+/* close_reasons.c */
 bool may_close_itself(const struct end *end);
 bool may_finish_paused(const struct end *end);
 bool may_die(const struct end *end);
 void check_reason(struct end *end, int reason);
 
-/* debts.c */
+/* conn_liveness.c */
 bool conn_owed(const struct end *end), conn_pending(const struct end *end);
 
 /* senders.c */

@@ -125,22 +125,22 @@ void release_buffer(void)
 
 static void check_input(struct op *op, const tl_result *result)
 {
-    struct wire *wire = op->sub->wire;
+    struct file *file = op->sub->file;
     REQUIRE(result->error ? !result->bytes : !is_behind_another(op));
     if (result->fd >= 0) {
-        REQUIRE(op->sub->life.state == LIVE && wire->consumed++ < wire->fed);
+        REQUIRE(op->sub->life.state == LIVE && file->consumed++ < file->fed);
         EXPECT(close(result->fd), 0);
     } else if (result->buf) {
         REQUIRE(result->bytes && result->buf->size == result->bytes);
-        consume(wire, result->buf->data, result->bytes);
+        consume(file, result->buf->data, result->bytes);
         op->after_cancel += op->cancelled ? result->bytes : 0;
         REQUIRE(op->ahead == SIZE_MAX || op->after_cancel <= op->ahead + POOL_BUFFER_SIZE);
         maybe_keep(result->buf);
     } else if (result->bytes) {
         REQUIRE(op->kind != STREAM && result->bytes <= op->buffer->size);
-        consume(wire, op->buffer->bytes, result->bytes);
+        consume(file, op->buffer->bytes, result->bytes);
     } else if (!result->error) {
-        REQUIRE(wire->input_ended && (wire->consumed == wire->fed || op->sub->life.state != LIVE));
+        REQUIRE(file->input_ended && (file->consumed == file->fed || op->sub->life.state != LIVE));
     }
     op->sub->lost_input |= op->sub->life.state != LIVE || world.freeing;
 }
@@ -148,13 +148,13 @@ static void check_input(struct op *op, const tl_result *result)
 /* The peer gets exactly the bytes that the results own up to, in the order submitted. */
 static void check_output(const struct op *op, const tl_result *result)
 {
-    struct wire *wire = op->sub->wire;
+    struct file *file = op->sub->file;
     REQUIRE(result->error ? result->bytes < op->buffer->size : result->bytes == op->buffer->size);
     REQUIRE(!result->bytes || !is_behind_another(op));
-    wire->sent = hash_bytes(wire->sent, op->buffer->bytes, result->bytes);
+    file->sent = hash_bytes(file->sent, op->buffer->bytes, result->bytes);
     if (op->sub->outbound == 1) {
-        drain(wire);
-        REQUIRE(wire->sent == wire->drained);
+        drain(file);
+        REQUIRE(file->sent == file->drained);
     }
 }
 
@@ -252,16 +252,16 @@ static int submit_real(struct op *op)
     }
 }
 
-static enum kind any_kind(const struct wire *wire)
+static enum kind any_kind(const struct file *file)
 {
     static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SEND, SENDV};
     static const enum kind on_listener[] = {ACCEPT, ACCEPTS};
-    static const enum kind on_file[] = {PREAD, PWRITE, SYNC};
-    if (!wire || one_in(20))
+    static const enum kind on_regular[] = {PREAD, PWRITE, SYNC};
+    if (!file || one_in(20))
         return WORK;
-    return wire->kind == SOCKET     ? *ANY(on_socket)
-           : wire->kind == LISTENER ? *ANY(on_listener)
-                                    : *ANY(on_file);
+    return file->kind == SOCKET     ? *ANY(on_socket)
+           : file->kind == LISTENER ? *ANY(on_listener)
+                                    : *ANY(on_regular);
 }
 
 static void make_buffer(struct op *op)
@@ -285,9 +285,9 @@ static int64_t any_deadline(void)
     return world.real_time ? tl_clock(world.ctx) + (int64_t)below(300) * TL_USEC : 1;
 }
 
-static int submit_refusal(const struct sub *sub)
+static int expected_submit_error(const struct sub *sub)
 {
-    int refused = refusal(sub);
+    int refused = expected_error(sub);
     return refused ? refused : sub->interest & (TL_EDGE | TL_ONESHOT) ? -EINVAL : 0;
 }
 
@@ -295,11 +295,11 @@ void submit_op(void)
 {
     struct op *op = ANY(ops);
     struct sub *sub = any_owner();
-    if (op->real && !refusal(op->sub) && one_in(4))
+    if (op->real && !expected_error(op->sub) && one_in(4))
         EXPECT(submit_real(op), -EBUSY);
     if (op->real || !sub || sub->closed_early)
         return;
-    *op = (struct op){.real = malloc(sizeof(tl_op)), .sub = sub, .kind = any_kind(sub->wire)};
+    *op = (struct op){.real = malloc(sizeof(tl_op)), .sub = sub, .kind = any_kind(sub->file)};
     REQUIRE(op->real);
     *op->real = tl_op_make(on_done);
     op->real->deadline = op->deadline = any_deadline();
@@ -310,8 +310,8 @@ void submit_op(void)
     make_buffer(op);
     note("submit op %d (%s) on sub %d: %zu bytes, deadline %d", (int)(op - ops),
          kind_names[op->kind], (int)(sub - world.subs), op->buffer->size, op->deadline != 0);
-    WITHOUT_ALLOCATING(EXPECT(submit_real(op), submit_refusal(sub)));
-    if (submit_refusal(sub))
+    WITHOUT_ALLOCATING(EXPECT(submit_real(op), expected_submit_error(sub)));
+    if (expected_submit_error(sub))
         retire(op);
     else
         count_in_flight(op, 1);
@@ -338,8 +338,8 @@ static bool pool_is_dry(void)
 
 static bool has_input(const struct op *op)
 {
-    const struct wire *wire = op->sub->wire;
-    return (wire->consumed < wire->fed || wire->input_ended) && !is_behind_another(op) &&
+    const struct file *file = op->sub->file;
+    return (file->consumed < file->fed || file->input_ended) && !is_behind_another(op) &&
            !(op->kind == STREAM && pool_is_dry());
 }
 

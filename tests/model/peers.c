@@ -12,7 +12,7 @@ void open_peer(struct end *end, int fd)
     end->is_raw = true;
     end->state = OPEN;
     end->fd = fd;
-    cramp_output(end->link, fd);
+    shrink_send_buffer(end->link, fd);
 }
 
 static void try_accepting(struct end *end)

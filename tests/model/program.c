@@ -174,8 +174,8 @@ static void settle(void)
             note_pending();
         REQUIRE(patient);
         drain_peers();
-        foreach (struct wire, wire, world.wires)
-            drain(wire);
+        foreach (struct file, file, world.files)
+            drain(file);
         size_t notes = notes_made();
         uint64_t net_calls = world.net_calls;
         take_turn(100 * TL_USEC);
@@ -190,10 +190,10 @@ static void settle(void)
 static void check_no_spin(void)
 {
     settle();
-    hush_timers();
+    quiesce_timers();
     /* A connection may have much input to discard, and a full ring waits for its SQPOLL thread. */
     int64_t end = now() + (world.networked || world.sqpoll ? PATIENCE : 0);
-    for (int turns = 0; hush_subs(), turn(500 * TL_USEC) >= 0; turns++)
+    for (int turns = 0; quiesce_subs(), turn(500 * TL_USEC) >= 0; turns++)
         REQUIRE(turns < 100 || now() < end);
 }
 
@@ -221,7 +221,7 @@ static void tear_down(void)
         EXPECT(sub->life.state, GONE);
     EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
     EXPECT(world.blocks, 0);
-    close_wires();
+    close_files();
     close_net();
     check_buffers_untouched();
 }

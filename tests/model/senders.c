@@ -5,7 +5,7 @@
 
 #include "tests/model/net.h"
 
-struct herald {
+struct marker {
     tl_task task;
     struct end *end;
     size_t size; /* 0 for a close */
@@ -13,7 +13,7 @@ struct herald {
 
 static void foresee_send(struct end *end, size_t size)
 {
-    int error = send_refusal(end, size);
+    int error = expected_send_error(end, size);
     note("the sender of end %d sends %zu: %d", name_of(end), size, error);
     if (!error) {
         record_queued(end, size);
@@ -30,17 +30,17 @@ static void foresee_close(struct end *end)
         end->ended = end->conn.closing = true;
 }
 
-static void on_herald(tl_ctx *ctx, tl_task *task, int status)
+static void on_marker(tl_ctx *ctx, tl_task *task, int status)
 {
     (void)ctx;
-    struct herald *herald = task->arg;
-    herald->end->conn.messages--;
-    herald->end->conn.posted -= herald->size;
-    if (!status && herald->size)
-        foresee_send(herald->end, herald->size);
+    struct marker *marker = task->arg;
+    marker->end->conn.messages--;
+    marker->end->conn.posted -= marker->size;
+    if (!status && marker->size)
+        foresee_send(marker->end, marker->size);
     else if (!status)
-        foresee_close(herald->end);
-    free(herald);
+        foresee_close(marker->end);
+    free(marker);
 }
 
 static bool has_sender(struct end *end)
@@ -57,10 +57,10 @@ static int announce(struct end *end, size_t size)
     note("post %zu to end %d", size, name_of(end));
     if (world.freeing)
         return -EPIPE;
-    struct herald *herald = malloc(sizeof *herald);
-    REQUIRE(herald);
-    *herald = (struct herald){tl_task_make(on_herald, herald), end, size};
-    EXPECT(tl_remote_post(world.remote, &herald->task), 0);
+    struct marker *marker = malloc(sizeof *marker);
+    REQUIRE(marker);
+    *marker = (struct marker){tl_task_make(on_marker, marker), end, size};
+    EXPECT(tl_remote_post(world.remote, &marker->task), 0);
     end->conn.messages++;
     end->conn.posted += size;
     return 0;

@@ -86,8 +86,8 @@ void start_server(void)
     opts.max_conns = one_in(4) ? 1 + below(2) : 0;
     note("start server %d: at most %zu", number(server), opts.max_conns);
     tl_server id;
-    EXPECT(NET_CALL(tl_server_start(world.ctx, &opts, &id)), refusal(NULL));
-    if (refusal(NULL))
+    EXPECT(NET_CALL(tl_server_start(world.ctx, &opts, &id)), expected_error(NULL));
+    if (expected_error(NULL))
         return;
     EXPECT(tl_server_address(world.ctx, id, &address), 0);
     *server =
@@ -161,7 +161,7 @@ struct link *link_for_client(struct server *server)
         return NULL;
     struct link *link = link_to(server);
     if (link)
-        link->is_cramped &= !link->is_tcp;
+        link->has_small_buffers &= !link->is_tcp;
     return link;
 }
 

@@ -7,7 +7,7 @@
 
 #include "tests/model/net.h"
 
-#define CRAMPED_BUFFER 4096
+#define SMALL_BUFFER 4096
 
 /* Each has a loopback host of its own, so that a connect that comes after its listener has gone
  * does not reach whichever listener has that port next. */
@@ -34,10 +34,10 @@ void set_option(int fd, int level, int name, int value)
 }
 
 /* Not always, since a large buffer behind a small window is what keeps a close lingering. */
-void cramp_output(const struct link *link, int fd)
+void shrink_send_buffer(const struct link *link, int fd)
 {
-    if (link->is_cramped && !one_in(3))
-        set_option(fd, SOL_SOCKET, SO_SNDBUF, CRAMPED_BUFFER);
+    if (link->has_small_buffers && !one_in(3))
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, SMALL_BUFFER);
 }
 
 /* It blocks. TCP has to know the size of its window before it connects or listens. */
@@ -45,8 +45,8 @@ int open_stream_socket(const struct link *link)
 {
     int fd = socket(link->is_tcp ? AF_INET : AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     REQUIRE(fd >= 0);
-    if (link->is_cramped)
-        set_option(fd, SOL_SOCKET, SO_RCVBUF, CRAMPED_BUFFER);
+    if (link->has_small_buffers)
+        set_option(fd, SOL_SOCKET, SO_RCVBUF, SMALL_BUFFER);
     if (link->is_tcp)
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;

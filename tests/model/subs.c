@@ -20,13 +20,13 @@ static struct sub *sub_of(void *self)
     return sub;
 }
 
-/* What a wire has ever been ready for. An event beyond that was meant for somebody else. */
+/* What a file has ever been ready for. An event beyond that was meant for somebody else. */
 static uint32_t plausible(const struct sub *sub)
 {
-    uint32_t bits = sub->invented | (sub->wire->kind == SOCKET ? TL_WRITE : 0);
-    if (sub->wire->input_ended)
+    uint32_t bits = sub->invented | (sub->file->kind == SOCKET ? TL_WRITE : 0);
+    if (sub->file->input_ended)
         return bits | TL_READ | TL_READ_CLOSED;
-    return bits | (sub->wire->fed ? TL_READ : 0);
+    return bits | (sub->file->fed ? TL_READ : 0);
 }
 
 static void check_event(const struct sub *sub, const tl_event *event)
@@ -53,16 +53,16 @@ static void on_event(tl_ctx *ctx, void *self, const tl_event *event)
     sub->spent = sub->interest & TL_ONESHOT;
     sub->news = 0;
     sub->again = 0;
-    if (sub->wire && !sub->inbound && (event->ready & TL_READ) && !one_in(3))
-        read_some(sub->wire);
+    if (sub->file && !sub->inbound && (event->ready & TL_READ) && !one_in(3))
+        read_some(sub->file);
     act_in_callback(&sub->life);
 }
 
-static void let_go_of_wire(struct sub *sub)
+static void let_go_of_file(struct sub *sub)
 {
-    if (sub->wire)
-        sub->wire->holder = NULL;
-    sub->wire = NULL;
+    if (sub->file)
+        sub->file->holder = NULL;
+    sub->file = NULL;
 }
 
 static void check_dropped_newest_first(const struct sub *sub)
@@ -81,14 +81,14 @@ static void on_drop(tl_ctx *ctx, void *self)
     if (sub->life.state == LIVE)
         check_dropped_newest_first(sub);
     if (sub->lost_input)
-        discard_input(sub->wire);
+        discard_input(sub->file);
     if (!sub->owns_fd)
-        let_go_of_wire(sub);
+        let_go_of_file(sub);
     act_in_drop(&sub->life);
     if (sub->owns_fd) {
         REQUIRE(fcntl(sub->fd, F_GETFD) >= 0);
-        sub->wire->fd = -1;
-        let_go_of_wire(sub);
+        sub->file->fd = -1;
+        let_go_of_file(sub);
     }
 }
 
@@ -109,33 +109,33 @@ static struct sub *live_sub_with(int fd)
     return NULL;
 }
 
-static int interest_refusal(const struct wire *wire, uint32_t interest)
+static int expected_interest_error(const struct file *file, uint32_t interest)
 {
     if (!(interest & CONDITIONS))
         return 0;
-    return !wire ? -EBADF : wire->kind == REGULAR ? -EPERM : 0;
+    return !file ? -EBADF : file->kind == REGULAR ? -EPERM : 0;
 }
 
-static int add_refusal(const struct wire *wire, uint32_t interest)
+static int expected_add_error(const struct file *file, uint32_t interest)
 {
     if (world.freeing)
         return -ESHUTDOWN;
-    if (wire && (wire->holder || live_sub_with(wire->fd)))
+    if (file && (file->holder || live_sub_with(file->fd)))
         return -EEXIST;
-    return interest_refusal(wire, interest);
+    return expected_interest_error(file, interest);
 }
 
 /* Whether the fd is open and the contract says if it is present, which it does not between a dying
  * borrower's last final callback and its drop. */
-static bool can_offer(const struct wire *wire)
+static bool can_offer(const struct file *file)
 {
-    const struct sub *holder = wire->holder;
-    if (wire->kind == UNUSED || wire->fd < 0)
+    const struct sub *holder = file->holder;
+    if (file->kind == UNUSED || file->fd < 0)
         return false;
     return !holder || holder->life.state == LIVE || holder->owns_fd || holder->ops;
 }
 
-static void record_add(struct sub *sub, struct wire *wire, const tl_sub_opts *opts, tl_sub id,
+static void record_add(struct sub *sub, struct file *file, const tl_sub_opts *opts, tl_sub id,
                        unsigned char *self)
 {
     REQUIRE((uintptr_t)self % opts->align == 0);
@@ -144,36 +144,36 @@ static void record_add(struct sub *sub, struct wire *wire, const tl_sub_opts *op
     *(struct sub **)self = sub;
     *sub = (struct sub){.life = born(NULL),
                         .id = id,
-                        .wire = wire,
+                        .file = file,
                         .payload = self,
                         .fd = opts->fd,
                         .interest = opts->interest,
                         .news = CONDITIONS,
                         .last_call = world.turn - (world.stage != OUTSIDE && world.stage < IO),
                         .owns_fd = opts->flags & TL_OWN_FD};
-    if (wire)
-        wire->holder = sub;
+    if (file)
+        file->holder = sub;
 }
 
 void add_sub(void)
 {
     struct sub *sub = ANY(world.subs);
-    struct wire *wire = one_in(30) ? NULL : ANY(world.wires);
-    if (sub->life.state != GONE || (wire && !can_offer(wire)))
+    struct file *file = one_in(30) ? NULL : ANY(world.files);
+    if (sub->life.state != GONE || (file && !can_offer(file)))
         return;
-    tl_sub_opts opts = tl_sub_make(wire ? wire->fd : -1, any_interest(), on_event);
+    tl_sub_opts opts = tl_sub_make(file ? file->fd : -1, any_interest(), on_event);
     opts.on_drop = on_drop;
     opts.size = sizeof(struct sub *) + below(100);
     opts.align = (size_t)8 << below(10);
-    opts.flags = wire && one_in(3) ? TL_OWN_FD : 0;
+    opts.flags = file && one_in(3) ? TL_OWN_FD : 0;
     note("add sub %d: fd %d, interest %#x, flags %d", number(sub), opts.fd, opts.interest,
          (int)opts.flags);
     tl_sub id;
     void *self;
-    int expected = add_refusal(wire, opts.interest);
+    int expected = expected_add_error(file, opts.interest);
     EXPECT(tl_add(world.ctx, &opts, &id, &self), expected);
     if (expected == 0)
-        record_add(sub, wire, &opts, id, self);
+        record_add(sub, file, &opts, id, self);
 }
 
 /* Mostly a live one. In teardown the contract does not say which ids still are. */
@@ -183,15 +183,15 @@ static struct sub *any_sub(void)
     return !world.freeing && (sub->life.state == LIVE || one_in(4)) ? sub : NULL;
 }
 
-static int modify_refusal(const struct sub *sub, uint32_t interest)
+static int expected_modify_error(const struct sub *sub, uint32_t interest)
 {
     if (sub->life.state != LIVE)
         return -ENOENT;
-    if (!sub->wire && (interest & CONDITIONS))
+    if (!sub->file && (interest & CONDITIONS))
         return -EBADF;
     if (sub->ops && (interest & (TL_EDGE | TL_ONESHOT)))
         return -EINVAL;
-    return interest_refusal(sub->wire, interest);
+    return expected_interest_error(sub->file, interest);
 }
 
 static void modify(struct sub *sub, uint32_t interest)
@@ -199,7 +199,7 @@ static void modify(struct sub *sub, uint32_t interest)
     note("modify sub %d: %#x", number(sub), interest);
     int result = tl_modify(world.ctx, sub->id, interest);
     if (!sub->closed_early || sub->life.state != LIVE || !(interest & CONDITIONS))
-        EXPECT(result, modify_refusal(sub, interest));
+        EXPECT(result, expected_modify_error(sub, interest));
     if (result < 0)
         return;
     sub->interest = interest;
@@ -228,7 +228,7 @@ static void delete_one(struct sub *sub)
     sub->life.state = DYING;
     sub->had_ops |= sub->ops > 0;
     if (!sub->owns_fd && !sub->had_ops)
-        let_go_of_wire(sub);
+        let_go_of_file(sub);
     WITHOUT_ALLOCATING(EXPECT(tl_delete(world.ctx, sub->id), 0));
     check_ended(&sub->life, serial, held);
 }
@@ -243,18 +243,18 @@ void delete_sub(void)
 void close_before_delete(void)
 {
     struct sub *sub = any_sub();
-    if (!sub || sub->life.state != LIVE || !sub->wire || sub->owns_fd || sub->ops || sub->had_ops)
+    if (!sub || sub->life.state != LIVE || !sub->file || sub->owns_fd || sub->ops || sub->had_ops)
         return;
     /* The number would stay present, and a connection that was given it would be refused. */
     if (world.networked)
         return;
-    struct wire *wire = sub->wire;
+    struct file *file = sub->file;
     if (one_in(2))
-        wire->duplicate = fcntl(wire->fd, F_DUPFD_CLOEXEC, 0);
-    note("close fd %d under sub %d, keeping %d", wire->fd, number(sub), wire->duplicate);
-    EXPECT(close(wire->fd), 0);
-    wire->fd = -1;
-    let_go_of_wire(sub);
+        file->duplicate = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    note("close fd %d under sub %d, keeping %d", file->fd, number(sub), file->duplicate);
+    EXPECT(close(file->fd), 0);
+    file->fd = -1;
+    let_go_of_file(sub);
     sub->closed_early = true;
     if (one_in(2))
         delete_one(sub);
@@ -263,23 +263,26 @@ void close_before_delete(void)
 void set_fd(void)
 {
     struct sub *sub = any_sub();
-    struct wire *wire = ANY(world.wires);
-    if (!sub || !can_offer(wire))
+    struct file *file = ANY(world.files);
+    if (!sub || !can_offer(file))
         return;
     bool busy = sub->ops || (sub->interest & CONDITIONS);
-    bool same = wire->fd == sub->fd;
-    int expected = refusal(sub) ? refusal(sub) : busy ? -EBUSY : same ? 0 : add_refusal(wire, 0);
-    note("give fd %d to sub %d", wire->fd, number(sub));
-    EXPECT(tl_set_fd(world.ctx, sub->id, wire->fd), expected);
+    bool same = file->fd == sub->fd;
+    int expected = expected_error(sub) ? expected_error(sub)
+                   : busy              ? -EBUSY
+                   : same              ? 0
+                                       : expected_add_error(file, 0);
+    note("give fd %d to sub %d", file->fd, number(sub));
+    EXPECT(tl_set_fd(world.ctx, sub->id, file->fd), expected);
     if (expected)
         return;
     if (sub->owns_fd && !same)
-        sub->wire->fd = -1;
-    let_go_of_wire(sub);
-    sub->wire = wire;
-    sub->fd = wire->fd;
+        sub->file->fd = -1;
+    let_go_of_file(sub);
+    sub->file = file;
+    sub->fd = file->fd;
     sub->closed_early = false;
-    wire->holder = sub;
+    file->holder = sub;
 }
 
 void disown_fd(void)
@@ -288,7 +291,7 @@ void disown_fd(void)
     if (!sub || (sub->life.state == LIVE && !sub->owns_fd))
         return;
     note("disown the fd of sub %d", number(sub));
-    EXPECT(tl_disown_fd(world.ctx, sub->id), refusal(sub));
+    EXPECT(tl_disown_fd(world.ctx, sub->id), expected_error(sub));
     if (sub->life.state == LIVE)
         sub->owns_fd = false;
 }
@@ -299,7 +302,7 @@ void call_again(void)
     if (!sub || (sub->interest & TL_ONESHOT))
         return;
     note("call sub %d again", number(sub));
-    EXPECT(tl_call_again(world.ctx, sub->id, TL_READ), refusal(sub));
+    EXPECT(tl_call_again(world.ctx, sub->id, TL_READ), expected_error(sub));
     sub->invented = TL_READ;
     sub->again = sub->interest & TL_READ;
 }
@@ -343,10 +346,10 @@ void check_drops_done(void)
 /* The wanted conditions that hold now and that no operation is about to take away. */
 static uint32_t lasting_conditions(const struct sub *sub)
 {
-    if (!sub->wire || !(sub->interest & CONDITIONS))
+    if (!sub->file || !(sub->interest & CONDITIONS))
         return 0;
     uint32_t contested = (sub->inbound ? TL_READ : 0) | (sub->outbound ? TL_WRITE : 0);
-    return readiness(sub->wire) & sub->interest & CONDITIONS & ~contested;
+    return readiness(sub->file) & sub->interest & CONDITIONS & ~contested;
 }
 
 bool event_owed(void)
@@ -363,15 +366,15 @@ bool event_owed(void)
 }
 
 /* Takes away every reason for the loop to keep calling, and no interest beyond that. */
-void hush_subs(void)
+void quiesce_subs(void)
 {
     foreach (struct sub, sub, world.subs) {
         if (sub->life.state != LIVE)
             continue;
         if (sub->closed_early)
             delete_one(sub);
-        else if (sub->wire && !(sub->interest & (TL_EDGE | TL_ONESHOT)) &&
-                 (readiness(sub->wire) & sub->interest))
-            modify(sub, sub->interest & ~readiness(sub->wire));
+        else if (sub->file && !(sub->interest & (TL_EDGE | TL_ONESHOT)) &&
+                 (readiness(sub->file) & sub->interest))
+            modify(sub, sub->interest & ~readiness(sub->file));
     }
 }

@@ -53,7 +53,7 @@ static void queue(bool posted, struct sub *owner)
 {
     struct task *task = ANY(tasks);
     if (task->life.state == LIVE) {
-        if (!refusal(owner) && task->posted == posted)
+        if (!expected_error(owner) && task->posted == posted)
             EXPECT(queue_real(task, owner), -EBUSY);
         return;
     }
@@ -63,7 +63,7 @@ static void queue(bool posted, struct sub *owner)
     *task = (struct task){born(owner), malloc(sizeof(tl_task)), turn, posted};
     REQUIRE(task->real);
     *task->real = tl_task_make(on_task, task);
-    int expected = posted && world.freeing ? -EPIPE : refusal(owner);
+    int expected = posted && world.freeing ? -EPIPE : expected_error(owner);
     EXPECT(queue_real(task, owner), expected);
     if (expected) {
         free(task->real);

@@ -100,8 +100,8 @@ void set_timer(void)
     tl_timer id;
     EXPECT(period ? tl_timer_every(world.ctx, &opts, period, &id)
                   : tl_timer_at(world.ctx, &opts, deadline, &id),
-           refusal(owner));
-    if (refusal(owner))
+           expected_error(owner));
+    if (expected_error(owner))
         return;
     if (period) /* so that the model knows its ticks exactly */
         EXPECT(tl_timer_rearm_at(world.ctx, id, deadline), 0);
@@ -149,7 +149,7 @@ void cancel_timer(void)
         cancel(timer);
 }
 
-void hush_timers(void)
+void quiesce_timers(void)
 {
     foreach (struct timer, timer, timers)
         if (is_live(&timer->life) && timer->period)

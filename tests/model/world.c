@@ -42,7 +42,7 @@ tl_sub id_of(const struct sub *owner)
 }
 
 /* The error for starting something against `target`, which may be NULL. */
-int refusal(const struct sub *target)
+int expected_error(const struct sub *target)
 {
     if (world.freeing)
         return -ESHUTDOWN;
@@ -117,8 +117,8 @@ void check_ended(const struct life *life, uint64_t serial, bool held)
 }
 
 static const struct action core_actions[] = {
-    {open_wire, 8},      {close_wire, 2},  {close_duplicate, 1}, {feed_wire, 16},
-    {drain_wire, 3},     {end_input, 1},   {add_sub, 14},        {modify_sub, 10},
+    {open_file, 8},      {close_file, 2},  {close_duplicate, 1}, {feed_file, 16},
+    {drain_file, 3},     {end_input, 1},   {add_sub, 14},        {modify_sub, 10},
     {delete_sub, 5},     {look_up_sub, 2}, {call_again, 1},      {close_before_delete, 2},
     {disown_fd, 1},      {set_fd, 4},      {set_timer, 4},       {rearm_timer, 3},
     {cancel_timer, 2},   {defer_task, 3},  {post_task, 2},       {wake_loop, 1},

@@ -77,7 +77,7 @@ LOOP_TEST(a_graceful_stop_loses_no_reply_to_a_peer_that_keeps_sending)
     model.then = reply_when_stopping;
     plan_server(NULL);
     start_server();
-    int peer = visit();
+    int peer = connect_to_server();
     RUN_UNTIL(served[0].opened);
     MUST(tl_server_stop(fx.ctx, server.id, TL_FOREVER));
     size_t got = 0;

@@ -50,7 +50,7 @@ static void start_counted_server(void)
     start_server();
 }
 
-static int knock(void)
+static int connect_unix(void)
 {
     int fd = SYS(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
     SYS(connect(fd, &server.address.as.any, server.address.size));
@@ -66,7 +66,7 @@ static void churn(size_t count)
     for (size_t end = closes + count; closes < end;) {
         size_t goal = closes + BATCH;
         for (int i = 0; i < BATCH; i++) {
-            int fd = knock();
+            int fd = connect_unix();
             if (i % 10 == 0)
                 put(fd, "pingpi");
             close(fd);
@@ -103,7 +103,7 @@ LOOP_TEST_EACH(an_idle_connection_costs_at_most_512_bytes, 2)
             close(pair.near);
             peer = pair.far;
         } else {
-            peer = close_at_end(knock());
+            peer = close_at_end(connect_unix());
         }
         if (i % 100 == 0) {
             put(peer, "ping");
@@ -123,7 +123,7 @@ LOOP_TEST_EACH(an_idle_connection_costs_at_most_512_bytes, 2)
 LOOP_TEST(steady_traffic_allocates_nothing)
 {
     start_counted_server();
-    int peer = close_at_end(knock());
+    int peer = close_at_end(connect_unix());
     size_t calls = 0, written = 0, got = 0;
     const size_t sizes[] = {6, 2, 1001, 3, 20000, 20001, 3};
     for (int round = 0; round < 20; round++) {

@@ -181,7 +181,7 @@ void start_server(void)
     MUST(tl_server_address(fx.ctx, server.id, &server.address));
 }
 
-int visit(void)
+int connect_to_server(void)
 {
     return connect_to(server.address.as.ipv4);
 }

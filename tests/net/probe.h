@@ -85,7 +85,7 @@ extern server_record server;
 /* Fills in server.opts and server.conn, for the test to change; starts it; connects to it. */
 void plan_server(const char *address); /* NULL: a loopback address that nobody else uses */
 void start_server(void);
-int visit(void);
+int connect_to_server(void);
 
 /* An endless sequence of bytes that shows any loss or reordering. Up to 1 MiB from `offset`. */
 const char *pattern(size_t offset);

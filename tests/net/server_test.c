@@ -91,7 +91,7 @@ LOOP_TEST(connections_inherit_nodelay_and_keepalive)
     server.conn.flags = TL_CONN_NODELAY;
     server.conn.keepalive_ns = 90 * TL_SEC;
     start_server();
-    visit();
+    connect_to_server();
     RUN_UNTIL(served[0].opened);
     EXPECT(int_option(served[0].conn, IPPROTO_TCP, TCP_NODELAY));
     EXPECT(int_option(served[0].conn, SOL_SOCKET, SO_KEEPALIVE));
@@ -103,14 +103,14 @@ LOOP_TEST(connections_past_the_limit_are_turned_away)
     plan_server(NULL);
     server.opts.max_conns = 2;
     start_server();
-    int first = visit();
-    visit();
-    ck_assert_int_eq(await_end(visit()), 0);
+    int first = connect_to_server();
+    connect_to_server();
+    ck_assert_int_eq(await_end(connect_to_server()), 0);
     ck_assert_int_eq(server.error, -EUSERS);
     ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 2);
     reset_connection(first);
     RUN_UNTIL(tl_server_conn_count(fx.ctx, server.id) == 1);
-    visit();
+    connect_to_server();
     RUN_UNTIL(served_count == 3);
     ck_assert_int_eq(server.errors, 1);
 }
@@ -124,9 +124,9 @@ LOOP_TEST(out_of_fds_it_reports_serves_quietly_and_resumes)
     SYS(getrlimit(RLIMIT_NOFILE, &limit));
     /* io_uring reads the limit as an accept is submitted, so it is lowered before the first. */
     SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, limit.rlim_max}));
-    int old = visit();
+    int old = connect_to_server();
     RUN_UNTIL(served[0].opened);
-    int waiting = visit(), hogs[64], count = 0;
+    int waiting = connect_to_server(), hogs[64], count = 0;
     while ((hogs[count] = dup(old)) >= 0)
         count++;
     RUN_UNTIL(server.errors);
@@ -153,7 +153,7 @@ LOOP_TEST(a_stopped_server_frees_its_port_and_serves_until_the_last_close)
     model.echo = true;
     plan_server(NULL);
     start_server();
-    int peer = visit();
+    int peer = connect_to_server();
     RUN_UNTIL(served[0].opened);
     ck_assert_int_eq(tl_server_stop(fx.ctx, server.id, -2), -EINVAL);
     MUST(tl_server_stop(fx.ctx, server.id, TL_FOREVER));
@@ -175,8 +175,8 @@ LOOP_TEST(the_deadline_closes_what_is_left_and_can_only_come_forward)
 {
     plan_server(NULL);
     start_server();
-    visit();
-    visit();
+    connect_to_server();
+    connect_to_server();
     RUN_UNTIL(served_count == 2);
     MUST(tl_server_stop(fx.ctx, server.id, 3600 * TL_SEC));
     RUN_UNTIL(saw(&served[1], STOPPING));
@@ -194,7 +194,7 @@ LOOP_TEST(a_stop_with_no_grace_closes_without_a_warning)
 {
     plan_server(NULL);
     start_server();
-    visit();
+    connect_to_server();
     RUN_UNTIL(served[0].opened);
     MUST(tl_server_stop(fx.ctx, server.id, 0));
     EXPECT_CLOSE(&served[0], -ECANCELED);
@@ -217,7 +217,7 @@ LOOP_TEST_EACH(freeing_the_loop_closes_the_connections_and_then_drops_the_server
 {
     plan_server(NULL);
     start_server();
-    visit();
+    connect_to_server();
     RUN_UNTIL(served[0].opened);
     if (_i) {
         MUST(tl_server_stop(fx.ctx, server.id, 3600 * TL_SEC));

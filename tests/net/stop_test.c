@@ -38,7 +38,7 @@ static void plan_server_over(address_kind kind)
 }
 
 /* Returns a socket that is connected to the server's address, or the error. */
-static int knock(void)
+static int try_connect(void)
 {
     int fd = SYS(socket(server.address.as.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (!connect(fd, &server.address.as.any, server.address.size))
@@ -64,17 +64,17 @@ static void start_successor_with_no_fd_to_spare(void (*first)(void))
     SYS(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
-static void stop_and_knock(void)
+static void stop_and_connect(void)
 {
     MUST(tl_server_stop(fx.ctx, server.id, 0));
     EXPECT(!server.drops && !served[0].closed);
-    int error = knock();
+    int error = try_connect();
     EXPECT(error == -ECONNREFUSED || error == -ENOENT);
 }
 
 static void replace_server(tl_ctx *ctx UNUSED, void *self UNUSED)
 {
-    start_successor_with_no_fd_to_spare(stop_and_knock);
+    start_successor_with_no_fd_to_spare(stop_and_connect);
 }
 
 static void replace_in_handler(tl_ctx *ctx, void *self, const tl_event *event)
@@ -100,7 +100,7 @@ static void replace_server_at(moment when)
         MUST(tl_add(fx.ctx, &opts, NULL, NULL));
     } else if (when == IN_ON_OPEN) {
         model.then = replace_in_on_open;
-        MUST(knock());
+        MUST(try_connect());
     } else if (when == IN_A_DROP) {
         opts.on_drop = replace_server;
         MUST(tl_add(fx.ctx, &opts, &sub, NULL));
@@ -117,7 +117,7 @@ LOOP_TEST_EACH(a_stopped_server_refuses_at_once_and_another_can_take_its_place, 
     start_server();
     replace_server_at(_i / KINDS);
     RUN_UNTIL(server.drops);
-    MUST(knock());
+    MUST(try_connect());
     RUN_UNTIL(tl_server_conn_count(fx.ctx, successor) == 1);
     ck_assert_int_eq(server.errors, 0);
     close_loop();
@@ -142,7 +142,7 @@ LOOP_TEST_EACH(a_connection_that_arrives_in_the_turn_of_the_stop_is_served_or_re
     settle();
     if (_i)
         fire(trigger);
-    int peer = visit();
+    int peer = connect_to_server();
     fire(trigger);
     RUN_UNTIL(saw(&served[0], STOPPING) || server.drops);
     if (server.drops)
@@ -170,7 +170,7 @@ LOOP_TEST(whoever_shares_the_listener_keeps_accepting)
     settle();
     int shared = make_dup(MUST(listener_fd()));
     MUST(tl_server_stop(fx.ctx, server.id, 0));
-    MUST(knock());
+    MUST(try_connect());
     RUN_UNTIL(server.drops);
     expect_idle();
     close_at_end(SYS(accept(shared, NULL, NULL)));
@@ -203,17 +203,17 @@ LOOP_TEST(a_stop_does_not_wait_for_the_listeners_of_other_loops)
     MUST(tl_server_stop(fx.ctx, server.id, 0));
     pool_may_go = true;
     RUN_UNTIL(server.drops);
-    ck_assert_int_eq(knock(), -ECONNREFUSED);
+    ck_assert_int_eq(try_connect(), -ECONNREFUSED);
     MUST(tl_pool_stop(pool));
 }
 
 LOOP_TEST_EACH(a_connection_on_its_way_to_another_loop_is_still_served, 2)
 {
     start_on_a_pool_that_is_held_up(0);
-    visit();
+    connect_to_server();
     RUN_UNTIL(tl_server_conn_count(fx.ctx, server.id) == 1);
     MUST(tl_server_stop(fx.ctx, server.id, _i ? TL_FOREVER : 0));
-    ck_assert_int_eq(knock(), -ECONNREFUSED);
+    ck_assert_int_eq(try_connect(), -ECONNREFUSED);
     settle();
     pool_may_go = true;
     RUN_UNTIL(served[0].opened || server.drops);

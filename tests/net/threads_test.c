@@ -18,9 +18,9 @@ static void start_on_pool(size_t threads, uint32_t flags)
     server.opts.flags = flags;
 }
 
-static int visit_and_echo(void)
+static int connect_and_echo(void)
 {
-    int index = served_count, peer = visit();
+    int index = served_count, peer = connect_to_server();
     put(peer, "ping");
     expect_text(peer, "ping");
     RUN_UNTIL(served[index].opened);
@@ -52,7 +52,7 @@ LOOP_TEST(the_main_loop_hands_connections_to_the_pool_in_turn)
     start_on_pool(THREADS, 0);
     start_server();
     for (int i = 0; i < 2 * THREADS; i++) {
-        visit_and_echo();
+        connect_and_echo();
         ck_assert_ptr_eq(served[i].ctx, served[i % THREADS].ctx);
     }
     ck_assert_int_eq(loops_used(), THREADS);
@@ -65,7 +65,7 @@ LOOP_TEST(with_reuseport_every_loop_of_the_pool_listens)
     start_on_pool(THREADS, TL_SERVER_REUSEPORT);
     start_server();
     for (int i = 0; i < 100 && loops_used() < THREADS; i++)
-        visit_and_echo();
+        connect_and_echo();
     ck_assert_int_eq(loops_used(), THREADS);
     stop_all();
 }
@@ -74,7 +74,7 @@ LOOP_TEST_EACH(a_pool_of_no_threads_serves_on_the_base_loop, 2)
 {
     start_on_pool(0, _i ? TL_SERVER_REUSEPORT : 0);
     start_server();
-    visit_and_echo();
+    connect_and_echo();
     ck_assert_ptr_eq(served[0].ctx, fx.ctx);
     stop_all();
 }
@@ -84,9 +84,9 @@ LOOP_TEST_EACH(the_limit_counts_over_all_loops, 2)
     start_on_pool(THREADS, _i ? TL_SERVER_REUSEPORT : 0);
     server.opts.max_conns = 2;
     start_server();
-    visit_and_echo();
-    visit_and_echo();
-    ck_assert_int_eq(await_end(visit()), 0);
+    connect_and_echo();
+    connect_and_echo();
+    ck_assert_int_eq(await_end(connect_to_server()), 0);
     RUN_UNTIL(server.errors);
     ck_assert_int_eq(server.error, -EUSERS);
     stop_all();
@@ -107,7 +107,7 @@ LOOP_TEST(a_drain_reaches_every_loop_and_wakes_the_base_at_its_end)
     start_server();
     int peers[THREADS];
     for (int i = 0; i < THREADS; i++)
-        peers[i] = visit_and_echo();
+        peers[i] = connect_and_echo();
     MUST(tl_server_stop(fx.ctx, server.id, TL_FOREVER));
     while (!server.drops)
         turn(TL_FOREVER);
@@ -122,10 +122,10 @@ LOOP_TEST(a_server_outlives_its_pool)
 {
     start_on_pool(THREADS, 0);
     start_server();
-    visit_and_echo();
+    connect_and_echo();
     MUST(tl_pool_stop(pool));
     EXPECT_CLOSE(&served[0], -ECANCELED);
-    ck_assert_int_eq(await_end(visit()), 0);
+    ck_assert_int_eq(await_end(connect_to_server()), 0);
     ck_assert_int_eq(server.error, -EPIPE);
     MUST(tl_server_stop(fx.ctx, server.id, TL_FOREVER));
     RUN_UNTIL(server.drops);
@@ -135,9 +135,9 @@ LOOP_TEST_EACH(freeing_the_base_loop_closes_the_pools_connections, 2)
 {
     start_on_pool(THREADS, _i ? TL_SERVER_REUSEPORT : 0);
     start_server();
-    visit_and_echo();
+    connect_and_echo();
     for (int i = 0; i < 8; i++)
-        visit();
+        connect_to_server();
     turn(0);
     close_loop();
     ck_assert_int_eq(server.drops, 1);

@@ -5,7 +5,7 @@
 #include <thinloop/backend.h>
 
 #include "tests/conformance/ops/recorder.h"
-#include "tests/conformance/ops/refusal.h"
+#include "tests/conformance/ops/unregistered.h"
 
 enum {
     TOTAL = 64 * 1024

@@ -13,7 +13,7 @@
 #include <thinloop/backend.h>
 
 #include "tests/conformance/ops/recorder.h"
-#include "tests/conformance/ops/refusal.h"
+#include "tests/conformance/ops/unregistered.h"
 
 static recorder in, out;
 static char bytes[64];

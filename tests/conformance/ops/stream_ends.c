@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tests/conformance/ops/recorder.h"
-#include "tests/conformance/ops/refusal.h"
+#include "tests/conformance/ops/unregistered.h"
 
 enum {
     BUFFER = 16
@@ -41,16 +41,16 @@ typedef struct {
     size_t earlier; /* runs of two buffers each, which are taken before the last is sent */
     size_t length;  /* of the last run, in buffers */
     bool waiting;   /* the stream has started by then */
-} story;
+} scenario;
 
 static recorder stream;
 
-static void start(const story *plot, tl_sub sub)
+static void start(const scenario *plan, tl_sub sub)
 {
     tl_op *op = op_of(&stream);
-    MUST(plot->way == RECEIVE ? tl_recv_stream(fx.ctx, sub, op, plot->pool)
-         : plot->way == READ  ? tl_read_stream(fx.ctx, sub, op, plot->pool)
-                              : tl_recv_stream_bounded(fx.ctx, sub, op, plot->pool, 80 * BUFFER));
+    MUST(plan->way == RECEIVE ? tl_recv_stream(fx.ctx, sub, op, plan->pool)
+         : plan->way == READ  ? tl_read_stream(fx.ctx, sub, op, plan->pool)
+                              : tl_recv_stream_bounded(fx.ctx, sub, op, plan->pool, 80 * BUFFER));
 }
 
 static size_t send_buffers(int fd, size_t count)
@@ -83,25 +83,25 @@ static void end(enum ending ending, fd_pair pair)
     await_fd(pair.near, POLLRDHUP);
 }
 
-static void play(story plot)
+static void play(scenario plan)
 {
-    fd_pair pair = plot.ending < TCP_CLOSE ? make_socket_pair() : make_tcp_pair();
+    fd_pair pair = plan.ending < TCP_CLOSE ? make_socket_pair() : make_tcp_pair();
     tl_sub sub = add_paused(pair.near);
     stream = (recorder){0};
     size_t sent = 0;
-    if (plot.waiting) {
-        start(&plot, sub);
+    if (plan.waiting) {
+        start(&plan, sub);
         settle();
     }
-    for (size_t run = 0; run < plot.earlier; run++) {
+    for (size_t run = 0; run < plan.earlier; run++) {
         sent += send_buffers(pair.far, 2);
         RUN_UNTIL(stream.bytes == sent);
     }
-    sent += send_buffers(pair.far, plot.length);
-    end(plot.ending, pair);
-    if (!plot.waiting)
-        start(&plot, sub);
-    EXPECT_END(&stream, plot.ending == UNIX_RESET || plot.ending == TCP_RESET ? -ECONNRESET : 0, 0);
+    sent += send_buffers(pair.far, plan.length);
+    end(plan.ending, pair);
+    if (!plan.waiting)
+        start(&plan, sub);
+    EXPECT_END(&stream, plan.ending == UNIX_RESET || plan.ending == TCP_RESET ? -ECONNRESET : 0, 0);
     ck_assert_uint_eq(stream.bytes, sent);
     MUST(tl_delete(fx.ctx, sub));
     SYS(close(pair.near));
@@ -115,12 +115,12 @@ LOOP_TEST_EACH(a_stream_ends_behind_any_number_of_buffers, 2 * CASES)
     tl_bufpool *pools[] = {make_pool(512, BUFFER), make_pool(40, BUFFER)};
     for (int pool = 0; pool < COUNT_OF(pools); pool++)
         for (int i = 0; i < 2 * COUNT_OF(lengths); i++)
-            play((story){_i % ENDINGS, _i / ENDINGS, pools[pool], 0, lengths[i / 2], i % 2});
+            play((scenario){_i % ENDINGS, _i / ENDINGS, pools[pool], 0, lengths[i / 2], i % 2});
 }
 
 LOOP_TEST_EACH(a_stream_ends_behind_a_short_run_that_follows_many, CASES)
 {
     tl_bufpool *pool = make_pool(512, BUFFER);
     for (size_t earlier = 30; earlier <= 34; earlier++)
-        play((story){_i % ENDINGS, _i / ENDINGS, pool, earlier, 3, true});
+        play((scenario){_i % ENDINGS, _i / ENDINGS, pool, earlier, 3, true});
 }

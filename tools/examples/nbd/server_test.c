@@ -153,7 +153,7 @@ TEST_EACH(negotiation_lists_describes_refuses_and_goes, CHILD_BACKENDS)
 TEST_EACH(a_breach_of_the_protocol_ends_only_that_connection, CHILD_BACKENDS)
 {
     start(_i, 4096);
-    int bystander = attach();
+    int other_client = attach();
     expect_closed(greet(4));
     int fd = greet(3);
     send_option(fd, OPT_GO, NULL, UINT32_MAX);
@@ -164,7 +164,7 @@ TEST_EACH(a_breach_of_the_protocol_ends_only_that_connection, CHILD_BACKENDS)
     fd = attach();
     send_all(fd, &(request_header){0}, sizeof(request_header));
     expect_closed(fd);
-    expect_bytes(bystander, 0, "", 1);
+    expect_bytes(other_client, 0, "", 1);
     child_stop(&server);
 }
 
@@ -284,9 +284,9 @@ TEST_EACH(refused_requests_cost_no_memory_and_change_nothing, CHILD_BACKENDS)
 TEST_EACH(a_client_that_vanishes_mid_request_leaves_nothing_behind, CHILD_BACKENDS)
 {
     start(_i, MIB);
-    int bystander = attach();
-    ask(bystander, CMD_FLUSH, 1, 0, 0);
-    expect_reply(bystander, 0);
+    int other_client = attach();
+    ask(other_client, CMD_FLUSH, 1, 0, 0);
+    expect_reply(other_client, 0);
     int fds = child_fd_count(&server);
     for (int round = 0; round < 4; round++) {
         int fd = attach();
@@ -299,7 +299,7 @@ TEST_EACH(a_client_that_vanishes_mid_request_leaves_nothing_behind, CHILD_BACKEN
             reset_connection(fd);
     }
     WAIT_UNTIL(child_fd_count(&server) == fds + 1);
-    expect_bytes(bystander, 0, "", 1);
+    expect_bytes(other_client, 0, "", 1);
     child_stop(&server);
 }
 

@@ -1,4 +1,4 @@
-#include "tests/conformance/bystander.h"
+#include "tests/conformance/other_thread.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,9 +8,9 @@
 #include "tests/support/test.h"
 
 typedef struct {
-    bystander_fn *body;
+    other_thread_fn *body;
     int stat_fd; /* of the thread whose sleep comes first, or -1 */
-} errand;
+} thread_job;
 
 static bool is_asleep(int stat_fd)
 {
@@ -19,9 +19,9 @@ static bool is_asleep(int stat_fd)
     return strstr(line, ") S ") != NULL;
 }
 
-static void *run_errand(void *arg)
+static void *run_job(void *arg)
 {
-    errand mine = *(errand *)arg;
+    thread_job mine = *(thread_job *)arg;
     free(arg);
     if (mine.stat_fd >= 0) {
         /* Twice, so that a short wait inside pthread_create does not count. */
@@ -32,32 +32,32 @@ static void *run_errand(void *arg)
     return NULL;
 }
 
-static pthread_t start(errand job)
+static pthread_t start(thread_job job)
 {
-    errand *copy = malloc(sizeof *copy);
+    thread_job *copy = malloc(sizeof *copy);
     EXPECT(copy != NULL);
     *copy = job;
     pthread_t thread;
-    MUST(-pthread_create(&thread, NULL, run_errand, copy));
+    MUST(-pthread_create(&thread, NULL, run_job, copy));
     return thread;
 }
 
-pthread_t bystander_start(bystander_fn *body)
+pthread_t other_thread_start(other_thread_fn *body)
 {
-    return start((errand){body, -1});
+    return start((thread_job){body, -1});
 }
 
-pthread_t bystander_once_asleep(bystander_fn *body)
+pthread_t other_thread_once_asleep(other_thread_fn *body)
 {
-    return start((errand){body, SYS(open("/proc/thread-self/stat", O_RDONLY | O_CLOEXEC))});
+    return start((thread_job){body, SYS(open("/proc/thread-self/stat", O_RDONLY | O_CLOEXEC))});
 }
 
-void bystander_join(pthread_t thread)
+void other_thread_join(pthread_t thread)
 {
     MUST(-pthread_join(thread, NULL));
 }
 
-void bystander_run(bystander_fn *body)
+void other_thread_run(other_thread_fn *body)
 {
-    bystander_join(bystander_start(body));
+    other_thread_join(other_thread_start(body));
 }

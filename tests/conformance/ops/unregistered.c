@@ -1,5 +1,5 @@
 /* Streams and regions work all the same when the kernel refuses to register their memory. */
-#include "tests/conformance/ops/refusal.h"
+#include "tests/conformance/ops/unregistered.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* What the wrappers ask before each call. */
-#ifndef TESTS_FAULTS_VERDICT_H
-#define TESTS_FAULTS_VERDICT_H
+#ifndef TESTS_FAULTS_WRAPPERS_H
+#define TESTS_FAULTS_WRAPPERS_H
 
 typedef enum {
     PLAIN,
@@ -9,7 +9,7 @@ typedef enum {
 } call_nature;
 
 /* The positive error that the call is to fail with, usually `error`; or 0 to let it through. */
-int verdict(const char *call, int error, call_nature nature);
+int injected_error(const char *call, int error, call_nature nature);
 
 /* Begins the function that the linker calls in place of `name`, which becomes __real_name. */
 #define WRAPPER(type, name, params)                                                                \
