@@ -339,27 +339,27 @@ static void delete_owner(void)
     ck_assert_msg(a.drops == 0, "an owner was dropped under a running callback of its own");
 }
 
-static void owned_tick(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
+static void dependant_tick(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
 {
     delete_owner();
 }
 
-static bool owned_hook(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase UNUSED)
+static bool dependant_hook(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase UNUSED)
 {
     delete_owner();
     return false;
 }
 
-static void owned_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
+static void dependant_task(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
 {
     delete_owner();
 }
 
 LOOP_TEST(a_timer_hook_or_task_that_deletes_its_owner_keeps_the_payload_until_it_returns)
 {
-    tl_timer_opts timer = tl_timer_make(owned_tick, NULL);
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, owned_hook, NULL);
-    tl_task task = tl_task_make(owned_task, NULL);
+    tl_timer_opts timer = tl_timer_make(dependant_tick, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, dependant_hook, NULL);
+    tl_task task = tl_task_make(dependant_task, NULL);
     for (int kind = 0; kind < 3; kind++) {
         a = (probe){0};
         probe_add(&a, make_eventfd(), TL_READ);

@@ -13,7 +13,7 @@
 #define FEAT_NO_IOWAIT (1u << 17)
 #define ENTER_NO_IOWAIT (1u << 7)
 
-static int doing, doorbell;
+static int doing, wake_fd;
 static unsigned long flags;
 
 static bool kernel_has_the_flag(void)
@@ -28,25 +28,25 @@ static bool sleeps_on_its_ring(void)
 {
     char text[256] = "";
     SYS(pread(doing, text, sizeof text - 1, 0));
-    char *rest = text;
-    if (strtol(rest, &rest, 10) != SYS_io_uring_enter)
+    char *unconsumed = text;
+    if (strtol(unconsumed, &unconsumed, 10) != SYS_io_uring_enter)
         return false;
     for (int argument = 0; argument < 4; argument++)
-        flags = strtoul(rest, &rest, 16);
+        flags = strtoul(unconsumed, &unconsumed, 16);
     return true;
 }
 
 static void *observe(void *arg UNUSED)
 {
     WAIT_UNTIL(sleeps_on_its_ring());
-    fire(doorbell);
+    fire(wake_fd);
     return NULL;
 }
 
 LOOP_TEST(an_idle_loop_is_not_in_iowait_even_after_work_on_a_file)
 {
     static recorder synced, received;
-    static watched bell;
+    static watched wake_up;
     static char byte;
     if (!backend_is("io_uring") || variant.sqpoll)
         not_applicable("only a thread with requests of its own in a ring is counted");
@@ -55,12 +55,12 @@ LOOP_TEST(an_idle_loop_is_not_in_iowait_even_after_work_on_a_file)
     MUST(tl_recv(fx.ctx, add_paused(make_socket_pair().near), op_of(&received), &byte, 1, 0));
     MUST(tl_fsync(fx.ctx, add_paused(make_file()), op_of(&synced)));
     EXPECT_END(&synced, 0, 0);
-    add_watched(&bell, doorbell = make_eventfd(), TL_READ, 0);
+    add_watched(&wake_up, wake_fd = make_eventfd(), TL_READ, 0);
     doing = close_at_end(SYS(open("/proc/thread-self/syscall", O_RDONLY | O_CLOEXEC)));
     settle();
     pthread_t observer;
     MUST(-pthread_create(&observer, NULL, observe, NULL));
-    while (!bell.events)
+    while (!wake_up.events)
         turn(TL_FOREVER);
     MUST(-pthread_join(observer, NULL));
     EXPECT(flags & ENTER_NO_IOWAIT);

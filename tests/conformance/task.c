@@ -113,7 +113,7 @@ LOOP_TEST(a_task_whose_owner_dies_earlier_in_the_same_snapshot_is_cancelled)
 {
     probe_add(&a, -1, 0);
     defer(&tasks[0], tl_no_sub(), delete_a, NULL);
-    defer(&tasks[1], a.sub, trace_task, "owned");
+    defer(&tasks[1], a.sub, trace_task, "dependant");
     defer(&tasks[2], tl_no_sub(), trace_task, "other");
     turn(0);
     expect_trace("cancelled other");

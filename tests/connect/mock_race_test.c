@@ -89,7 +89,7 @@ LOOP_TEST(a_failure_starts_the_next_attempt_at_once_and_the_delay_anew)
     EXPECT(attempt_at("127.0.0.4"));
 }
 
-LOOP_TEST(a_winner_ends_the_race_before_the_rest_have_started)
+LOOP_TEST(a_winner_ends_the_race_before_the_others_have_started)
 {
     start_race(named_opts("127.0.0.1 127.0.0.2", 1));
     end_attempt("127.0.0.1", 0);

@@ -113,9 +113,9 @@ static bool rebuild_an_embedded_busy_set(void)
         return opened == -EOPNOTSUPP;
     tl_ctx *ctx = tl_loop_ctx(loop);
     tl_sub_opts quiet = tl_sub_make(eventfd_for_this_run(0), TL_READ, count_and_pause);
-    tl_sub_opts doomed = tl_sub_make(SYS(dup(eventfd_for_this_run(1))), TL_READ, count_and_pause);
-    bool added = ok(tl_add(ctx, &quiet, NULL, NULL)) && ok(tl_add(ctx, &doomed, &stale, NULL));
-    SYS(close(doomed.fd));
+    tl_sub_opts dying = tl_sub_make(SYS(dup(eventfd_for_this_run(1))), TL_READ, count_and_pause);
+    bool added = ok(tl_add(ctx, &quiet, NULL, NULL)) && ok(tl_add(ctx, &dying, &stale, NULL));
+    SYS(close(dying.fd));
     if (added) {
         MUST(tl_delete(ctx, stale));
         calls = 0;

@@ -50,7 +50,7 @@ static bool may_be_refused(const struct end *end)
 static bool may_be_idle(const struct end *end)
 {
     const struct conn *conn = &end->conn;
-    uint64_t died = end->state == DOOMED ? conn->died : world.turn;
+    uint64_t died = end->state == CONN_DYING ? conn->died : world.turn;
     bool input_waited = conn->unread_since && conn->unread_since + TURNS_TO_TIME_OUT <= died;
     if (!conn->opts.idle_ns || tl_clock(world.ctx) < end->link->made_at + conn->opts.idle_ns)
         return false;

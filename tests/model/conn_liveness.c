@@ -11,7 +11,7 @@ bool conn_owed(const struct end *end)
 {
     const struct conn *conn = &end->conn;
     const struct server *server = server_of(end);
-    if (end->state == DOOMED || conn->overflowed || conn->messages || must_be_cut_off(end))
+    if (end->state == CONN_DYING || conn->overflowed || conn->messages || must_be_cut_off(end))
         return true;
     if (conn->closing || may_close_itself(end))
         return false;

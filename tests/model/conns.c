@@ -106,15 +106,15 @@ int observe(struct end *end)
     if (!payload && end->state == OPEN) {
         note("end %d is found dead", name_of(end));
         REQUIRE(may_die(end));
-        record_doom(end);
+        record_dying(end);
     }
     REQUIRE(payload == (end->state == OPEN ? end->conn.payload : NULL));
     return payload ? 0 : -ENOENT;
 }
 
-void record_doom(struct end *end)
+void record_dying(struct end *end)
 {
-    end->state = DOOMED;
+    end->state = CONN_DYING;
     end->conn.died = world.turn;
 }
 
@@ -234,5 +234,5 @@ void abort_conn(void)
     if (!end)
         return;
     end->conn.abort_reason = -EPROTO;
-    record_doom(end);
+    record_dying(end);
 }

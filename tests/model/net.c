@@ -12,10 +12,10 @@ int leave_call(int result)
 void act_on_net(void)
 {
     static const struct action actions[] = {
-        {start_server, 2}, {stop_server, 1},   {dial_server, 6}, {connect_client, 6},
-        {adopt_socket, 6}, {send_on_conn, 24}, {post_send, 4},   {post_close, 1},
-        {pause_conn, 6},   {resume_conn, 8},   {close_conn, 2},  {shut_down_conn, 3},
-        {abort_conn, 1},   {peer_sends, 30},   {peer_reads, 14}, {peer_ends, 3},
+        {start_server, 2}, {stop_server, 1},   {connect_peer, 6}, {connect_client, 6},
+        {adopt_socket, 6}, {send_on_conn, 24}, {post_send, 4},    {post_close, 1},
+        {pause_conn, 6},   {resume_conn, 8},   {close_conn, 2},   {shut_down_conn, 3},
+        {abort_conn, 1},   {peer_sends, 30},   {peer_reads, 14},  {peer_ends, 3},
         {peer_closes, 8},
     };
     take_action(actions, COUNT(actions));

@@ -42,7 +42,7 @@ struct end {
         CLOSED,
         UNACCEPTED,
         OPEN,
-        DOOMED /* a connection whose id is dead, before its on_close */
+        CONN_DYING /* a connection whose id is dead, before its on_close */
     } state;
     struct link *link;
     struct end *peer;
@@ -144,7 +144,7 @@ int observe(struct end *end);
 int expected_send_error(struct end *end, size_t size);
 void record_queued(struct end *end, size_t size);
 void send_bytes(struct end *end, const char *bytes, size_t size);
-void record_doom(struct end *end);
+void record_dying(struct end *end);
 void adopt_socket(void), connect_client(void);
 void send_on_conn(void), pause_conn(void), resume_conn(void);
 void shut_down_conn(void), close_conn(void), abort_conn(void);
@@ -167,7 +167,7 @@ void post_send(void), post_close(void);
 void release_sender(struct end *end);
 
 /* servers.c */
-void start_server(void), stop_server(void), dial_server(void);
+void start_server(void), stop_server(void), connect_peer(void);
 struct link *link_for_client(struct server *server);
 struct end *find_accepted(struct server *server, tl_conn id);
 struct server *server_of(const struct end *end);

@@ -328,7 +328,7 @@ void cancel_op(void)
     op->never_started |= op->moment == world.moment;
 }
 
-static bool pool_is_dry(void)
+static bool pool_is_empty(void)
 {
     foreach (struct kept, slot, kept)
         if (!slot->buf)
@@ -340,7 +340,7 @@ static bool has_input(const struct op *op)
 {
     const struct file *file = op->sub->file;
     return (file->consumed < file->fed || file->input_ended) && !is_behind_another(op) &&
-           !(op->kind == STREAM && pool_is_dry());
+           !(op->kind == STREAM && pool_is_empty());
 }
 
 /* Whether a callback must come with no further help from the program. */

@@ -186,7 +186,7 @@ static void settle(void)
     world.owed_since = UINT64_MAX;
 }
 
-/* With nothing left to report, the loop comes to rest. */
+/* With nothing left to report, the loop goes idle. */
 static void check_no_spin(void)
 {
     settle();

@@ -19,7 +19,7 @@ static void foresee_send(struct end *end, size_t size)
         record_queued(end, size);
     } else if (error == -ENOBUFS) {
         end->conn.abort_reason = error;
-        record_doom(end);
+        record_dying(end);
     }
 }
 

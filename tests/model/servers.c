@@ -141,7 +141,7 @@ static struct link *link_to(struct server *server)
     return link;
 }
 
-void dial_server(void)
+void connect_peer(void)
 {
     struct link *link = link_to(ANY(net.servers));
     if (!link)

@@ -45,7 +45,7 @@ LOOP_TEST_EACH(a_retry_from_a_path_gives_the_error_of_its_connect, 2)
     static tl_op work = {.on_done = on_work_done};
     tl_client_opts opts = opts_from_a_path();
     opts.retries = 3;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     if (_i)
         MUST(tl_work(fx.ctx, a.conn.sub, &work, wait_to_be_let_go, NULL));
     RUN_UNTIL(!tl_conn_get(fx.ctx, a.conn));
@@ -59,7 +59,7 @@ static void reconnect(tl_ctx *ctx UNUSED, probe *self UNUSED, int event)
     tl_client_opts opts = tl_client_make(to, NULL);
     opts.from = &from;
     if (event == CLOSE)
-        dial(&b, opts);
+        probe_connect(&b, opts);
 }
 
 /* The first is given up as it connects, or is closed once it has. */
@@ -69,7 +69,7 @@ LOOP_TEST_EACH(on_close_may_connect_again_from_the_same_path, 2)
     plan_server(to);
     start_server();
     a.then = reconnect;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     RUN_UNTIL(!_i || a.opened);
     SYS(access(from_path, F_OK));
     MUST(tl_conn_close(fx.ctx, a.conn));
@@ -84,12 +84,12 @@ LOOP_TEST_EACH(a_client_removes_no_file_but_its_own, 2)
 {
     tl_client_opts opts = opts_from_a_path();
     if (_i) {
-        dial(&a, opts);
+        probe_connect(&a, opts);
         SYS(unlink(from_path));
     }
     SYS(symlink("another's", from_path));
     if (!_i)
-        dial(&a, opts);
+        probe_connect(&a, opts);
     EXPECT_CLOSE(&a, _i ? -ENOENT : -EADDRINUSE);
     SYS(unlink(from_path));
     expect_no_file_left();

@@ -35,7 +35,7 @@ static int take(int listener)
 LOOP_TEST(output_and_a_close_wait_for_the_connection)
 {
     int listener = make_listener();
-    dial(&a, tl_client_make(name_of(listener), NULL));
+    probe_connect(&a, tl_client_make(name_of(listener), NULL));
     tl_address address;
     ck_assert_int_eq(tl_conn_peer(fx.ctx, a.conn, &address), -ENOTCONN);
     say(&a, "early");
@@ -48,8 +48,8 @@ LOOP_TEST(output_and_a_close_wait_for_the_connection)
 
 LOOP_TEST(a_refusal_is_a_close_with_no_open)
 {
-    dial(&a, tl_client_make(name_of(make_bound()), NULL));
-    dial(&b, tl_client_make("/nonexistent/thinloop.sock", NULL));
+    probe_connect(&a, tl_client_make(name_of(make_bound()), NULL));
+    probe_connect(&b, tl_client_make("/nonexistent/thinloop.sock", NULL));
     EXPECT(!a.closed && !b.closed);
     EXPECT_CLOSE(&a, -ECONNREFUSED);
     EXPECT_CLOSE(&b, -ENOENT);
@@ -61,7 +61,7 @@ LOOP_TEST(connecting_times_out)
     tl_client_opts opts = tl_client_make(name_of(make_deaf()), NULL);
     opts.timeout_ns = 20 * TL_MSEC;
     int64_t start = monotonic_ns();
-    dial(&a, opts);
+    probe_connect(&a, opts);
     EXPECT_CLOSE(&a, -ETIMEDOUT);
     EXPECT(monotonic_ns() - start >= opts.timeout_ns);
 }
@@ -72,7 +72,7 @@ LOOP_TEST(retries_find_a_server_that_starts_late)
     tl_client_opts opts = tl_client_make(name_of(listener), NULL);
     opts.retries = TL_RETRY_FOREVER;
     opts.backoff_ns = opts.max_backoff_ns = 2 * TL_MSEC;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     say(&a, "patient");
     int fd;
     RUN_UNTIL(tl_get_fd(fx.ctx, a.conn.sub, &fd) == 0 && fd == -1);
@@ -87,7 +87,7 @@ LOOP_TEST(a_connection_to_itself_counts_as_refused)
     tl_client_opts opts = tl_client_make(name_of(holder), NULL);
     tl_address from = parsed(opts.to);
     opts.from = &from;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     EXPECT_CLOSE(&a, -ECONNREFUSED);
     ck_assert_str_eq(a.log, "c");
     SYS(listen(holder, 1));
@@ -98,7 +98,7 @@ LOOP_TEST(a_host_name_is_resolved_and_each_address_tried)
     int listener = make_listener();
     char to[32];
     (void)snprintf(to, sizeof to, "localhost:%d", ntohs(address_of(listener).sin_port));
-    dial(&a, tl_client_make(to, NULL));
+    probe_connect(&a, tl_client_make(to, NULL));
     memset(to, 0, sizeof to);
     say(&a, "by name");
     expect_text(take(listener), "by name");
@@ -151,15 +151,15 @@ LOOP_TEST_EACH(a_client_can_be_ended_at_every_step, 3)
     };
     static probe at[STEPS];
     int refusing = make_bound(), fd;
-    dial(&at[CONNECTING], tl_client_make(name_of(make_deaf()), NULL));
+    probe_connect(&at[CONNECTING], tl_client_make(name_of(make_deaf()), NULL));
     tl_client_opts opts = tl_client_make(name_of(refusing), NULL);
     opts.retries = 1;
     opts.backoff_ns = 3600 * TL_SEC;
-    dial(&at[BACKING_OFF], opts);
+    probe_connect(&at[BACKING_OFF], opts);
     RUN_UNTIL(tl_get_fd(fx.ctx, at[BACKING_OFF].conn.sub, &fd) == 0 && fd == -1);
     char to[32];
     (void)snprintf(to, sizeof to, "localhost:%d", ntohs(address_of(refusing).sin_port));
-    dial(&at[RESOLVING], tl_client_make(to, NULL));
+    probe_connect(&at[RESOLVING], tl_client_make(to, NULL));
 
     for (int i = 0; i < STEPS && _i < 2; i++)
         MUST(_i ? tl_conn_abort(fx.ctx, at[i].conn, -EINTR) : tl_conn_close(fx.ctx, at[i].conn));
@@ -177,13 +177,13 @@ static int second_home;
 static void reconnect(tl_ctx *ctx UNUSED, probe *self UNUSED, int event)
 {
     if (event == CLOSE)
-        dial(&b, tl_client_make(name_of(second_home), NULL));
+        probe_connect(&b, tl_client_make(name_of(second_home), NULL));
 }
 
 LOOP_TEST(on_close_may_connect_again)
 {
     second_home = make_listener();
     a.then = reconnect;
-    dial(&a, tl_client_make(name_of(make_bound()), NULL));
+    probe_connect(&a, tl_client_make(name_of(make_bound()), NULL));
     RUN_UNTIL(b.opened);
 }

@@ -130,7 +130,7 @@ LOOP_TEST(a_pause_keeps_input_and_its_end_for_the_resume)
     ck_assert_str_eq(a.text, "one two");
 }
 
-LOOP_TEST(a_resume_shows_the_rest_with_no_new_bytes)
+LOOP_TEST(a_resume_shows_the_unconsumed_input_with_no_new_bytes)
 {
     a.hoard = true;
     a.then = pause_on_data;

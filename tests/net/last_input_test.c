@@ -222,10 +222,10 @@ LOOP_TEST_EACH(unread_input_keeps_such_a_connection_open_for_the_resume, 4)
 }
 
 /* The handshake is over, but the loop has yet to hear of it. */
-static int dial_and_accept(void)
+static int connect_and_accept(void)
 {
     int listener = make_listener();
-    dial(&a, tl_client_make(name_of(listener), NULL));
+    probe_connect(&a, tl_client_make(name_of(listener), NULL));
     say(&a, "request");
     int fd = fd_of_a();
     struct sockaddr_in address = address_of(listener);
@@ -236,7 +236,7 @@ static int dial_and_accept(void)
 
 LOOP_TEST_EACH(a_client_that_drops_its_output_as_it_connects_resets_the_peer, 2)
 {
-    int peer = dial_and_accept();
+    int peer = connect_and_accept();
     if (_i)
         MUST(tl_conn_abort(fx.ctx, a.conn, -EPROTO));
     close_loop();

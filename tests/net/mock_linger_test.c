@@ -14,7 +14,7 @@ static int unacknowledged(void)
 }
 
 /* Whether the kernel is waiting for the peer's window, with no byte on its way. */
-static bool has_come_to_rest(void)
+static bool is_waiting_for_window(void)
 {
     int unsent;
     SYS(ioctl(fd_of(&a), SIOCOUTQNSD, &unsent));
@@ -28,7 +28,7 @@ static int close_on_a_full_socket(int64_t linger_ns)
     fd_pair pair = make_tcp_pair();
     fill(pair.near);
     int peer = adopt_pair(&a, opts, pair);
-    WAIT_UNTIL(has_come_to_rest());
+    WAIT_UNTIL(is_waiting_for_window());
     MUST(tl_conn_close(fx.ctx, a.conn));
     turns();
     return peer;
@@ -50,7 +50,7 @@ LOOP_TEST(progress_puts_off_the_end_of_a_lingering_close)
         static char bytes[16 * KIB];
         for (int before = unacknowledged(); unacknowledged() == before;)
             (void)!read(peer, bytes, sizeof bytes);
-        WAIT_UNTIL(has_come_to_rest());
+        WAIT_UNTIL(is_waiting_for_window());
         pass(9 * TL_SEC);
         EXPECT(!a.closed);
     }

@@ -14,7 +14,7 @@ static void start_and_stop_with_an_accept_pending(int64_t grace_ns)
     MUST(tl_server_stop(fx.ctx, server.id, grace_ns));
 }
 
-LOOP_TEST_EACH(an_accept_that_beats_its_cancel_is_served_like_the_rest, 4)
+LOOP_TEST_EACH(an_accept_that_beats_its_cancel_is_served_like_the_others, 4)
 {
     int64_t grace_ns = _i & 1 ? TL_SEC : 0;
     plan_server("127.0.0.1:0");

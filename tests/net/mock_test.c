@@ -193,7 +193,7 @@ LOOP_TEST(backoff_doubles_to_its_cap_and_the_last_error_is_the_reason)
     opts.retries = 4;
     opts.backoff_ns = TL_SEC;
     opts.max_backoff_ns = 5 * TL_SEC;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     turns();
     const int64_t delays[] = {TL_SEC, 2 * TL_SEC, 4 * TL_SEC, 5 * TL_SEC};
     for (int i = 0; i < COUNT_OF(delays); i++) {
@@ -214,7 +214,7 @@ LOOP_TEST(a_timed_out_try_is_retried_and_its_deadline_ends_with_it)
     tl_client_opts opts = tl_client_make("127.0.0.1:1", &conn);
     opts.timeout_ns = TL_SEC;
     opts.retries = 1;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     say(&a, "waiting");
     turns();
     EXPECT(!held_write());
@@ -332,7 +332,7 @@ LOOP_TEST_EACH(forever_is_no_retry_or_no_end_to_the_doubling, 2)
     opts.retries = 2;
     opts.timeout_ns = opts.max_backoff_ns = TL_FOREVER;
     opts.backoff_ns = _i ? 60 * TL_SEC : TL_FOREVER;
-    dial(&a, opts);
+    probe_connect(&a, opts);
     turns();
     for (int retry = 0; _i && retry < 2; retry++) {
         complete(held(TL_REQ_CONNECT), -ECONNREFUSED);

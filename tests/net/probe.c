@@ -117,7 +117,7 @@ int adopt(probe *self, tl_conn_opts opts)
     return adopt_pair(self, opts, make_tcp_pair());
 }
 
-void dial(probe *self, tl_client_opts opts)
+void probe_connect(probe *self, tl_client_opts opts)
 {
     tl_conn_opts conn = probe_opts();
     opts.conn = opts.conn ? opts.conn : &conn;

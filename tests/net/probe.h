@@ -62,7 +62,7 @@ bool saw(const probe *self, int event);
 int adopt_pair(probe *self, tl_conn_opts opts, fd_pair pair);
 int adopt(probe *self, tl_conn_opts opts);
 
-void dial(probe *self, tl_client_opts opts);
+void probe_connect(probe *self, tl_client_opts opts);
 void say(const probe *self, const char *text);
 
 tl_address parsed(const char *text);

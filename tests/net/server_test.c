@@ -13,7 +13,7 @@ static void round_trip_with_a_client(void)
     tl_address_text text, other;
     model.echo = true;
     start_server();
-    dial(&client, tl_client_make(tl_address_name(&server.address, &text), NULL));
+    probe_connect(&client, tl_client_make(tl_address_name(&server.address, &text), NULL));
     say(&client, "hello");
     RUN_UNTIL(client.got == 5);
     ck_assert_str_eq(client.text, "hello");
@@ -160,7 +160,7 @@ LOOP_TEST(a_stopped_server_frees_its_port_and_serves_until_the_last_close)
     RUN_UNTIL(saw(&served[0], STOPPING));
     tl_address_text text;
     settle();
-    dial(&client, tl_client_make(tl_address_name(&server.address, &text), NULL));
+    probe_connect(&client, tl_client_make(tl_address_name(&server.address, &text), NULL));
     EXPECT_CLOSE(&client, -ECONNREFUSED);
     put(peer, "draining");
     expect_text(peer, "draining");

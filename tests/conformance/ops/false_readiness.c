@@ -19,7 +19,7 @@ static recorder in, out;
 static char bytes[64];
 
 /* A loop that backs off wakes a few dozen times in this span, and one that spins, thousands. */
-static void expect_rest(void)
+static void expect_no_spin(void)
 {
     settle();
     uint64_t before = loop_stats().waits;
@@ -128,7 +128,7 @@ LOOP_TEST_EACH(a_queued_error_does_not_make_a_receive_spin, WAYS_IN *COUNT_OF(wi
     for (size_t sent = 2; sent <= 4; sent += 2) {
         if (!tl_op_in_flight(&in.op))
             start_input(_i % WAYS_IN, sub);
-        expect_rest();
+        expect_no_spin();
         put(pair.far, "ab");
         RUN_UNTIL(in.bytes == sent);
     }
@@ -146,7 +146,7 @@ LOOP_TEST_EACH(a_new_error_ends_a_receive_that_waits_beside_a_queued_one, 2 * 3)
 {
     fd_pair pair = _i / 3 ? connected_with_icmp_error() : with_icmp_error();
     start_input(_i % 3, add_paused(pair.near));
-    expect_rest();
+    expect_no_spin();
     cause_another_error(pair);
     EXPECT_END(&in, -ECONNREFUSED, 0);
 }
@@ -210,7 +210,7 @@ LOOP_TEST_EACH(a_queued_error_does_not_make_a_send_spin, 4)
     MUST(tl_send(fx.ctx, sub, op_of(&out), make_pattern(size), size, 0));
     if (_i / 2)
         start_input(0, sub);
-    expect_rest();
+    expect_no_spin();
     if (_i / 2) {
         put(pair.far, "ab");
         EXPECT_END(&in, 0, 2);
@@ -225,7 +225,7 @@ LOOP_TEST(a_reset_ends_what_waits_beside_a_queued_error)
     tl_sub sub = add_paused(pair.near);
     MUST(tl_send(fx.ctx, sub, op_of(&out), make_zeroes(MIB), MIB, 0));
     start_input(3, sub);
-    expect_rest();
+    expect_no_spin();
     reset_connection(pair.far);
     AWAIT(&in);
     AWAIT(&out);
@@ -256,7 +256,7 @@ static int send_to_full_receiver(void)
 LOOP_TEST(a_datagram_for_a_full_receiver_waits_quietly_for_room)
 {
     int receiver = send_to_full_receiver();
-    expect_rest();
+    expect_no_spin();
     SYS(recv(receiver, bytes, 1, 0));
     EXPECT_END(&out, 0, 1);
 }
@@ -264,7 +264,7 @@ LOOP_TEST(a_datagram_for_a_full_receiver_waits_quietly_for_room)
 LOOP_TEST_EACH(a_send_that_backs_off_can_be_ended, 3)
 {
     send_to_full_receiver();
-    expect_rest();
+    expect_no_spin();
     if (_i == 2)
         close_loop();
     else
@@ -278,7 +278,7 @@ LOOP_TEST(a_count_too_large_for_an_eventfd_waits_quietly_for_room)
     static const eventfd_t large = UINT64_MAX - 1;
     int fd = make_fired_eventfd();
     MUST(tl_write(fx.ctx, add_paused(fd), op_of(&out), &large, sizeof large));
-    expect_rest();
+    expect_no_spin();
     drain(fd);
     EXPECT_END(&out, 0, sizeof large);
 }
@@ -321,7 +321,7 @@ LOOP_TEST_EACH(a_child_that_its_tracer_holds_is_reported_once_it_is_let_go, 2)
     tl_child_opts opts = tl_child_make(child, on_exit_of_child, NULL);
     MUST(tl_child_add(fx.ctx, &opts, NULL));
     await_byte(to_tracer.near);
-    expect_rest();
+    expect_no_spin();
     put(to_tracer.near, "!");
     RUN_UNTIL(ended.pid == child);
     EXPECT(ended.exit_code == 7 && ended.error == 0);

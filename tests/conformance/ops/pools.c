@@ -261,7 +261,7 @@ LOOP_TEST(kept_buffers_are_sent_on_without_a_copy)
     settle();
 }
 
-LOOP_TEST(a_dry_pool_loses_nothing_and_is_not_spun_on)
+LOOP_TEST(an_empty_pool_loses_nothing_and_is_not_spun_on)
 {
     tl_bufpool *pool = make_pool(3, 10);
     SYS(close(start(&a, pool, 95, keep)));
@@ -333,7 +333,7 @@ LOOP_TEST_EACH(bulk_senders_do_not_starve_a_quiet_one, 2)
     }
 }
 
-LOOP_TEST(one_dry_pool_does_not_hold_up_another)
+LOOP_TEST(one_empty_pool_does_not_hold_up_another)
 {
     start(&a, make_pool(1, 4), 40, keep);
     RUN_UNTIL(kept_count == 1);

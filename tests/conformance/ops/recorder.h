@@ -18,7 +18,7 @@ struct recorder {
     size_t bytes; /* of all results */
     int calls, finals;
     int ended_at; /* from next_moment */
-    tl_sub sub;   /* the rest is the test's */
+    tl_sub sub;   /* this and `arg` are the test's */
     void *arg;
 };
 

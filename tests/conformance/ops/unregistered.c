@@ -68,7 +68,7 @@ static void keep(recorder *record)
         MUST(tl_buf_keep(fx.ctx, kept));
 }
 
-LOOP_TEST(a_dry_pool_with_no_buffer_ring_loses_nothing)
+LOOP_TEST(an_empty_pool_with_no_buffer_ring_loses_nothing)
 {
     refuse_registrations(ENOMEM);
     fd_pair pair = make_pipe();

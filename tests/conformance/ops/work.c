@@ -120,7 +120,7 @@ static void open_gate(recorder *record UNUSED)
     barrier.open = true;
 }
 
-TEST(freeing_the_loop_cancels_queued_work_and_waits_for_the_rest)
+TEST(freeing_the_loop_cancels_queued_work_and_waits_for_running_work)
 {
     open_loop_with_workers(1);
     add_watched(&watch, -1, 0, 0);

@@ -16,9 +16,9 @@ static void answer(FILE *client)
     char line[256];
     if (!fgets(line, sizeof line, client))
         return;
-    char *rest = NULL;
-    long size = strtol(line + strlen("GET /"), &rest, 10);
-    long missing = *rest == '/';
+    char *unconsumed = NULL;
+    long size = strtol(line + strlen("GET /"), &unconsumed, 10);
+    long missing = *unconsumed == '/';
     while (fgets(line, sizeof line, client) && strcmp(line, "\r\n") != 0)
         continue;
     (void)fprintf(client, "HTTP/1.0 200 OK\r\nContent-Length: %ld\r\n\r\n", size);

@@ -54,8 +54,8 @@ TEST_EACH(a_client_gets_through_its_handshake_and_quits, 2 * COUNT_OF(sessions))
     char text[256];
     (void)snprintf(text, sizeof text, "%s", sessions[_i / 2].requests);
     tl_buffer requests = {0};
-    for (char *rest = text; rest;)
-        append_array(&requests, strsep(&rest, ";"));
+    for (char *unconsumed = text; unconsumed;)
+        append_array(&requests, strsep(&unconsumed, ";"));
 
     int fd = close_at_end(child_connect(&kv));
     send_all(fd, requests.data, requests.size);
