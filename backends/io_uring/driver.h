@@ -2,9 +2,10 @@
 #ifndef THINLOOP_BACKENDS_IO_URING_DRIVER_H
 #define THINLOOP_BACKENDS_IO_URING_DRIVER_H
 
+#include <assert.h>
 #include <liburing.h>
 
-#include <thinloop/backend.h>
+#include <thinloop/extension.h>
 
 #include "core/base/compiler.h"
 
@@ -116,6 +117,9 @@ int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity);
 
 /* Lets go of the removed watches in the queues. */
 void tl__uring_purge(tl_driver *driver);
+
+/* sqe.c: the kinds that have an SQE. */
+uint64_t tl__uring_declared_kinds(void);
 
 /* request.c */
 

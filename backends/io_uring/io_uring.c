@@ -155,6 +155,13 @@ static void uring_close(tl_driver *driver, bool forked)
         driver->host->allocator.free(driver->host->allocator.arg, driver);
 }
 
+static int extend(tl_driver *driver)
+{
+    tl_extension extension = tl_extension_make(&tl__io_uring_backend);
+    extension.kinds = tl__uring_declared_kinds();
+    return tl_host_extend(driver->host, &extension);
+}
+
 static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **out)
 {
     tl_io_uring_opts opts = tl_io_uring_defaults();
@@ -171,7 +178,7 @@ static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
                           .ready.end = &driver->ready.first,
                           .scratch = -1,
                           .alarm = TL_DEADLINE_NEVER};
-    if ((error = set_up(driver, &opts)))
+    if ((error = set_up(driver, &opts)) || (error = extend(driver)))
         uring_close(driver, false);
     else
         *out = driver;

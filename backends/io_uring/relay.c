@@ -200,7 +200,7 @@ bool tl__uring_relay_submit(tl_driver *driver, tl_request *request)
     if (linked) {
         /* The pair has one CQE: the poll's if that fails, and otherwise the second's. */
         sqe->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
-        tl__uring_prepare(driver, io_uring_get_sqe(&driver->ring), request);
+        prepare_sqe(driver, io_uring_get_sqe(&driver->ring), request);
     }
     return true;
 }
@@ -242,7 +242,7 @@ static bool receive_in_ring(tl_driver *driver, tl_request *request)
         return false;
     request->state |= WAS_WOKEN;
     relays_of(driver, request->watch)->request = request;
-    tl__uring_prepare(driver, sqe, request);
+    prepare_sqe(driver, sqe, request);
     return true;
 }
 

@@ -32,21 +32,45 @@ enum {
 /* The most that Linux moves in one call. The core sees to any rest. */
 #define MAX_TRANSFER 0x7ffff000u
 
-static inline bool is_inbound(const tl_request *request)
+/* Beside TL_STREAM_BY_READ: the fd cannot be polled, which a multishot read needs. */
+#define STREAM_UNPOLLABLE 0x100
+
+/* sqe.c */
+
+enum sqe_trait {
+    INBOUND = 0x1,
+    CAN_WAIT = 0x2, /* after -EAGAIN, for readiness: see retry.c */
+    ON_FILE = 0x4,
+    RUNS_AT_ONCE = 0x8, /* it never blocks, yet the ring would send it to a kernel worker */
+};
+
+struct sqe_kind {
+    void (*prepare)(const tl_driver *driver, struct io_uring_sqe *sqe, const tl_request *request);
+    unsigned traits;
+};
+
+extern const struct sqe_kind tl__uring_kinds[];
+
+static inline bool has_trait(const tl_request *request, enum sqe_trait trait)
 {
-    return request->kind <= TL_REQ_RECV_STREAM;
+    return tl__uring_kinds[request->kind].traits & trait;
 }
 
-static inline bool is_on_file(const tl_request *request)
+/* Fills in the SQE that makes the request's system call. */
+static inline void prepare_sqe(const tl_driver *driver, struct io_uring_sqe *sqe,
+                               const tl_request *request)
 {
-    return request->kind >= TL_REQ_PREAD;
+    assert(tl__uring_declared_kinds() & TL_KIND(request->kind));
+    assert(!(request->state & (POLLING | ENDED)));
+    tl__uring_kinds[request->kind].prepare(driver, sqe, request);
+    sqe->user_data = tagged(request, TAG_REQUEST);
 }
 
 /* Where a result waits for the CQE of a cancel or a stand-in. Only a request on a file has a use
  * for its offset, and that waits only once the core has given up its flags. */
 static inline void keep_result(tl_request *request, int result)
 {
-    if (is_on_file(request))
+    if (has_trait(request, ON_FILE))
         request->flags = result;
     else
         request->offset = result;
@@ -54,14 +78,10 @@ static inline void keep_result(tl_request *request, int result)
 
 static inline int kept_result(const tl_request *request)
 {
-    return is_on_file(request) ? request->flags : (int)request->offset;
+    return has_trait(request, ON_FILE) ? request->flags : (int)request->offset;
 }
 
 /* request.c */
-
-/* Fills in the SQE that makes the request's system call. */
-void tl__uring_prepare(const tl_driver *driver, struct io_uring_sqe *sqe,
-                       const tl_request *request);
 
 /* Ends a request of which the kernel has nothing left but, perhaps, a cancel. */
 void tl__uring_complete(tl_driver *driver, tl_request *request, int result);
@@ -88,9 +108,6 @@ static inline bool is_plain_stream(const tl_request *request)
 {
     return request->kind == TL_REQ_RECV_STREAM && !request->group->state->ring;
 }
-
-void tl__uring_prepare_stream(const tl_driver *driver, struct io_uring_sqe *sqe,
-                              const tl_request *request);
 
 /* Takes in the CQE of a stream. */
 void tl__uring_stream_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags);

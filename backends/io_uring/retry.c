@@ -25,15 +25,9 @@ static const struct __kernel_timespec delays[] = {
 
 static unsigned condition_of(const tl_request *request)
 {
-    if (!is_inbound(request))
+    if (!has_trait(request, INBOUND))
         return POLLOUT;
     return request->kind != TL_REQ_RECV_STREAM && request->flags & MSG_OOB ? POLLPRI : POLLIN;
-}
-
-static bool can_wait(const tl_request *request)
-{
-    return (is_inbound(request) && request->kind != TL_REQ_ACCEPT) ||
-           (request->kind >= TL_REQ_WRITE && request->kind <= TL_REQ_SENDMSG);
 }
 
 static void prepare_back_off(struct io_uring_sqe *sqe, tl_request *request)
@@ -47,7 +41,7 @@ static void prepare_back_off(struct io_uring_sqe *sqe, tl_request *request)
 
 bool tl__uring_await_readiness(tl_driver *driver, tl_request *request)
 {
-    if (request->state & UNWANTED || !can_wait(request))
+    if (request->state & UNWANTED || !has_trait(request, CAN_WAIT))
         return false;
     /* After shutdown(SHUT_RD), a datagram socket is readable for ever, yet says EAGAIN. */
     if (request->state & WAS_SHUT) {
@@ -98,7 +92,7 @@ static bool try_again(tl_driver *driver, tl_request *request)
                tl__uring_await_readiness(driver, request);
     struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (sqe)
-        tl__uring_prepare(driver, sqe, request);
+        prepare_sqe(driver, sqe, request);
     return sqe != NULL;
 }
 
@@ -108,7 +102,7 @@ void tl__uring_stand_in_ended(tl_driver *driver, tl_request *request, int result
     if (more) {
         /* The first report is of what has lasted, or has come since the try. Any other is news. */
         bool has_news = ready || request->state & WAS_WOKEN;
-        if (!has_news && is_inbound(request) && !(request->state & UNWANTED))
+        if (!has_news && has_trait(request, INBOUND) && !(request->state & UNWANTED))
             keep_result(request, tl__uring_take_error(driver, request));
         if (has_news || kept_result(request) != -EAGAIN)
             (void)tl__uring_cancel(driver, request);
@@ -123,7 +117,7 @@ void tl__uring_stand_in_ended(tl_driver *driver, tl_request *request, int result
     request->state &= (uint16_t) ~(POLLING | BACKING_OFF);
     if (!backed_off)
         request->state |= ready || result < 0 ? WAS_WOKEN | WAS_READY : WAS_WOKEN;
-    if (ready && is_inbound(request) && result & POLLRDHUP)
+    if (ready && has_trait(request, INBOUND) && result & POLLRDHUP)
         request->state |= WAS_SHUT;
     if (!(backed_off ? tl__uring_await_readiness(driver, request) : try_again(driver, request)))
         tl__uring_complete(driver, request, -EAGAIN);

@@ -3,53 +3,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "backends/io_uring/kernel.h"
 #include "backends/io_uring/request.h"
-
-/* Beside TL_STREAM_BY_READ: the fd cannot be polled, which a multishot read needs. */
-#define STREAM_UNPOLLABLE 0x100
 
 /* The most buffers that one plain stream fills in a turn. */
 enum {
     PLAIN_BURST = 4
 };
-
-/* Whether a multishot receive would keep to the stream's limit without being told of it. Deferred
- * work runs only after a cancel has been submitted; other rings refill buffers in the meantime. */
-static bool is_bounded_by_pool(const tl_driver *driver, const tl_request *request)
-{
-    const tl_group *group = request->group;
-    return driver->ring.flags & IORING_SETUP_DEFER_TASKRUN &&
-           (size_t)(group->count - 1) * group->size < request->size;
-}
-
-static void prepare_receive(const tl_driver *driver, struct io_uring_sqe *sqe,
-                            const tl_request *request)
-{
-    io_uring_prep_recv(sqe, request->watch->fd, NULL, 0, 0);
-    if (!request->size || is_bounded_by_pool(driver, request)) {
-        sqe->ioprio = IORING_RECV_MULTISHOT;
-    } else if (driver->limits_multishot) {
-        sqe->ioprio = IORING_RECV_MULTISHOT;
-        limit_multishot(sqe, request->size < MAX_TRANSFER ? (uint32_t)request->size : MAX_TRANSFER);
-    }
-}
-
-void tl__uring_prepare_stream(const tl_driver *driver, struct io_uring_sqe *sqe,
-                              const tl_request *request)
-{
-    int fd = request->watch->fd;
-    if (unlikely(request->state & RELAYED))
-        io_uring_prep_recv(sqe, fd, NULL, 0, MSG_DONTWAIT);
-    else if (!(request->flags & TL_STREAM_BY_READ))
-        prepare_receive(driver, sqe, request);
-    else if (driver->ring.features & FEAT_LINUX_6_10 && !(request->flags & STREAM_UNPOLLABLE))
-        io_uring_prep_rw(OP_READ_MULTISHOT, sqe, fd, NULL, 0, UINT64_MAX);
-    else
-        io_uring_prep_read(sqe, fd, NULL, request->group->size, UINT64_MAX);
-    sqe->flags |= IOSQE_BUFFER_SELECT;
-    sqe->buf_group = request->group->state->id;
-}
 
 static bool has_ended(tl_driver *driver, const tl_request *request)
 {

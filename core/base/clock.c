@@ -5,15 +5,19 @@
 
 #include "core/base/ctx.h"
 
+int64_t tl__monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * TL_SEC + now.tv_nsec;
+}
+
 int64_t tl_clock(tl_ctx *ctx)
 {
     if (!on_thread(ctx))
         return -EPERM;
-    if (ctx->backend.clock)
-        return ctx->latest_time = ctx->backend.clock(ctx->driver);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return ctx->latest_time = now.tv_sec * TL_SEC + now.tv_nsec;
+    return ctx->latest_time =
+               ctx->backend.clock ? ctx->backend.clock(ctx->driver) : tl__monotonic_ns();
 }
 
 int64_t tl_now(tl_ctx *ctx)

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <sys/types.h>
 
-#include <thinloop/backend.h>
+#include <thinloop/extension.h>
 #include <thinloop/stats.h>
 
 #include "core/base/deadline.h"
@@ -44,7 +44,8 @@ struct tl_ctx {
     tl_stats stats;
     tl_host host;
     tl_backend backend;
-    tl_loop_opts opts; /* defaults filled in; .backend_opts is the loop's copy */
+    tl_extension extension; /* defaults filled in */
+    tl_loop_opts opts;      /* defaults filled in; .backend_opts is the loop's copy */
 
     int64_t latest_time;  /* that the clock is known to have reached */
     struct link deferred; /* tasks */
@@ -91,6 +92,9 @@ static inline tl_ctx *ctx_of_host(tl_host *host)
 {
     return container_of(host, tl_ctx, host);
 }
+
+/* CLOCK_MONOTONIC. Any thread. */
+int64_t tl__monotonic_ns(void);
 
 /* Moves `array` to zeroed memory with room for `index`. NULL leaves it as it was. */
 void *tl__grow(tl_ctx *ctx, void *array, uint32_t *capacity, uint32_t index, size_t item_size);

@@ -27,7 +27,7 @@ static void launch(tl_ctx *ctx, struct op *op)
     assert(ctx->ops.launched < REQUEST_LIMIT);
     ctx->ops.launched++;
     op->file.launched = true;
-    tl__op_restart(ctx, op);
+    op_restart(ctx, op);
 }
 
 void tl__file_admit(tl_ctx *ctx, struct file *file, struct op *op)
@@ -45,7 +45,7 @@ void tl__file_admit(tl_ctx *ctx, struct file *file, struct op *op)
 
 void tl__file_enqueue(tl_ctx *ctx, struct file *file, struct op *op)
 {
-    if (is_sync(op->request.kind)) {
+    if (is_sync(op)) {
         tl__sync_request(ctx, file, op);
     } else if (!file->queued.first && has_room(ctx, file)) {
         tl__file_admit(ctx, file, op);

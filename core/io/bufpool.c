@@ -1,12 +1,18 @@
 /* Buffer pools, and the queue of streams that wait for them. */
 #include "core/io/bufpool.h"
 
+/* Whether the backend has the free buffers, as it does if it runs the streams. */
+static bool has_groups(const tl_ctx *ctx)
+{
+    return is_native(ctx, TL_REQ_RECV_STREAM);
+}
+
 void tl__buffer_give(tl_ctx *ctx, struct buffer *buffer)
 {
     tl_bufpool *pool = buffer->pool;
     buffer->stage = BUFFER_FREE;
     pool->available++;
-    if (ctx->backend.group_give) {
+    if (has_groups(ctx)) {
         ctx->backend.group_give(ctx->driver, &pool->group, (uint32_t)(buffer - pool->buffers),
                                 buffer->memory);
     } else {
@@ -29,7 +35,7 @@ void tl__buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t
     *(op->received.first ? &op->received.last->next : &op->received.first) = buffer;
     op->received.last = buffer;
     op->flags &= (uint8_t)~OP_RESUMED;
-    tl__op_mark_due(ctx, op);
+    op_mark_due(ctx, op);
 }
 
 void tl_request_received(tl_host *host, tl_request *request, uint32_t index, size_t size)
@@ -59,7 +65,7 @@ void tl__bufpools_resume(tl_ctx *ctx)
             struct op *op = container_of(list_pop(&pool->waiting), struct op, queue);
             op->flags |= OP_RESUMED;
             ctx->ops.need_buffers--;
-            tl__op_restart(ctx, op);
+            op_restart(ctx, op);
         }
     }
     list_splice(&ctx->ops.starting, &others);
@@ -90,7 +96,7 @@ int tl_bufpool_new(tl_ctx *ctx, size_t count, size_t size, tl_bufpool **out)
     if (!pool)
         return -ENOMEM;
     *pool = (tl_bufpool){.group = {.count = (uint32_t)count, .size = (uint32_t)size}, .ctx = ctx};
-    if (ctx->backend.group_open && (error = ctx->backend.group_open(ctx->driver, &pool->group))) {
+    if (has_groups(ctx) && (error = ctx->backend.group_open(ctx->driver, &pool->group))) {
         tl_dealloc(ctx, pool);
         return error;
     }
@@ -110,7 +116,7 @@ int tl_bufpool_new(tl_ctx *ctx, size_t count, size_t size, tl_bufpool **out)
 static void destroy(tl_ctx *ctx, tl_bufpool *pool)
 {
     assert(pool->streams == 0);
-    if (ctx->backend.group_close)
+    if (has_groups(ctx))
         ctx->backend.group_close(ctx->driver, &pool->group);
     tl_dealloc(ctx, pool);
 }

@@ -4,22 +4,33 @@
 #include "core/io/file.h"
 #include "core/sub/registry.h"
 
+/* Whether the step has been taken back, and will have no result of its own. */
+static bool withdraw(tl_ctx *ctx, struct op *op)
+{
+    switch (runner_of(ctx, &op->request)) {
+    case RUN_BY_BACKEND:
+        if (!ctx->backend.cancel(ctx->driver, &op->request)) {
+            op->flags |= OP_OWES_CANCEL;
+            op_mark_due(ctx, op);
+        }
+        return false;
+    case RUN_ON_WORKER:
+        return tl__workers_withdraw(ctx, op);
+    case RUN_ON_RESOLVER:
+        return tl__resolver_withdraw(ctx, op);
+    case RUN_WHEN_READY:
+    case RUN_AT_ONCE:
+        break;
+    }
+    return true;
+}
+
 void tl__op_recall(tl_ctx *ctx, struct op *op)
 {
     assert(op->stage == OP_ACTIVE);
     op->flags &= (uint8_t)~OP_OWES_CANCEL;
-    if (op_needs_worker(ctx, op)) {
-        if (tl__workers_withdraw(ctx, op))
-            tl__op_stepped(ctx, op, -ECANCELED);
-    } else if (op->request.kind == REQ_LOOKUP) {
-        if (tl__resolver_withdraw(ctx, op))
-            tl__op_stepped(ctx, op, -ECANCELED);
-    } else if (!ctx->backend.cancel) {
-        tl__op_stepped(ctx, op, -ECANCELED);
-    } else if (!ctx->backend.cancel(ctx->driver, &op->request)) {
-        op->flags |= OP_OWES_CANCEL;
-        tl__op_mark_due(ctx, op);
-    }
+    if (withdraw(ctx, op))
+        op_stepped(ctx, op, -ECANCELED);
 }
 
 void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
@@ -33,17 +44,17 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
         break;
     case OP_QUEUED:
         fifo_remove(&file_of(op)->queued, &op->file.link);
-        tl__op_end(ctx, op, reason);
+        op_end(ctx, op, reason);
         break;
     case OP_UNSYNCED:
         fifo_remove(&file_of(op)->unsynced, &op->file.link);
-        tl__op_end(ctx, op, reason);
+        op_end(ctx, op, reason);
         break;
     case OP_NEEDS_BUFFER:
     case OP_STARTING:
         ctx->ops.need_buffers -= op->stage == OP_NEEDS_BUFFER;
         list_remove(&op->queue);
-        tl__op_stepped(ctx, op, -ECANCELED);
+        op_stepped(ctx, op, -ECANCELED);
         break;
     case OP_ACTIVE:
         tl__op_recall(ctx, op);

@@ -45,10 +45,10 @@ static int examine(tl_ctx *ctx, struct box *box, bool writes)
 int tl__file_check(tl_ctx *ctx, struct op *op)
 {
     struct box *box = op_box(op);
-    uint8_t kind = op->request.kind;
-    if (kind == TL_REQ_PREAD || kind == TL_REQ_PREADV)
-        return nature_of(box) == FILE_UNEXAMINED ? examine(ctx, box, false) : 0;
-    return is_pwrite(kind) && nature_of(box) < FILE_WRITES ? examine(ctx, box, true) : 0;
+    if (is_pwrite(op))
+        return nature_of(box) < FILE_WRITES ? examine(ctx, box, true) : 0;
+    bool reads = has_traits(&op->request, KIND_POSITIONED);
+    return reads && nature_of(box) == FILE_UNEXAMINED ? examine(ctx, box, false) : 0;
 }
 
 bool tl__file_is_direct(tl_ctx *ctx, const struct box *box)

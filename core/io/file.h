@@ -7,7 +7,7 @@
 static inline struct file *file_of(const struct op *op)
 {
     assert(op->lane == LANE_FILE);
-    return &tl__lane_head(op_box(op), LANE_FILE)->file.shared;
+    return &lane_head(op_box(op), LANE_FILE)->file.shared;
 }
 
 static inline struct op *op_of_file_link(struct link *link)
@@ -15,14 +15,14 @@ static inline struct op *op_of_file_link(struct link *link)
     return container_of(link, struct op, file.link);
 }
 
-static inline bool is_sync(uint8_t kind)
+static inline bool is_sync(const struct op *op)
 {
-    return kind == TL_REQ_FSYNC || kind == TL_REQ_FDATASYNC;
+    return has_traits(&op->request, KIND_SYNCS);
 }
 
-static inline bool is_pwrite(uint8_t kind)
+static inline bool is_pwrite(const struct op *op)
 {
-    return kind == TL_REQ_PWRITE || kind == TL_REQ_PWRITEV;
+    return has_traits(&op->request, KIND_POSITIONED | KIND_WRITES);
 }
 
 /* examine.c */
@@ -54,8 +54,8 @@ void tl__file_release(tl_ctx *ctx, struct op *op);
 /* Whether its success says that bytes are durable. */
 static inline bool needs_durability(const struct op *op)
 {
-    return is_sync(op->request.kind) || op->flags & OP_THEN_SYNC ||
-           (is_pwrite(op->request.kind) && nature_of(op_box(op)) == FILE_SYNCS_WRITES);
+    return is_sync(op) || op->flags & OP_THEN_SYNC ||
+           (is_pwrite(op) && nature_of(op_box(op)) == FILE_SYNCS_WRITES);
 }
 
 /* Whether an operation that is taking steps is on its file's `exposed`. */

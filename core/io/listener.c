@@ -25,8 +25,8 @@ static bool lane_only_accepts(const struct op *head)
 
 static bool only_accepts(const struct box *box)
 {
-    for (struct dependant *dependant = first_dependant(box);
-         dependant && dependant->kind == &tl__op_kind; dependant = dependant_next(dependant)) {
+    for (struct dependant *dependant = first_dependant(box); is_operation(dependant);
+         dependant = dependant_next(dependant)) {
         const struct op *op = container_of(dependant, struct op, dependant);
         if (!is_accept(op) || !lane_only_accepts(op))
             return false;
@@ -45,7 +45,7 @@ int tl_close_listener(tl_ctx *ctx, tl_sub sub)
     if (box->watch.interest & TL_CONDITIONS || !only_accepts(box))
         return -EBUSY;
     tl__unwatch(ctx, box);
-    struct op *head = tl__lane_head(box, LANE_IN);
+    struct op *head = lane_head(box, LANE_IN);
     if (head)
         head->dependant.kind->stop(ctx, &head->dependant);
     tl__release_fds(ctx);

@@ -12,13 +12,8 @@
 #include <thinloop/op.h>
 
 #include "core/io/io.h"
+#include "core/io/kinds.h"
 #include "core/sub/dependant.h"
-
-/* Kinds of request that no backend sees. They need no fd. */
-enum {
-    REQ_LOOKUP = UINT8_MAX - 1,
-    REQ_WORK = UINT8_MAX,
-};
 
 enum op_stage {
     OP_IDLE,
@@ -31,15 +26,6 @@ enum op_stage {
     OP_UNCONFIRMED,  /* on its file's `exposed`: it has succeeded, unless another there fails */
     OP_STEPPED,      /* on ops.due, with the step's result */
     OP_ENDED,        /* on ops.due, with its final error or 0 as the result */
-};
-
-/* A subscriber runs one inbound and one outbound operation at a time, and the values of those lanes
- * are what each waits for. The operations of the file lane run side by side. */
-enum lane {
-    LANE_NONE = 0,
-    LANE_IN = TL_READ,
-    LANE_OUT = TL_WRITE,
-    LANE_FILE = 0x80,
 };
 
 enum op_flag {
@@ -139,30 +125,102 @@ static inline struct box *op_box(const struct op *op)
     return box_of_watch(op->request.watch);
 }
 
-/* What the public calls fill in. */
-struct op_plan {
-    tl_request request; /* the first step, but for its watch */
-    enum lane lane;
-    uint8_t flags;
-    const struct msghdr *vectors; /* makes it OP_VECTORED */
-    tl_work_fn *work;
-};
+static inline struct op *op_of_dependant(struct dependant *dependant)
+{
+    return is_operation(dependant) ? container_of(dependant, struct op, dependant) : NULL;
+}
 
-/* submit.c */
+/* The operation at the head of a box's lane, or NULL. The heads are the first three, at most, of
+ * its dependants. */
+static inline struct op *lane_head(const struct box *box, enum lane lane)
+{
+    for (struct op *op = op_of_dependant(first_dependant(box)); op && op->lane != LANE_NONE;
+         op = op_of_dependant(dependant_next(&op->dependant)))
+        if (op->lane == lane)
+            return op;
+    return NULL;
+}
 
-int tl__op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct op_plan *plan);
+/* From one stage to the next. */
 
-/* The operation at the head of a box's lane, or NULL. */
-struct op *tl__lane_head(const struct box *box, enum lane lane);
+/* Puts it on ops.due, unless it is there. */
+static inline void op_mark_due(tl_ctx *ctx, struct op *op)
+{
+    if (!list_linked(&op->queue))
+        list_append(&ctx->ops.due, &op->queue);
+}
+
+/* Ends its step. */
+static inline void op_stepped(tl_ctx *ctx, struct op *op, int64_t result)
+{
+    op->stage = OP_STEPPED;
+    op->result = result;
+    op_mark_due(ctx, op);
+}
+
+/* Ends a step that never began, and its operation with `reason` unless that has been stopped. */
+static inline void op_refuse(tl_ctx *ctx, struct op *op, int reason)
+{
+    if (!op->stop)
+        op->stop = (int16_t)reason;
+    op_stepped(ctx, op, -ECANCELED);
+}
+
+/* Ends an operation that has no step under way. */
+static inline void op_end(tl_ctx *ctx, struct op *op, int error)
+{
+    op->stage = OP_ENDED;
+    op->result = error;
+    op_mark_due(ctx, op);
+}
 
 /* Queues its next step. */
-void tl__op_restart(tl_ctx *ctx, struct op *op);
+static inline void op_restart(tl_ctx *ctx, struct op *op)
+{
+    if (op->stop) {
+        op_stepped(ctx, op, -ECANCELED);
+        return;
+    }
+    op->stage = OP_STARTING;
+    list_append(&ctx->ops.starting, &op->queue);
+}
+
+/* Whether a thread that is about to take its step must not. Any thread. */
+static inline bool op_is_overdue(const struct op *op)
+{
+    /* A backend's own clock can be read only on the loop's thread, which takes the step back. */
+    return op->expiry.deadline != TL_DEADLINE_NEVER && !op->ctx->backend.clock &&
+           op->expiry.deadline <= tl__monotonic_ns();
+}
+
+/* submit.c: a call checks and readies an operation, fills in what its kind needs, and queues it. */
+
+int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind);
+void tl__op_queue(tl_ctx *ctx, struct op *op);
+
+/* Both, for a kind that needs only its request and some op_flags. */
+static inline int op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint8_t flags)
+{
+    int error = tl__op_prepare(ctx, sub, op, request.kind);
+    if (error)
+        return error;
+    struct op *inside = op_inside(op);
+    inside->flags |= flags;
+    inside->request.data = request.data;
+    inside->request.size = request.size;
+    inside->request.offset = request.offset;
+    inside->request.flags = request.flags;
+    tl__op_queue(ctx, inside);
+    return 0;
+}
+
+/* lane.c */
+
+/* Puts it on the books. Returns the head of its lane, which may be itself. */
+struct op *tl__lane_join(tl_ctx *ctx, struct op *op);
 
 /* Takes a stopped operation out from behind others, so that it need not wait for them to end. */
 void tl__op_leave_lane(tl_ctx *ctx, struct op *op);
-
-/* Whether a thread that is about to take its step must not. Any thread. */
-bool tl__op_is_overdue(const struct op *op);
 
 /* Takes it off the books, just before its final callback. */
 void tl__op_retire(tl_ctx *ctx, struct op *op);
@@ -178,18 +236,6 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason);
 void tl__op_recall(tl_ctx *ctx, struct op *op);
 
 /* report.c */
-
-/* Puts it on ops.due, unless it is there. */
-void tl__op_mark_due(tl_ctx *ctx, struct op *op);
-
-/* Ends its step. */
-void tl__op_stepped(tl_ctx *ctx, struct op *op, int64_t result);
-
-/* Ends a step that never began, and its operation with `reason` unless that has been stopped. */
-void tl__op_refuse(tl_ctx *ctx, struct op *op, int reason);
-
-/* Ends an operation that has no step under way. */
-void tl__op_end(tl_ctx *ctx, struct op *op, int error);
 
 /* Takes it off ops.due and makes its callbacks. It may be gone afterwards. */
 void tl__op_report(tl_ctx *ctx, struct op *op);
@@ -216,16 +262,8 @@ void tl__urgent_hold_back(tl_ctx *ctx, struct op *op);
 /* Aims the request at what comes next of that which was held back. */
 void tl__urgent_advance(struct op *op);
 
-/* emulate.c */
+/* emulate/readiness.c */
 
-/* Makes the request's system call. */
-int64_t tl__request_run(const tl_request *request);
 void tl__emulate_start(tl_ctx *ctx, struct op *op);
-
-/* Whether its steps run on a worker. */
-static inline bool op_needs_worker(const tl_ctx *ctx, const struct op *op)
-{
-    return op->request.kind == REQ_WORK || (op->lane == LANE_FILE && !ctx->backend.submit);
-}
 
 #endif

@@ -14,37 +14,10 @@ enum {
     ACCEPT_BURST = 64
 };
 
-void tl__op_mark_due(tl_ctx *ctx, struct op *op)
-{
-    if (!list_linked(&op->queue))
-        list_append(&ctx->ops.due, &op->queue);
-}
-
-void tl__op_stepped(tl_ctx *ctx, struct op *op, int64_t result)
-{
-    op->stage = OP_STEPPED;
-    op->result = result;
-    tl__op_mark_due(ctx, op);
-}
-
-void tl__op_refuse(tl_ctx *ctx, struct op *op, int reason)
-{
-    if (!op->stop)
-        op->stop = (int16_t)reason;
-    tl__op_stepped(ctx, op, -ECANCELED);
-}
-
-void tl__op_end(tl_ctx *ctx, struct op *op, int error)
-{
-    op->stage = OP_ENDED;
-    op->result = error;
-    tl__op_mark_due(ctx, op);
-}
-
 void tl_request_complete(tl_host *host, tl_request *request, int64_t result)
 {
     assert(op_of_request(request)->stage == OP_ACTIVE);
-    tl__op_stepped(ctx_of_host(host), op_of_request(request), result);
+    op_stepped(ctx_of_host(host), op_of_request(request), result);
 }
 
 void tl_request_backlogged(tl_request *request)
@@ -98,11 +71,11 @@ static bool accept_another(tl_ctx *ctx, struct op *op)
     if (!(op->flags & OP_BACKLOGGED) || op->stop || !is_readable(ctx, op->request.watch->fd))
         return false;
     ctx->host.syscalls++;
-    op->result = tl__request_run(&op->request);
+    op->result = tl_request_run(&op->request);
     return op->result >= 0; /* the next step will meet any error that lasts */
 }
 
-static void deliver_connections(tl_ctx *ctx, struct op *op)
+static void deliver_fds(tl_ctx *ctx, struct op *op)
 {
     if (op_box(op)->state != BOX_LIVE) {
         close((int)op->result);
@@ -118,16 +91,16 @@ static void deliver_connections(tl_ctx *ctx, struct op *op)
         call(ctx, op, op_box(op), &(tl_result){.fd = (int)op->result, .more = true});
     } while (++taken < ACCEPT_BURST && accept_another(ctx, op));
     op->flags &= (uint8_t)~OP_BACKLOGGED;
-    tl__op_restart(ctx, op);
+    op_restart(ctx, op);
 }
 
 static void conclude_step(tl_ctx *ctx, struct op *op)
 {
-    if (op->request.kind == TL_REQ_ACCEPT && op->result >= 0) {
-        deliver_connections(ctx, op);
+    if (has_traits(&op->request, KIND_GIVES_FD) && op->result >= 0) {
+        deliver_fds(ctx, op);
         return;
     }
-    bool needs_buffer = op->request.kind == TL_REQ_RECV_STREAM && op->result == -ENOBUFS;
+    bool needs_buffer = has_traits(&op->request, KIND_MULTISHOT) && op->result == -ENOBUFS;
     int verdict = needs_buffer ? OP_GOES_ON : tl__op_advance(op);
     if (verdict == OP_GOES_ON && op->stop)
         verdict = op->stop;
@@ -138,7 +111,7 @@ static void conclude_step(tl_ctx *ctx, struct op *op)
     else if (needs_buffer)
         tl__bufpool_await(ctx, op);
     else if (verdict == OP_GOES_ON)
-        tl__op_restart(ctx, op);
+        op_restart(ctx, op);
 }
 
 void tl__op_report(tl_ctx *ctx, struct op *op)
@@ -146,7 +119,7 @@ void tl__op_report(tl_ctx *ctx, struct op *op)
     struct box *box = op_box(op);
     hold(box);
     /* It stays on its list meanwhile, so whatever those callbacks cause is seen just below. */
-    if (op->request.kind == TL_REQ_RECV_STREAM)
+    if (has_traits(&op->request, KIND_MULTISHOT))
         deliver_buffers(ctx, op);
     list_remove(&op->queue);
     if (op->stage == OP_STEPPED)

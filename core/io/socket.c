@@ -6,51 +6,33 @@
 #include "core/io/bufpool.h"
 #include "core/io/op.h"
 
-enum {
-    RECV_FLAGS = MSG_PEEK | MSG_TRUNC | MSG_OOB,
-    /* MSG_NOSIGNAL is always set, but is what many are used to passing. */
-    SEND_FLAGS = MSG_MORE | MSG_EOR | MSG_OOB | MSG_NOSIGNAL,
-};
-
-static int inbound(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint8_t flags)
-{
-    struct op_plan plan = {.request = request, .lane = LANE_IN, .flags = flags};
-    return tl__op_submit(ctx, sub, op, &plan);
-}
-
-static int outbound(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint8_t flags)
-{
-    struct op_plan plan = {.request = request, .lane = LANE_OUT, .flags = flags};
-    return tl__op_submit(ctx, sub, op, &plan);
-}
-
 int tl_accept(tl_ctx *ctx, tl_sub sub, tl_op *op)
 {
-    return inbound(ctx, sub, op, (tl_request){.kind = TL_REQ_ACCEPT}, 0);
+    return op_submit(ctx, sub, op, (tl_request){.kind = TL_REQ_ACCEPT}, 0);
 }
 
 int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op)
 {
-    return inbound(ctx, sub, op, (tl_request){.kind = TL_REQ_ACCEPT}, OP_STREAM);
+    return op_submit(ctx, sub, op, (tl_request){.kind = TL_REQ_ACCEPT}, OP_STREAM);
 }
 
 int tl_read(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size)
 {
     tl_request request = {.kind = TL_REQ_READ, .data = data, .size = size};
-    return size ? inbound(ctx, sub, op, request, 0) : -EINVAL;
+    return size ? op_submit(ctx, sub, op, request, 0) : -EINVAL;
 }
 
 int tl_recv(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int flags)
 {
     tl_request request = {.kind = TL_REQ_RECV, .data = data, .size = size, .flags = flags};
-    return size && !(flags & ~RECV_FLAGS) ? inbound(ctx, sub, op, request, 0) : -EINVAL;
+    return size && !(flags & ~RECV_FLAGS) ? op_submit(ctx, sub, op, request, 0) : -EINVAL;
 }
 
 int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int flags)
 {
     tl_request request = {
         .kind = TL_REQ_RECVMSG, .message = message, .flags = flags | MSG_CMSG_CLOEXEC};
-    return message && !(flags & ~RECV_FLAGS) ? inbound(ctx, sub, op, request, 0) : -EINVAL;
+    return message && !(flags & ~RECV_FLAGS) ? op_submit(ctx, sub, op, request, 0) : -EINVAL;
 }
 
 /* A step ends once it has `limit` bytes, unless that is 0. The next follows their callbacks. */
@@ -60,7 +42,12 @@ static int stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool, size_t l
         return -EINVAL;
     tl_request request = {
         .kind = TL_REQ_RECV_STREAM, .group = &pool->group, .size = limit, .flags = flags};
-    return inbound(ctx, sub, op, request, OP_STREAM);
+    int error = op_submit(ctx, sub, op, request, OP_STREAM);
+    if (!error) {
+        op_inside(op)->received.first = NULL;
+        pool->streams++;
+    }
+    return error;
 }
 
 int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool)
@@ -81,35 +68,65 @@ int tl_read_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool)
 int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *address, socklen_t size)
 {
     tl_request request = {.kind = TL_REQ_CONNECT, .address = address, .size = size};
-    return address ? outbound(ctx, sub, op, request, 0) : -EINVAL;
+    return address ? op_submit(ctx, sub, op, request, 0) : -EINVAL;
 }
 
-static tl_request send_request(const void *data, size_t size, int flags)
+static void aim_at_bytes(struct op *op, const void *data, size_t size)
 {
-    return (tl_request){
-        .kind = TL_REQ_SEND, .data = writable(data), .size = size, .flags = flags | MSG_NOSIGNAL};
+    op->request.data = writable(data);
+    op->request.size = size;
+}
+
+static void aim_at_message(struct op *op, const struct msghdr *message)
+{
+    op->flags |= OP_VECTORED;
+    op->unsent = *message;
+    op->request.message = &op->unsent;
+}
+
+static void queue_send(tl_ctx *ctx, struct op *op, int flags)
+{
+    op->request.flags = flags | MSG_NOSIGNAL;
+    op->last_flags = (uint8_t)(flags & (MSG_OOB | MSG_EOR));
+    if (unlikely(flags & MSG_OOB))
+        tl__urgent_hold_back(ctx, op);
+    tl__op_queue(ctx, op);
 }
 
 int tl_write(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size)
 {
-    return outbound(ctx, sub, op, send_request(data, size, 0), OP_ANY_FD);
+    int error = tl__op_prepare(ctx, sub, op, TL_REQ_SEND);
+    if (error)
+        return error;
+    struct op *inside = op_inside(op);
+    inside->flags |= OP_ANY_FD;
+    if (op_box(inside)->flags & BOX_NO_SOCKET)
+        inside->request.kind = TL_REQ_WRITE;
+    aim_at_bytes(inside, data, size);
+    queue_send(ctx, inside, 0);
+    return 0;
 }
 
 int tl_send(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int flags)
 {
-    if (flags & ~SEND_FLAGS)
-        return -EINVAL;
-    return outbound(ctx, sub, op, send_request(data, size, flags), 0);
+    int error = flags & ~SEND_FLAGS ? -EINVAL : tl__op_prepare(ctx, sub, op, TL_REQ_SEND);
+    if (error)
+        return error;
+    aim_at_bytes(op_inside(op), data, size);
+    queue_send(ctx, op_inside(op), flags);
+    return 0;
 }
 
 int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message, int flags)
 {
     if (!message || message->msg_iovlen > IOV_MAX || flags & ~SEND_FLAGS)
         return -EINVAL;
-    struct op_plan plan = {.request = {.kind = TL_REQ_SENDMSG, .flags = flags | MSG_NOSIGNAL},
-                           .lane = LANE_OUT,
-                           .vectors = message};
-    return tl__op_submit(ctx, sub, op, &plan);
+    int error = tl__op_prepare(ctx, sub, op, TL_REQ_SENDMSG);
+    if (error)
+        return error;
+    aim_at_message(op_inside(op), message);
+    queue_send(ctx, op_inside(op), flags);
+    return 0;
 }
 
 int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count, int flags)
@@ -122,5 +139,5 @@ int tl_shutdown(tl_ctx *ctx, tl_sub sub, tl_op *op, int how)
 {
     if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
         return -EINVAL;
-    return outbound(ctx, sub, op, (tl_request){.kind = TL_REQ_SHUTDOWN, .flags = how}, 0);
+    return op_submit(ctx, sub, op, (tl_request){.kind = TL_REQ_SHUTDOWN, .flags = how}, 0);
 }

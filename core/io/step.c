@@ -3,12 +3,6 @@
 
 #include "core/io/op.h"
 
-static bool is_write(uint8_t kind)
-{
-    return kind == TL_REQ_WRITE || kind == TL_REQ_SEND || kind == TL_REQ_SENDMSG ||
-           kind == TL_REQ_PWRITE || kind == TL_REQ_PWRITEV;
-}
-
 /* Passes over the vectors that `done` bytes cover, and returns how far they reach into the next. */
 static size_t skip_vectors(struct msghdr *unsent, size_t done)
 {
@@ -85,7 +79,7 @@ static bool aim_past(struct op *op, size_t done)
 {
     tl_request *request = &op->request;
     request->offset += (int64_t)done;
-    if (request->kind == TL_REQ_SENDMSG || request->kind == TL_REQ_PWRITEV)
+    if (has_traits(request, KIND_VECTORED))
         return aim_at_remainder(op, done);
     if (done >= request->size)
         return op->flags & OP_VECTORED && aim_at_remainder(op, 0);
@@ -106,25 +100,17 @@ static int after_write(struct op *op, size_t done)
 
 static bool is_worth_repeating(const struct op *op, int error)
 {
-    switch (op->request.kind) {
-    case TL_REQ_FSYNC:
-    case TL_REQ_FDATASYNC:
-    case TL_REQ_CONNECT:
-    case REQ_LOOKUP:
-    case REQ_WORK:
-        return false;
-    case TL_REQ_ACCEPT:
-        return error == -EAGAIN || error == -EINTR || error == -ECONNABORTED;
-    default:
-        return error == -EAGAIN || error == -EINTR;
-    }
+    enum repeat repeat = kind_of(&op->request)->repeat;
+    if (error == -EAGAIN || error == -EINTR)
+        return repeat != REPEAT_NEVER;
+    return error == -ECONNABORTED && repeat == REPEAT_ABORTED;
 }
 
 static int after_error(struct op *op, int error)
 {
     if (op->stop && (error == -ECANCELED || error == -EINTR))
         return op->stop;
-    if (error == -ECANCELED && op->request.kind != REQ_WORK)
+    if (error == -ECANCELED && !has_traits(&op->request, KIND_USER_RESULT))
         return SHORTAGE;
     if (error == -ENOTSOCK && op->flags & OP_ANY_FD && op->request.kind == TL_REQ_SEND) {
         op_box(op)->flags |= BOX_NO_SOCKET;
@@ -139,5 +125,5 @@ int tl__op_advance(struct op *op)
     if (op->result < 0)
         return after_error(op, (int)op->result);
     op->bytes += (size_t)op->result;
-    return is_write(op->request.kind) ? after_write(op, (size_t)op->result) : 0;
+    return has_traits(&op->request, KIND_WRITES) ? after_write(op, (size_t)op->result) : 0;
 }

@@ -35,7 +35,7 @@ void tl__sync_request(tl_ctx *ctx, struct file *file, struct op *op)
 
 void tl__sync_note_start(struct op *op)
 {
-    if (is_sync(op->request.kind))
+    if (is_sync(op))
         file_of(op)->syncs_begun++;
     else if (!is_exposed(op))
         fifo_append(&file_of(op)->exposed, &op->file.link);
@@ -65,7 +65,7 @@ static bool is_refusal(int error)
 static int failure_of(const struct op *op)
 {
     int error = op->result < 0 ? (int)op->result : 0;
-    if (!is_sync(op->request.kind))
+    if (!is_sync(op))
         return syncs_writes(op) && !is_refusal(error) ? error : 0;
     if (error == -ECANCELED)
         return op->stop ? 0 : SHORTAGE;
@@ -75,20 +75,20 @@ static int failure_of(const struct op *op)
 /* A write that still waits for a worker has nothing to lose. */
 static bool is_at_risk(tl_ctx *ctx, const struct op *op)
 {
-    return is_sync(op->request.kind) || op->bytes || op->stage != OP_ACTIVE ||
-           !op_needs_worker(ctx, op) || tl__workers_have_taken(ctx, op);
+    return is_sync(op) || op->bytes || op->stage != OP_ACTIVE ||
+           runner_of(ctx, &op->request) != RUN_ON_WORKER || tl__workers_have_taken(ctx, op);
 }
 
 static void spread_failure(tl_ctx *ctx, struct file *file, int error)
 {
     while (file->unsynced.first)
-        tl__op_end(ctx, op_of_file_link(fifo_pop(&file->unsynced)), error);
+        op_end(ctx, op_of_file_link(fifo_pop(&file->unsynced)), error);
     for (struct link *link = file->exposed.first, *next; link; link = next) {
         struct op *op = op_of_file_link(link);
         next = fifo_next(&file->exposed, link);
         if (op->stage == OP_UNCONFIRMED) {
             fifo_remove(&file->exposed, link);
-            tl__op_end(ctx, op, error);
+            op_end(ctx, op, error);
         } else if (!op->file.failure && is_at_risk(ctx, op)) {
             op->file.failure = error;
         }
@@ -99,7 +99,7 @@ static void spread_failure(tl_ctx *ctx, struct file *file, int error)
 static void confirm_successes(tl_ctx *ctx, struct file *file)
 {
     while (file->exposed.first && op_of_file_link(file->exposed.first)->stage == OP_UNCONFIRMED)
-        tl__op_end(ctx, op_of_file_link(fifo_pop(&file->exposed)), 0);
+        op_end(ctx, op_of_file_link(fifo_pop(&file->exposed)), 0);
 }
 
 /* Holds a success back if another may yet be told that it was none. Direct writes leave no pages
@@ -128,7 +128,7 @@ static void pass_turn(tl_ctx *ctx, struct file *file, const struct op *sync)
         if (!serves(file, sync, op))
             take_turn(ctx, file, op);
         else if (!await_confirmation(ctx, file, op))
-            tl__op_end(ctx, op, 0);
+            op_end(ctx, op, 0);
     }
 }
 
@@ -154,7 +154,7 @@ int tl__sync_conclude(tl_ctx *ctx, struct op *op, int error)
 
     if (op->file.failure && (!error || error == op->stop))
         error = op->file.failure;
-    bool synced = is_sync(op->request.kind);
+    bool synced = is_sync(op);
     if (!error && !synced && op->flags & OP_THEN_SYNC)
         return sync_after_write(ctx, file, op);
     bool waits = !error && await_confirmation(ctx, file, op);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/io/io.h"
+#include "core/loop/backend.h"
 #include "core/loop/open.h"
 #include "core/loop/teardown.h"
 #include "core/sources/hook.h"
@@ -25,21 +26,6 @@ tl_ctx *tl_loop_ctx(tl_loop *loop)
 tl_ctx *tl_current(void)
 {
     return current;
-}
-
-static int read_backend(tl_backend *out, const tl_loop_opts *opts)
-{
-    int error = tl_opts_read(out, sizeof *out, opts->backend);
-    if (error)
-        return error;
-    if (!out->name || !out->open || !out->close || !out->add || !out->modify || !out->remove ||
-        !out->wait)
-        return -EINVAL;
-    int for_ops =
-        !!out->submit + !!out->cancel + !!out->group_open + !!out->group_give + !!out->group_close;
-    if (for_ops != 0 && for_ops != 5)
-        return -EINVAL;
-    return opts->flags & TL_EMBEDDED && !out->pollable_fd ? -EOPNOTSUPP : 0;
 }
 
 static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
@@ -114,7 +100,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
     tl_ctx *ctx = &loop->ctx;
     init(ctx, opts, reason);
     tl_driver *driver = NULL;
-    int error = read_backend(&ctx->backend, opts);
+    int error = tl__backend_read(ctx);
     if (!error && !(error = allocate(ctx))) {
         error = ctx->backend.open(&ctx->host, ctx->opts.backend_opts, &driver);
         *passed_over = error != 0;

@@ -63,9 +63,7 @@ static void serve_call(tl_ctx *ctx, tl_task *task, int status)
 
 static struct timespec deadline_after(int64_t timeout_ns)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t deadline = time_add(now.tv_sec * TL_SEC + now.tv_nsec, timeout_ns);
+    int64_t deadline = time_add(tl__monotonic_ns(), timeout_ns);
     return (struct timespec){.tv_sec = deadline / TL_SEC, .tv_nsec = deadline % TL_SEC};
 }
 

@@ -71,9 +71,9 @@ typedef struct
 #define TL_DEADLINE_NOW INT64_C(0)
 #define TL_DEADLINE_NEVER INT64_MAX
 
-/* The steps that operations are made of, each named for its system call. A backend is never given
- * a kind that is newer than it is: a later one will come with a field of tl_backend to ask for it.
- */
+/* The steps that operations are made of, most named for their system calls. A backend that has
+ * `submit` is given those up to TL_REQ_FALLOCATE, unless it declares others: see
+ * <thinloop/extension.h>. A kind never gains a flag, so a new flag comes as a new kind. */
 typedef enum {
     TL_REQ_ACCEPT,      /* non-blocking and close-on-exec; the result is the fd */
     TL_REQ_READ,        /* data, size */
@@ -92,6 +92,8 @@ typedef enum {
     TL_REQ_FSYNC,
     TL_REQ_FDATASYNC,
     TL_REQ_FALLOCATE, /* flags is the mode; offset, size */
+    TL_REQ_WORK,      /* tl_work, whose function tl_request_run calls; the watch may have no fd */
+    TL_REQ_LOOKUP,    /* tl_resolve of a name, likewise with no fd: see tl_request_host_name */
 } tl_request_kind;
 
 /* The one flag of a TL_REQ_RECV_STREAM: the fd may be no socket, so read(2) it. */
@@ -141,7 +143,8 @@ void tl_request_received(tl_host *host, tl_request *request, uint32_t index, siz
 /* Before completing a TL_REQ_ACCEPT: more connections wait, which the core may take itself. */
 void tl_request_backlogged(tl_request *request);
 
-/* A backend. Functions are only ever appended, and NULL means that it lacks an optional one. */
+/* A backend. NULL means that it lacks an optional function. Programs copy this table to wrap it, so
+ * it never grows: newer entries are in <thinloop/extension.h>. */
 struct tl_backend {
     size_t struct_size;
     const char *name;

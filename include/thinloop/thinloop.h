@@ -1,4 +1,5 @@
-/* All of thinloop, apart from <thinloop/backend.h> and <thinloop/mock.h>. */
+/* All of thinloop, apart from <thinloop/backend.h>, <thinloop/extension.h> and <thinloop/mock.h>.
+ */
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 

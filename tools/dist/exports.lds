@@ -159,6 +159,9 @@ THINLOOP_1.1 {
 global:
     tl_buffer_find_line_from;
     tl_close_listener;
+    tl_host_extend;
     tl_recv_stream_bounded;
+    tl_request_host_name;
+    tl_request_run;
     tl_watch_is_connected;
 } THINLOOP_1.0;

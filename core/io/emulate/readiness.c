@@ -1,4 +1,4 @@
-/* Steps on sockets and pipes for a backend that only knows readiness.
+/* Steps on sockets and pipes that the backend does not run, over its readiness.
  *
  * A step is tried at once, and otherwise when the fd is ready. The interest that it needed outlives
  * it, since another step nearly always follows, and is dropped the first time that none has.
@@ -6,11 +6,8 @@
  * An fd may be reported for ever while its step would still block. If that is for an error that
  * lasts, such as a socket's error queue, it is watched for edges until a step gets somewhere.
  * Otherwise, or if the backend has no edges, the step backs off. */
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "core/io/bufpool.h"
 #include "core/io/op.h"
@@ -22,70 +19,23 @@ enum {
     RECEIVE_BURST = 4
 };
 
-static ssize_t system_call(const tl_request *request)
-{
-    int fd = request->watch->fd;
-    int flags = request->flags | MSG_DONTWAIT;
-    switch ((tl_request_kind)request->kind) {
-    case TL_REQ_ACCEPT:
-        return accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    case TL_REQ_READ:
-        return read(fd, request->data, request->size);
-    case TL_REQ_RECV:
-    case TL_REQ_RECV_STREAM: /* never comes here: see receive() */
-        return recv(fd, request->data, request->size, flags);
-    case TL_REQ_RECVMSG:
-        return recvmsg(fd, request->message, flags);
-    case TL_REQ_CONNECT: /* a second call gives the outcome of the first */
-        return connect(fd, request->address, (socklen_t)request->size);
-    case TL_REQ_WRITE:
-        return write(fd, request->data, request->size);
-    case TL_REQ_SEND:
-        return send(fd, request->data, request->size, flags);
-    case TL_REQ_SENDMSG:
-        return sendmsg(fd, request->message, flags);
-    case TL_REQ_SHUTDOWN:
-        return shutdown(fd, request->flags);
-    case TL_REQ_PREAD:
-        return pread(fd, request->data, request->size, request->offset);
-    case TL_REQ_PREADV:
-        return preadv(fd, request->iov, (int)request->size, request->offset);
-    case TL_REQ_PWRITE:
-        return pwrite(fd, request->data, request->size, request->offset);
-    case TL_REQ_PWRITEV:
-        return pwritev(fd, request->iov, (int)request->size, request->offset);
-    case TL_REQ_FSYNC:
-        return fsync(fd);
-    case TL_REQ_FDATASYNC:
-        return fdatasync(fd);
-    case TL_REQ_FALLOCATE:
-        return fallocate(fd, request->flags, request->offset, (off_t)request->size);
-    }
-    __builtin_unreachable();
-}
-
-int64_t tl__request_run(const tl_request *request)
-{
-    ssize_t result = system_call(request);
-    return result < 0 ? -errno : result;
-}
-
 /* Returns -EAGAIN while the stream goes on. */
 static int64_t receive(tl_ctx *ctx, struct op *op)
 {
     tl_bufpool *pool = pool_of(op);
-    int fd = op->request.watch->fd;
+    tl_request read = {.watch = op->request.watch,
+                       .size = pool->group.size,
+                       .kind = op->request.flags & TL_STREAM_BY_READ ? TL_REQ_READ : TL_REQ_RECV};
     size_t limit = op->request.size ? op->request.size : SIZE_MAX;
     for (size_t i = 0; i < RECEIVE_BURST && i * pool->group.size < limit; i++) {
         struct buffer *buffer = pool->spare;
         if (!buffer)
             return -ENOBUFS;
         ctx->host.syscalls++;
-        ssize_t size = op->request.flags & TL_STREAM_BY_READ
-                           ? read(fd, buffer->memory, pool->group.size)
-                           : recv(fd, buffer->memory, pool->group.size, MSG_DONTWAIT);
+        read.data = buffer->memory;
+        int64_t size = kind_of(&read)->run(&read);
         if (size <= 0)
-            return size < 0 ? -errno : 0;
+            return size;
         pool->spare = buffer->next;
         tl__buffer_filled(ctx, op, buffer, (size_t)size);
         if (size < pool->group.size)
@@ -102,14 +52,14 @@ static bool attempt(tl_ctx *ctx, struct op *op)
         result = receive(ctx, op);
     } else {
         ctx->host.syscalls++;
-        result = tl__request_run(&op->request);
+        result = tl_request_run(&op->request);
     }
     if (op->request.kind == TL_REQ_CONNECT ? result == -EINPROGRESS || result == -EALREADY
                                            : result == -EAGAIN)
         return false;
     if (op->request.kind == TL_REQ_ACCEPT)
         tl_request_backlogged(&op->request);
-    tl__op_stepped(ctx, op, result);
+    op_stepped(ctx, op, result);
     return true;
 }
 
@@ -118,7 +68,7 @@ static bool is_worth_trying(const struct op *op, bool watched)
     if (op->lane == LANE_OUT)
         return true;
     /* A read would take the error that a connect is waiting for. */
-    const struct op *out = tl__lane_head(op_box(op), LANE_OUT);
+    const struct op *out = lane_head(op_box(op), LANE_OUT);
     if (out && out->request.kind == TL_REQ_CONNECT)
         return false;
     /* Input is rarely there yet, so a try pays only if it may spare the fd from being watched, as
@@ -147,20 +97,21 @@ void tl__emulate_start(tl_ctx *ctx, struct op *op)
     if (error == -EPERM && op->request.kind == TL_REQ_RECV_STREAM) /* a file: always ready */
         error = op->request.flags & TL_STREAM_BY_READ ? -EAGAIN : -ENOTSOCK;
     if (error)
-        tl__op_stepped(ctx, op, error);
+        op_stepped(ctx, op, error);
 }
 
 /* A step on a socket or a pipe has no other use for its offset, nor the emulation for its state. So
  * they hold the id of the timer that it waits for, and the number of rounds. */
 static void resume_lane(tl_ctx *ctx, struct box *box, enum lane lane, tl_timer timer)
 {
-    struct op *op = tl__lane_head(box, lane);
-    if (!op || op->stage != OP_ACTIVE || (uint64_t)op->request.offset != timer.bits)
+    struct op *op = lane_head(box, lane);
+    if (!op || op->stage != OP_ACTIVE || is_native(ctx, op->request.kind) ||
+        (uint64_t)op->request.offset != timer.bits)
         return;
     op->request.offset = 0;
     int error = watch_lanes(ctx, box, box->op_wants | lane);
     if (error)
-        tl__op_stepped(ctx, op, error);
+        op_stepped(ctx, op, error);
 }
 
 static void resume(tl_ctx *ctx, void *arg, const tl_tick *tick)
@@ -204,7 +155,7 @@ static bool ends_with_input(tl_ctx *ctx, struct op *op)
     ctx->host.syscalls++;
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) || !error)
         return false;
-    tl__op_stepped(ctx, op, -error);
+    op_stepped(ctx, op, -error);
     return true;
 }
 
@@ -235,7 +186,7 @@ static NOINLINE void after_vain_try(tl_ctx *ctx, struct op *op)
     } else if (!gets_anywhere(ctx, op)) { /* it may have become ready just now */
         /* After shutdown(SHUT_RD), a datagram socket or a Unix listener is readable for ever. */
         if (fd.revents & POLLRDHUP)
-            tl__op_stepped(ctx, op, op->request.kind == TL_REQ_ACCEPT ? -EINVAL : 0);
+            op_stepped(ctx, op, op->request.kind == TL_REQ_ACCEPT ? -EINVAL : 0);
         else
             suspend(ctx, op);
     }
@@ -245,8 +196,8 @@ static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t re
 {
     if (!(box->op_wants & lane) || !(ready & (lane | TL_ERROR | TL_HANGUP)))
         return;
-    struct op *op = tl__lane_head(box, lane);
-    if (!op || op->stage == OP_NEEDS_BUFFER) {
+    struct op *op = lane_head(box, lane);
+    if (!op || op->stage == OP_NEEDS_BUFFER || is_native(ctx, op->request.kind)) {
         (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)lane);
     } else if (op->stage == OP_ACTIVE) {
         /* What a resumed stream took as it started counts toward its bound until it is reported. */

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "core/base/spawn.h"
+#include "core/io/emulate/names.h"
 #include "core/thread/mailbox.h"
 
 enum {
@@ -96,12 +97,12 @@ static void look_up(struct lookup_thread *self)
     self->busy = true;
     self->serial = ++resolver->last_serial;
     pthread_mutex_unlock(&resolver->lock);
-    tl__lookup_run(&self->name, &answer);
+    tl__name_look_up(self->name.text, &answer);
     pthread_mutex_lock(&resolver->lock);
     self->busy = false;
     for (struct link *link; (link = list_pop(&self->askers));) {
         struct op *op = container_of(link, struct op, queue);
-        tl__lookup_answer(op, &answer);
+        op->result = tl__name_answer(&op->request, &answer);
         hand_back(resolver, op, THREAD_DONE);
     }
 }
@@ -112,12 +113,13 @@ static void *serve(void *arg)
     struct resolver *resolver = self->resolver;
     pthread_mutex_lock(&resolver->lock);
     for (struct op *op; (op = await_op(resolver));) {
-        if (tl__op_is_overdue(op)) {
+        if (op_is_overdue(op)) {
             hand_back(resolver, op, THREAD_OVERDUE);
             continue;
         }
         op->thread_stage = THREAD_TAKEN;
-        tl__lookup_name(op, &self->name);
+        const char *name = tl_request_host_name(&op->request);
+        memcpy(self->name.text, name, strlen(name) + 1);
         struct lookup_thread *shared = find_shared(resolver, &self->name);
         list_append(&(shared ? shared : self)->askers, &op->queue);
         if (!shared)
@@ -160,7 +162,7 @@ static int start_thread(struct resolver *resolver)
     return error;
 }
 
-int tl__resolver_queue(tl_ctx *ctx, struct op *op)
+static int enqueue(tl_ctx *ctx, struct op *op)
 {
     int error = ctx->ops.resolver ? 0 : open_resolver(ctx);
     if (error)
@@ -178,6 +180,13 @@ int tl__resolver_queue(tl_ctx *ctx, struct op *op)
     }
     pthread_mutex_unlock(&resolver->lock);
     return error;
+}
+
+void tl__resolver_queue(tl_ctx *ctx, struct op *op)
+{
+    int error = enqueue(ctx, op);
+    if (error)
+        op_refuse(ctx, op, error);
 }
 
 bool tl__resolver_withdraw(tl_ctx *ctx, struct op *op)

@@ -24,7 +24,7 @@ static struct op *await_step(struct workers *workers)
     }
     struct op *op = container_of(list_pop(&workers->waiting), struct op, queue);
     workers->waiting_count--;
-    op->thread_stage = tl__op_is_overdue(op) ? THREAD_OVERDUE : THREAD_TAKEN;
+    op->thread_stage = op_is_overdue(op) ? THREAD_OVERDUE : THREAD_TAKEN;
     return op;
 }
 
@@ -56,8 +56,7 @@ static void *work(void *arg)
     for (struct op *op; (op = await_step(workers));) {
         pthread_mutex_unlock(&workers->lock);
         if (op->thread_stage == THREAD_TAKEN)
-            op->result = op->request.kind == REQ_WORK ? op->work(op->request.data)
-                                                      : tl__request_run(&op->request);
+            op->result = tl_request_run(&op->request);
         pthread_mutex_lock(&workers->lock);
         hand_back(ctx, op);
     }
@@ -86,7 +85,7 @@ void tl__workers_queue(tl_ctx *ctx, struct op *op)
     bool first = workers->count == 0;
     int error = first ? start_first_thread(ctx) : 0;
     if (error) {
-        tl__op_refuse(ctx, op, error);
+        op_refuse(ctx, op, error);
         return;
     }
     pthread_mutex_lock(&workers->lock);
@@ -131,9 +130,9 @@ void tl__workers_collect(tl_ctx *ctx)
     for (struct link *link; (link = list_pop(&done));) {
         struct op *op = container_of(link, struct op, queue);
         if (op->thread_stage == THREAD_OVERDUE)
-            tl__op_refuse(ctx, op, -ETIMEDOUT);
+            op_refuse(ctx, op, -ETIMEDOUT);
         else
-            tl__op_stepped(ctx, op, op->result);
+            op_stepped(ctx, op, op->result);
     }
 }
 
@@ -148,10 +147,4 @@ void tl__workers_close(tl_ctx *ctx)
         pthread_join(workers->threads[--workers->count], NULL);
     pthread_cond_destroy(&workers->has_work);
     pthread_mutex_destroy(&workers->lock);
-}
-
-int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg)
-{
-    struct op_plan plan = {.request = {.kind = REQ_WORK, .data = arg}, .work = fn};
-    return fn ? tl__op_submit(ctx, sub, op, &plan) : -EINVAL;
 }

@@ -21,7 +21,7 @@ struct tl__connector {
     tl_resolved to;
     tl_address from; /* of size 0 for none */
     tl__socket_file from_file;
-    bool named; /* `to` has text that needs resolving */
+    char name[TL_ADDRESS_LIMIT + 1]; /* the text of an address that needs resolving, or empty */
     tl__race race;
     uint64_t retries;
     int64_t backoff_ns;
@@ -173,12 +173,12 @@ static void on_resolved(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 static void begin_round(tl_ctx *ctx, tl__conn *conn)
 {
     tl__connector *connector = conn->connector;
-    if (!connector->named) {
+    if (!connector->name[0]) {
         try_addresses(ctx, conn);
         return;
     }
     conn->op = tl_op_make(on_resolved);
-    int error = tl_resolve(ctx, conn->id.sub, &conn->op, connector->to.opaque.text, &connector->to);
+    int error = tl_resolve(ctx, conn->id.sub, &conn->op, connector->name, &connector->to);
     if (error)
         end_round(ctx, conn, error);
 }
@@ -216,8 +216,7 @@ static int read_opts(const tl_client_opts *opts, tl__connector *connector)
     int error = tl_address_parse(opts->to, &connector->to.addresses[0], NULL);
     if (error != -ENXIO)
         return error;
-    connector->named = true;
-    memcpy(connector->to.opaque.text, opts->to, strlen(opts->to) + 1);
+    memcpy(connector->name, opts->to, strlen(opts->to) + 1);
     return 0;
 }
 

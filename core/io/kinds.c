@@ -1,0 +1,141 @@
+#include "core/io/kinds.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "core/io/emulate/names.h"
+#include "core/io/op.h"
+
+static int64_t result_of(ssize_t result)
+{
+    return result < 0 ? -errno : result;
+}
+
+static int64_t run_accept(const tl_request *request)
+{
+    return result_of(accept4(request->watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+static int64_t run_read(const tl_request *request)
+{
+    return result_of(read(request->watch->fd, request->data, request->size));
+}
+
+static int64_t run_recv(const tl_request *request)
+{
+    return result_of(
+        recv(request->watch->fd, request->data, request->size, request->flags | MSG_DONTWAIT));
+}
+
+static int64_t run_recvmsg(const tl_request *request)
+{
+    return result_of(recvmsg(request->watch->fd, request->message, request->flags | MSG_DONTWAIT));
+}
+
+/* A second call gives the outcome of the first. */
+static int64_t run_connect(const tl_request *request)
+{
+    return result_of(connect(request->watch->fd, request->address, (socklen_t)request->size));
+}
+
+static int64_t run_write(const tl_request *request)
+{
+    return result_of(write(request->watch->fd, request->data, request->size));
+}
+
+static int64_t run_send(const tl_request *request)
+{
+    return result_of(
+        send(request->watch->fd, request->data, request->size, request->flags | MSG_DONTWAIT));
+}
+
+static int64_t run_sendmsg(const tl_request *request)
+{
+    return result_of(sendmsg(request->watch->fd, request->message, request->flags | MSG_DONTWAIT));
+}
+
+static int64_t run_shutdown(const tl_request *request)
+{
+    return result_of(shutdown(request->watch->fd, request->flags));
+}
+
+static int64_t run_pread(const tl_request *request)
+{
+    return result_of(pread(request->watch->fd, request->data, request->size, request->offset));
+}
+
+static int64_t run_preadv(const tl_request *request)
+{
+    return result_of(preadv(request->watch->fd, request->iov, (int)request->size, request->offset));
+}
+
+static int64_t run_pwrite(const tl_request *request)
+{
+    return result_of(pwrite(request->watch->fd, request->data, request->size, request->offset));
+}
+
+static int64_t run_pwritev(const tl_request *request)
+{
+    return result_of(
+        pwritev(request->watch->fd, request->iov, (int)request->size, request->offset));
+}
+
+static int64_t run_fsync(const tl_request *request)
+{
+    return result_of(fsync(request->watch->fd));
+}
+
+static int64_t run_fdatasync(const tl_request *request)
+{
+    return result_of(fdatasync(request->watch->fd));
+}
+
+static int64_t run_fallocate(const tl_request *request)
+{
+    return result_of(
+        fallocate(request->watch->fd, request->flags, request->offset, (off_t)request->size));
+}
+
+static int64_t run_work(const tl_request *request)
+{
+    return op_of_request(writable(request))->work(request->data);
+}
+
+#define INBOUND 1, LANE_IN, RUN_WHEN_READY
+#define OUTBOUND 1, LANE_OUT, RUN_WHEN_READY
+#define ON_FILE 1, LANE_FILE, RUN_ON_WORKER
+#define NO_FD 0, LANE_NONE
+
+/* clang-format off */
+const struct kind tl__kinds[KIND_LIMIT] = {
+    /*                      run            where     repeat            traits, flags */
+    [TL_REQ_ACCEPT]      = {run_accept,    INBOUND,  REPEAT_ABORTED,   KIND_GIVES_FD, 0},
+    [TL_REQ_READ]        = {run_read,      INBOUND,  REPEAT_TRANSIENT, 0, 0},
+    [TL_REQ_RECV]        = {run_recv,      INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS},
+    [TL_REQ_RECVMSG]     = {run_recvmsg,   INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS | MSG_CMSG_CLOEXEC},
+    [TL_REQ_RECV_STREAM] = {NULL,          INBOUND,  REPEAT_TRANSIENT, KIND_MULTISHOT, TL_STREAM_BY_READ},
+    [TL_REQ_CONNECT]     = {run_connect,   OUTBOUND, REPEAT_NEVER,     0, 0},
+    [TL_REQ_WRITE]       = {run_write,     OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, MSG_NOSIGNAL},
+    [TL_REQ_SEND]        = {run_send,      OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, SEND_FLAGS},
+    [TL_REQ_SENDMSG]     = {run_sendmsg,   OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES | KIND_VECTORED, SEND_FLAGS},
+    [TL_REQ_SHUTDOWN]    = {run_shutdown,  OUTBOUND, REPEAT_TRANSIENT, 0, SHUT_WR | SHUT_RDWR},
+    [TL_REQ_PREAD]       = {run_pread,     ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED, 0},
+    [TL_REQ_PREADV]      = {run_preadv,    ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_VECTORED, 0},
+    [TL_REQ_PWRITE]      = {run_pwrite,    ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_WRITES, 0},
+    [TL_REQ_PWRITEV]     = {run_pwritev,   ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_WRITES | KIND_VECTORED, 0},
+    [TL_REQ_FSYNC]       = {run_fsync,     ON_FILE,  REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FDATASYNC]   = {run_fdatasync, ON_FILE,  REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FALLOCATE]   = {run_fallocate, ON_FILE,  REPEAT_TRANSIENT, 0, ~0},
+
+    [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_USER_RESULT, 0},
+    [TL_REQ_LOOKUP]      = {tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},
+    [REQ_NUMERIC_LOOKUP] = {tl__run_numeric_lookup, NO_FD, RUN_AT_ONCE,     REPEAT_NEVER, 0, 0},
+};
+/* clang-format on */
+
+int64_t tl_request_run(const tl_request *request)
+{
+    const struct kind *kind = kind_of(request);
+    return kind->run ? kind->run(request) : -EINVAL;
+}

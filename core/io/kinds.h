@@ -1,0 +1,96 @@
+/* The table of request kinds: all that the core knows of one.
+ *
+ * A new kind is a row and a blocking form in kinds.c, and an SQE in the io_uring backend if the
+ * ring is to run it. A new flag is a new kind, since a backend that has declared the old one would
+ * ignore it. */
+#ifndef THINLOOP_CORE_IO_KINDS_H
+#define THINLOOP_CORE_IO_KINDS_H
+
+#include <sys/socket.h>
+
+#include "core/base/ctx.h"
+
+/* The kinds that no backend may declare count down from the top of a set. */
+enum {
+    REQ_NUMERIC_LOOKUP = 63, /* tl_resolve of an address that has no name in it */
+    KIND_LIMIT,
+};
+
+#define PRIVATE_KINDS TL_KIND(REQ_NUMERIC_LOOKUP)
+
+enum {
+    RECV_FLAGS = MSG_PEEK | MSG_TRUNC | MSG_OOB,
+    /* MSG_NOSIGNAL is always set, but is what many are used to passing. */
+    SEND_FLAGS = MSG_MORE | MSG_EOR | MSG_OOB | MSG_NOSIGNAL,
+};
+
+/* A subscriber runs one inbound and one outbound operation at a time, and the values of those lanes
+ * are what each waits for. The operations of the file lane run side by side. */
+enum lane {
+    LANE_NONE = 0,
+    LANE_IN = TL_READ,
+    LANE_OUT = TL_WRITE,
+    LANE_FILE = 0x80,
+};
+
+/* Who takes a step. */
+enum runner {
+    RUN_BY_BACKEND,
+    RUN_WHEN_READY, /* emulate/readiness.c */
+    RUN_ON_WORKER,  /* emulate/workers.c */
+    RUN_ON_RESOLVER,
+    RUN_AT_ONCE, /* on the loop's thread, since it never blocks */
+};
+
+/* Which errors call for the same step again. */
+enum repeat {
+    REPEAT_NEVER,
+    REPEAT_TRANSIENT, /* EAGAIN and EINTR */
+    REPEAT_ABORTED,   /* those and ECONNABORTED */
+};
+
+enum trait {
+    KIND_WRITES = 0x1,       /* it goes on until every byte is written */
+    KIND_VECTORED = 0x2,     /* its bytes are in vectors */
+    KIND_POSITIONED = 0x4,   /* it reads or writes at an offset, and may be polled */
+    KIND_SYNCS = 0x8,        /* see sync.c */
+    KIND_GIVES_FD = 0x10,    /* its result, which must be closed if nobody is left to take it */
+    KIND_MULTISHOT = 0x20,   /* buffers come in completions of their own, ahead of its result */
+    KIND_USER_RESULT = 0x40, /* a function of the user's gives the result, so any error is meant */
+};
+
+struct kind {
+    int64_t (*run)(const tl_request *request); /* the blocking form */
+    uint8_t fds;                               /* how many it acts on */
+    uint8_t lane;
+    uint8_t fallback; /* its runner, unless the backend has declared it */
+    uint8_t repeat;
+    uint32_t traits;
+    int flags; /* all that its requests may carry */
+};
+
+extern const struct kind tl__kinds[KIND_LIMIT];
+
+static inline const struct kind *kind_of(const tl_request *request)
+{
+    return &tl__kinds[request->kind];
+}
+
+/* Whether its kind has all of `traits`. */
+static inline bool has_traits(const tl_request *request, uint32_t traits)
+{
+    return (kind_of(request)->traits & traits) == traits;
+}
+
+static inline bool is_native(const tl_ctx *ctx, uint8_t kind)
+{
+    return ctx->extension.kinds >> kind & 1;
+}
+
+/* It is a step's, and so may differ from one step of an operation to the next. */
+static inline enum runner runner_of(const tl_ctx *ctx, const tl_request *request)
+{
+    return is_native(ctx, request->kind) ? RUN_BY_BACKEND : kind_of(request)->fallback;
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* Handing steps to whoever is to take them. */
+#include <thinloop/timer.h>
+
+#include "core/io/bufpool.h"
+#include "core/io/emulate/resolver.h"
+#include "core/io/file.h"
+
+static NOINLINE void emulate(tl_ctx *ctx, struct op *op)
+{
+    switch (runner_of(ctx, &op->request)) {
+    case RUN_WHEN_READY:
+        tl__emulate_start(ctx, op);
+        break;
+    case RUN_ON_WORKER:
+        tl__workers_queue(ctx, op);
+        break;
+    case RUN_ON_RESOLVER:
+        tl__resolver_queue(ctx, op);
+        break;
+    case RUN_AT_ONCE:
+        op_stepped(ctx, op, tl_request_run(&op->request));
+        break;
+    case RUN_BY_BACKEND:
+        assert(!"a native step needs no emulation");
+    }
+}
+
+/* False if the backend has no room. */
+static inline bool hand_over(tl_ctx *ctx, struct op *op)
+{
+    if (likely(is_native(ctx, op->request.kind)))
+        return ctx->backend.submit(ctx->driver, &op->request);
+    emulate(ctx, op);
+    return true;
+}
+
+static bool start_on_file(tl_ctx *ctx, struct op *op)
+{
+    int error = tl__file_check(ctx, op);
+    if (error) {
+        op_stepped(ctx, op, error);
+        return true;
+    }
+    if (!hand_over(ctx, op))
+        return false;
+    if (needs_durability(op))
+        tl__sync_note_start(op);
+    return true;
+}
+
+static bool start(tl_ctx *ctx, struct op *op)
+{
+    /* The clock is read afresh, since callbacks and other steps may have taken any time. */
+    if (unlikely(op->flags & OP_HAS_DEADLINE) && op->expiry.deadline <= tl_clock(ctx)) {
+        op_refuse(ctx, op, -ETIMEDOUT);
+        return true;
+    }
+    assert(op->stage == OP_STARTING && !op->stop);
+    op->stage = OP_ACTIVE;
+    op->request.state = 0;
+    return op->lane == LANE_FILE ? start_on_file(ctx, op) : hand_over(ctx, op);
+}
+
+void tl__ops_start(tl_ctx *ctx)
+{
+    if (ctx->ops.need_buffers)
+        tl__bufpools_resume(ctx);
+    for (struct link *link; (link = list_pop(&ctx->ops.starting));) {
+        struct op *op = container_of(link, struct op, queue);
+        if (!start(ctx, op)) {
+            op->stage = OP_STARTING;
+            list_append(ctx->ops.starting.next, link);
+            break;
+        }
+    }
+}
+
+bool tl__ops_have_work(const tl_ctx *ctx)
+{
+    return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
+           workers_have_results(&ctx->ops.workers) ||
+           (ctx->ops.need_buffers && tl__bufpools_can_resume(ctx));
+}

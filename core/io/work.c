@@ -1,0 +1,14 @@
+/* tl_work. */
+#include "core/io/op.h"
+
+int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg)
+{
+    int error = fn ? tl__op_prepare(ctx, sub, op, TL_REQ_WORK) : -EINVAL;
+    if (error)
+        return error;
+    struct op *inside = op_inside(op);
+    inside->work = fn;
+    inside->request.data = arg;
+    tl__op_queue(ctx, inside);
+    return 0;
+}
