@@ -70,6 +70,14 @@ static const comparison *compare_with(row *r, row *versus)
     return &r->comparisons[r->comparison_count++];
 }
 
+const comparison *comparison_with_first(const row *r)
+{
+    for (const comparison *c = r->comparisons; c < r->comparisons + r->comparison_count; c++)
+        if (c->versus->subject == r->subject->experiment->subjects)
+            return c;
+    return NULL;
+}
+
 static void add_targets(const experiment *in, row *to)
 {
     size_t count = 0;
@@ -82,7 +90,7 @@ static void add_targets(const experiment *in, row *to)
         to->verdicts[count++] =
             (verdict){.target = t, .comparison = versus ? compare_with(to, versus) : NULL};
     }
-    if (to->comparison_count == 0 && to->subject != in->subjects && !in->drift_over[0])
+    if (!comparison_with_first(to) && to->subject != in->subjects && !in->drift_over[0])
         compare_with(to, row_of(in, to->metric, in->subjects[0].name.text));
 }
 

@@ -12,6 +12,7 @@ enum {
     MAX_METRICS = 4,
     MAX_SUBJECTS = 20,
     MAX_TARGETS = 2, /* of one row */
+    MAX_COMPARISONS = MAX_TARGETS + 1,
     MAX_SOURCES = 4,
     MAX_EXPERIMENTS = 64,
 };
@@ -82,8 +83,9 @@ struct row {
     const subject *subject;
     const metric *metric;
     /* The first is with its baseline: the subject that its first target names, or else the
-     * experiment's first subject, which itself has none. */
-    comparison comparisons[MAX_TARGETS];
+     * experiment's first subject, which itself has none. One of them is always with that subject.
+     */
+    comparison comparisons[MAX_COMPARISONS];
     size_t comparison_count;
     verdict verdicts[MAX_TARGETS];
     series by_round, by_start; /* its values, and the median of each start's */
@@ -139,6 +141,9 @@ const row *next_row(const scenario *of, const row *after);
 
 /* NULL if there is no such subject. */
 row *row_of(const experiment *in, const metric *measured, const char *subject_name);
+
+/* A row's comparison with its experiment's first subject, or NULL if it has none. */
+const comparison *comparison_with_first(const row *r);
 
 static inline bool is_measured(const row *r)
 {

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     experiment *experiment;
     player players[MAX_SUBJECTS];
-    pair pairs[MAX_SUBJECTS * MAX_METRICS * MAX_TARGETS];
+    pair pairs[MAX_SUBJECTS * MAX_METRICS * MAX_COMPARISONS];
     size_t pair_count;
     unsigned starts; /* of each pair; 0: until all have settled, or the time is up */
     unsigned rounds;

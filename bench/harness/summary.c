@@ -12,11 +12,12 @@ static void derive_drift(row *r, experiment *const *sources)
     size_t count = 0;
     for (; count < MAX_SOURCES && sources[count]; count++) {
         const row *source = row_of(sources[count], sources[count]->metrics, r->subject->name.text);
-        if (!has_ratio(source)) {
-            r->absence = is_measured(source) ? baseline_of(source)->absence : source->absence;
+        const comparison *c = comparison_with_first(source);
+        if (!is_measured(source) || !is_measured(c->versus)) {
+            r->absence = is_measured(source) ? c->versus->absence : source->absence;
             return;
         }
-        ratios[count] = source->comparisons[0].ratio;
+        ratios[count] = c->ratio;
     }
     r->mean = estimate_range(ratios, count);
     append(&r->by_round, r->mean.centre);

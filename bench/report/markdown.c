@@ -24,9 +24,10 @@ static void write_cell(FILE *out, const row *r)
         (void)fprintf(out, " %s", format_amount(r->value.median, r->metric->unit).text);
     if (r && r->value.high > r->value.low)
         (void)fprintf(out, " ±%s", format_spread(r->value).text);
-    if (r && has_ratio(r) && baseline_of(r)->subject == r->subject->experiment->subjects)
-        (void)fprintf(out, " (%s %s)", format_ratio(r->comparisons[0].ratio.centre).text,
-                      format_interval(r->comparisons[0].ratio).text);
+    const comparison *c = is_measured(r) ? comparison_with_first(r) : NULL;
+    if (c && is_measured(c->versus))
+        (void)fprintf(out, " (%s %s)", format_ratio(c->ratio.centre).text,
+                      format_interval(c->ratio).text);
     (void)fputs(" |", out);
 }
 
