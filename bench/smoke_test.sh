@@ -122,7 +122,7 @@ every_row_is_measured() {
 if [[ -n $peers ]]; then
     every_row_is_measured dispatch/all-16/lib post/throughput/lib timers/rearm-1000/lib \
         timers/rearm-random-1000/lib timers/lateness-p50/lib latency/p50/lib \
-        files/randread-qd32/lib tcp/{echo-256,bulk,idle-bytes}/lib kv/{get,incr-logged}/epoll
+        files/randread-qd32/lib tcp/{echo-1,echo-256,bulk,idle-bytes}/lib kv/{get,incr-logged}/epoll
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines
@@ -133,5 +133,6 @@ else
     a_subject_that_fails_fails_the_run
     every_row_is_measured dispatch/one-of-10x4 dispatch/all-256 dispatch/delete post/throughput \
         post/round-trip/spin timers/rearm-1000 timers/lateness latency/p50/{io_uring,bare}- files \
-        tcp/{echo-256,bulk,churn,idle-bytes}/{epoll,io_uring} echo/cpu/epoll
+        tcp/{echo-1,echo-256,bulk,churn}/{epoll,io_uring,liburing} \
+        tcp/idle-bytes/{epoll,io_uring} echo/cpu/epoll
 fi

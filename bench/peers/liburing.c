@@ -1,34 +1,12 @@
-/* Bare liburing loops, with deferred task work and a registered ring fd. */
+/* Bare liburing loops that dispatch events and read files. */
 #include <errno.h>
-#include <liburing.h>
 #include <poll.h>
-#include <string.h>
 
+#include "bench/peers/ring.h"
 #include "bench/scenarios/dispatch.h"
 #include "bench/scenarios/files.h"
 
-enum {
-    ENTRIES = 1024 /* no load here has more requests than this */
-};
-
 static struct io_uring ring;
-
-static void open_ring(void)
-{
-    int error = io_uring_queue_init(ENTRIES, &ring,
-                                    IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
-    if (error)
-        leave_out("the kernel refuses this ring: %s", strerror(-error));
-    MUST(io_uring_register_ring_fd(&ring));
-}
-
-static struct io_uring_sqe *next_request(void)
-{
-    struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
-    if (!sqe)
-        fail("the ring is full");
-    return sqe;
-}
 
 typedef void completion_fn(const struct io_uring_cqe *cqe);
 
@@ -38,8 +16,8 @@ static inline _Noreturn void run(completion_fn *on_completion)
         int submitted = io_uring_submit_and_wait(&ring, 1);
         if (submitted < 0 && submitted != -EINTR)
             checked_code(submitted, "io_uring_submit_and_wait");
-        static struct io_uring_cqe *cqes[ENTRIES];
-        unsigned count = io_uring_peek_batch_cqe(&ring, cqes, ENTRIES);
+        static struct io_uring_cqe *cqes[RING_ENTRIES];
+        unsigned count = io_uring_peek_batch_cqe(&ring, cqes, RING_ENTRIES);
         for (unsigned i = 0; i < count; i++)
             on_completion(cqes[i]);
         io_uring_cq_advance(&ring, count);
@@ -50,7 +28,7 @@ static unsigned poll_flags;
 
 static void start_poll(source *s)
 {
-    struct io_uring_sqe *sqe = next_request();
+    struct io_uring_sqe *sqe = next_request(&ring);
     io_uring_prep_poll_add(sqe, s->fd, POLLIN);
     sqe->len = poll_flags;
     io_uring_sqe_set_data(sqe, s);
@@ -66,7 +44,7 @@ static void on_poll(const struct io_uring_cqe *cqe)
 
 static void dispatch_level(dispatch_load *load)
 {
-    open_ring();
+    open_ring(&ring);
     for (source *s = load->sources; s < load->sources + load->count; s++)
         start_poll(s);
     run(on_poll);
@@ -85,7 +63,7 @@ typedef struct {
 
 static void start_drain(drain *d)
 {
-    struct io_uring_sqe *sqe = next_request();
+    struct io_uring_sqe *sqe = next_request(&ring);
     io_uring_prep_read(sqe, d->source.fd, &d->value, sizeof d->value, 0);
     io_uring_sqe_set_data(sqe, d);
 }
@@ -100,7 +78,7 @@ static void on_drained(const struct io_uring_cqe *cqe)
 
 static void dispatch_reads(dispatch_load *load)
 {
-    open_ring();
+    open_ring(&ring);
     drain *drains = NEW(drain, load->count);
     for (size_t i = 0; i < load->count; i++) {
         drains[i].source = load->sources[i];
@@ -113,7 +91,7 @@ static read_load *reads;
 
 static void start_read(size_t slot)
 {
-    struct io_uring_sqe *sqe = next_request();
+    struct io_uring_sqe *sqe = next_request(&ring);
     io_uring_prep_read(sqe, 0, &reads->blocks[slot], READ_SIZE, (uint64_t)reads->offsets[slot]);
     io_uring_sqe_set_flags(sqe, IOSQE_FIXED_FILE);
     io_uring_sqe_set_data64(sqe, slot);
@@ -128,13 +106,14 @@ static void on_read(const struct io_uring_cqe *cqe)
 static void read_file(read_load *load)
 {
     reads = load;
-    open_ring();
+    open_ring(&ring);
     MUST(io_uring_register_files(&ring, &load->fd, 1));
     for (size_t slot = 0; slot < READ_DEPTH; slot++)
         start_read(slot);
     run(on_read);
 }
 
-const peer liburing_peer = {.name = "liburing", .dispatch = dispatch_level, .read_file = read_file};
+const peer liburing_peer = {
+    .name = "liburing", .dispatch = dispatch_level, .read_file = read_file, .echo = echo_on_ring};
 const peer liburing_edge_peer = {.name = "liburing-edge", .dispatch = dispatch_edge};
 const peer liburing_op_peer = {.name = "liburing-op", .dispatch = dispatch_reads};

@@ -14,7 +14,7 @@ static void plan(void)
                                 "over 64 connections"};
     experiment *e = add_experiment(&(experiment){
         .metrics = {{labelled("cpu"), "ns", &echo}, {labelled("wall"), "ns", &echo}},
-        .seconds = 15,
+        .seconds = 10,
         .rounds = 10,
     });
     add_backends(e, "", run, 0);

@@ -47,7 +47,7 @@ static void plan(void)
                     {labelled("p99"), "ns", &latency},
                     {labelled("p99.9"), "ns", &latency},
                     {labelled("cpu"), "ns", &latency}},
-        .seconds = 60,
+        .seconds = 50,
         .rounds = 3,
     });
     add_peer(e, &libuv_peer, run);

@@ -1,4 +1,5 @@
-/* Echo servers under many requests, bulk data, short connections and idle ones. */
+/* Echo servers under one request at a time, many requests, bulk data, short connections and idle
+ * ones. */
 #include <sys/prctl.h>
 
 #include "bench/scenarios/client.h"
@@ -10,6 +11,11 @@ enum {
     IDLE_AT_ONCE = 100,
     IDLE_WAVES = 100,
 };
+
+static void run_one(const subject *self)
+{
+    exchange_rounds(start_echo_server(self), 1, REQUEST_SIZE, 128);
+}
 
 static void run_echo(const subject *self)
 {
@@ -77,28 +83,39 @@ static experiment *plan_case(const experiment *like, subject_fn *run)
     return e;
 }
 
+/* The cases that measure time also have hand-written servers, to show the floor. */
+static void plan_timed_case(const experiment *like, subject_fn *run)
+{
+    experiment *e = plan_case(like, run);
+    add_peer(e, &bare_peer, run);
+    add_peer(e, &liburing_peer, run);
+}
+
 static void plan(void)
 {
     static const figure costs = {
         "tcp", "Server CPU per request, time per byte, CPU per connection, memory per idle one"};
     static const figure more = {NULL, "Time per request, and server CPU per byte echoed"};
+    const experiment one = {
+        .metrics = {{labelled("echo-1"), "ns", &costs}}, .seconds = 40, .rounds = 10};
     const experiment echo = {
         .metrics = {{labelled("echo-256"), "ns", &costs}, {labelled("echo-256-wall"), "ns", &more}},
-        .seconds = 60,
+        .seconds = 50,
         .rounds = 10,
     };
     const experiment bulk = {
         .metrics = {{labelled("bulk-cpu"), "ns", &more}, {labelled("bulk"), "ns", &costs}},
-        .seconds = 60,
+        .seconds = 50,
         .rounds = 10,
     };
     const experiment churning = {
-        .metrics = {{labelled("churn"), "ns", &costs}}, .seconds = 50, .rounds = 10};
+        .metrics = {{labelled("churn"), "ns", &costs}}, .seconds = 45, .rounds = 10};
     const experiment idle = {
         .metrics = {{labelled("idle-bytes"), "bytes", &costs}}, .seconds = 15, .rounds = 1};
-    add_peer(plan_case(&echo, run_echo), &bare_peer, run_echo);
-    add_peer(plan_case(&bulk, run_bulk), &bare_peer, run_bulk);
-    add_peer(plan_case(&churning, run_churn), &bare_peer, run_churn);
+    plan_timed_case(&one, run_one);
+    plan_timed_case(&echo, run_echo);
+    plan_timed_case(&bulk, run_bulk);
+    plan_timed_case(&churning, run_churn);
     plan_case(&idle, run_idle);
 }
 
