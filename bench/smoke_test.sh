@@ -51,6 +51,11 @@ a_name_selects_its_rows_and_their_baselines() {
     grep -qx dispatch/all-16/io_uring-edge "$out" || fail "a prefix"
 }
 
+a_row_with_another_baseline_is_also_compared_with_the_first_subject() {
+    quick --list latency/p50/epoll-spin
+    [[ $(<"$out") == "$(printf 'latency/p50/%s\n' libuv bare-spin epoll-spin)" ]] || fail "its rows"
+}
+
 a_page_keeps_its_prose_and_gets_one_set_of_tables() {
     local page=$TEST_TMPDIR/page.md
     printf '%s\n' before '<!-- bench dispatch -->' stale '<!-- /bench dispatch -->' after >"$page"
@@ -126,6 +131,7 @@ if [[ -n $peers ]]; then
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines
+    a_row_with_another_baseline_is_also_compared_with_the_first_subject
     a_page_keeps_its_prose_and_gets_one_set_of_tables
     starts_go_on_until_a_ratio_settles_or_the_time_is_up
     one_start_leaves_a_target_undecided

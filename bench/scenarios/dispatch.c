@@ -242,12 +242,12 @@ static void plan(void)
 
 static const target targets[] = {
     {"dispatch/one-of-1000/epoll", "bare", 1.03},
-    {"dispatch/one-of-1000/io_uring", "bare", 1.06},
-    {"dispatch/one-of-1000/io_uring-edge", "bare", 0.92},
-    {"dispatch/one-of-1000/io_uring-op", "bare", 0.85},
+    {"dispatch/one-of-1000/io_uring", "liburing", 1.05},
+    {"dispatch/one-of-1000/io_uring-edge", "liburing-edge", 1.04},
+    {"dispatch/one-of-1000/io_uring-op", "liburing-op", 1.12},
     {"dispatch/all-256/epoll", "bare", 1.03},
     {"dispatch/all-256/io_uring", "bare", 1.13},
-    {"dispatch/all-256/io_uring-edge", "bare", 0.92},
+    {"dispatch/all-256/io_uring-edge", "liburing-edge", 1.02},
     {"dispatch/scaling-10-to-10000/epoll", NULL, 1.10},
     {"dispatch/scaling-10-to-10000/io_uring", NULL, 1.10},
     {"dispatch/subscriber-bytes/epoll", NULL, 112},

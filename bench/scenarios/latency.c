@@ -61,8 +61,8 @@ static void plan(void)
 }
 
 static const target targets[] = {
-    {"latency/p50/epoll-spin", "libuv", 0.40},
-    {"latency/p50/io_uring-spin", "libuv", 0.40},
+    {"latency/p50/epoll-spin", "bare-spin", 1.05},
+    {"latency/p50/io_uring-spin", "bare-spin", 1.05},
     {0},
 };
 

@@ -120,9 +120,10 @@ static void plan(void)
 }
 
 static const target targets[] = {
-    {"tcp/echo-256/io_uring", "libuv", 0.85}, {"tcp/echo-256/epoll", "libuv", 0.95},
-    {"tcp/bulk/io_uring", "libuv", 1.0},      {"tcp/bulk/epoll", "libuv", 1.0},
-    {"tcp/churn/io_uring", "libuv", 1.0},     {"tcp/churn/epoll", "libuv", 1.0},
+    {"tcp/echo-1/io_uring", "libuv", 0.98},   {"tcp/echo-1/epoll", "libuv", 0.99},
+    {"tcp/echo-256/io_uring", "libuv", 0.90}, {"tcp/echo-256/epoll", "libuv", 0.97},
+    {"tcp/bulk/io_uring", "libuv", 1.02},     {"tcp/bulk/epoll", "libuv", 1.02},
+    {"tcp/churn/io_uring", "libuv", 1.02},    {"tcp/churn/epoll", "libuv", 1.02},
     {"tcp/idle-bytes/io_uring", NULL, 512},   {0},
 };
 
