@@ -10,6 +10,7 @@
 
 #include "bench/harness/run.h"
 #include "bench/report/report.h"
+#include "bench/scenarios/client.h"
 #include "bench/scenarios/scenarios.h"
 
 enum {
@@ -38,11 +39,13 @@ static const char USAGE[] =
     "  --quick          only check that everything runs; the figures mean nothing\n"
     "  --dir DIR        keep scratch files on this disk (/var/tmp)\n"
     "  --examples DIR   where the example servers are (../tools/examples from here)\n"
+    "  --serve SUBJECT  only run the echo server of this subject of tcp, for a profiler\n"
     "\n";
 
 typedef struct {
     const char *charts;
     const char *page;
+    const char *served;
     bool csv, list;
 } outputs;
 
@@ -81,12 +84,19 @@ static double parse_precision(const char *text)
 static outputs parse_options(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"csv", no_argument, NULL, 'c'},           {"list", no_argument, NULL, 'l'},
-        {"svg", required_argument, NULL, 's'},     {"markdown", required_argument, NULL, 'm'},
-        {"starts", required_argument, NULL, 'n'},  {"quick", no_argument, NULL, 'q'},
-        {"dir", required_argument, NULL, 'd'},     {"examples", required_argument, NULL, 'e'},
-        {"seconds", required_argument, NULL, 't'}, {"precision", required_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"csv", no_argument, NULL, 'c'},
+        {"list", no_argument, NULL, 'l'},
+        {"svg", required_argument, NULL, 's'},
+        {"markdown", required_argument, NULL, 'm'},
+        {"starts", required_argument, NULL, 'n'},
+        {"quick", no_argument, NULL, 'q'},
+        {"dir", required_argument, NULL, 'd'},
+        {"examples", required_argument, NULL, 'e'},
+        {"seconds", required_argument, NULL, 't'},
+        {"precision", required_argument, NULL, 'p'},
+        {"serve", required_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     static char name[] = "bench";
     argv[0] = name; /* for getopt's messages */
@@ -104,6 +114,7 @@ static outputs parse_options(int argc, char **argv)
         case 'q': settings.quick = true; break;
         case 'd': settings.directory = optarg; break;
         case 'e': settings.examples = optarg; break;
+        case 'v': out.served = optarg; break;
         case 'h': help();
         default: exit(2);
         }
@@ -158,6 +169,20 @@ static void list_rows(void)
             puts(r->name.text);
 }
 
+/* It prints its address, and runs until it is killed. */
+static _Noreturn void serve(const char *name)
+{
+    plan_scenario(&tcp_scenario);
+    const experiment *e = experiment_at(0);
+    const row *r = row_of(e, e->metrics, name);
+    if (!r)
+        refuse(labelled("--serve: tcp has no subject called '%s'", name));
+    if (r->subject->peer && r->subject->peer->lacks)
+        fail("built without %s", r->subject->peer->lacks);
+    serve_echo(r->subject);
+    fail("the server's loop ended");
+}
+
 static void print_heading(const outputs *out)
 {
 #ifndef __OPTIMIZE__
@@ -197,6 +222,8 @@ int bench_main(int argc, char **argv, const tl_backend *outside)
     settings.outside = outside;
     SYS(sched_getaffinity(0, sizeof settings.cpus, &settings.cpus));
     outputs out = parse_options(argc, argv);
+    if (out.served)
+        serve(out.served);
     choose_rows(argv + optind);
     if (out.list) {
         list_rows();

@@ -31,6 +31,7 @@ bad_arguments_get_one_line_and_status_2() {
     refused "'dispatch/none'" dispatch/all-16 dispatch/none
     refused --fast --fast
     refused --svg --svg
+    refused "'none'" --serve none
     refused "'3x'" --starts 3x
     refused "'0'" --starts 0
     refused "'0'" --seconds 0

@@ -172,7 +172,8 @@ static void write_copy(uv_stream_t *stream, const char *bytes, size_t size)
     MUST(uv_write(&r->request, stream, &(uv_buf_t){r->bytes, size}, 1, on_written));
 }
 
-static void on_closed(uv_handle_t *handle)
+/* bench/count-instructions knows this by name. */
+static void on_echo_closed(uv_handle_t *handle)
 {
     free(handle);
 }
@@ -189,7 +190,7 @@ static bool tries_first;
 static void on_input(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
     if (size < 0)
-        uv_close((uv_handle_t *)stream, on_closed);
+        uv_close((uv_handle_t *)stream, on_echo_closed);
     if (size <= 0)
         return;
     uv_buf_t input = {buffer->base, (size_t)size};

@@ -18,7 +18,9 @@ typedef enum {
     SQPOLL,
 } waiting;
 
-/* The subject's peer's echo server, or else one on thinloop's TCP layer. */
+/* The subject's peer's echo server, or else one on thinloop's TCP layer. The first runs it in this
+ * process for ever, and the second starts a process for it. */
+void serve_echo(const subject *self);
 server start_echo_server(const subject *self);
 
 typedef struct {

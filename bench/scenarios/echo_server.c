@@ -27,6 +27,12 @@ static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
     tl_buffer_consume(input, input->size);
 }
 
+/* bench/count-instructions knows this by name. */
+static void on_echo_closed(tl_ctx *ctx, void *self, tl_conn conn, int reason)
+{
+    (void)ctx, (void)self, (void)conn, (void)reason;
+}
+
 static void serve_on_thinloop(const subject *self)
 {
     tl_loop *loop = self->variant == SQPOLL
@@ -34,6 +40,7 @@ static void serve_on_thinloop(const subject *self)
                         : open_loop(self, self->variant == SPINNING ? TL_FOREVER : 0);
     tl_address address = {.as.ipv4 = loopback(0), .size = sizeof address.as.ipv4};
     tl_conn_opts conn = tl_conn_make(on_data, NULL);
+    conn.on_close = on_echo_closed;
     conn.flags = TL_CONN_NODELAY;
     tl_server_opts opts = tl_server_make(&address, &conn);
     tl_server started;
@@ -55,7 +62,12 @@ static void serve_on_peer(const subject *self)
     self->peer->echo(listener);
 }
 
+void serve_echo(const subject *self)
+{
+    (self->peer ? serve_on_peer : serve_on_thinloop)(self);
+}
+
 server start_echo_server(const subject *self)
 {
-    return start_server(self->peer ? serve_on_peer : serve_on_thinloop, self);
+    return start_server(serve_echo, self);
 }
