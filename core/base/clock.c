@@ -1,16 +1,7 @@
 /* The loop's clock, and the turn's time. */
-#include <time.h>
-
 #include <thinloop/timer.h>
 
 #include "core/base/ctx.h"
-
-int64_t tl__monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * TL_SEC + now.tv_nsec;
-}
 
 int64_t tl_clock(tl_ctx *ctx)
 {

@@ -11,6 +11,7 @@
 
 #include "core/base/deadline.h"
 #include "core/base/limits.h"
+#include "core/base/system.h"
 #include "core/base/upcalls.h"
 #include "core/io/state.h"
 #include "core/sources/state.h"
@@ -55,6 +56,7 @@ struct tl_ctx {
     struct mailbox mailbox;
     struct ops ops;
 
+    tl_system system; /* every entry is set */
     tl_backend_opts *backend_opts;
     pid_t pid;
     char reason[REASON_SIZE];
@@ -93,8 +95,8 @@ static inline tl_ctx *ctx_of_host(tl_host *host)
     return container_of(host, tl_ctx, host);
 }
 
-/* CLOCK_MONOTONIC. Any thread. */
-int64_t tl__monotonic_ns(void);
+/* Calls an entry of the loop's tl_system. */
+#define SYSTEM(ctx, entry, ...) (ctx)->system.entry((ctx)->driver, __VA_ARGS__)
 
 /* Moves `array` to zeroed memory with room for `index`. NULL leaves it as it was. */
 void *tl__grow(tl_ctx *ctx, void *array, uint32_t *capacity, uint32_t index, size_t item_size);

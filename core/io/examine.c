@@ -1,37 +1,36 @@
 /* Finding out, once for each subscriber, what kind of fd its file operations act on. */
 #include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/io/file.h"
 
-/* A backend that has its own clock and its own way of being woken stands in for the kernel. Its fds
- * are mere numbers, which may happen to name anything in the real one. */
+/* A backend that has its own clock and its own way of being woken stands in for the kernel. Unless
+ * it answers for its fds, they are mere numbers, which may happen to name anything in the real one.
+ */
 static bool is_simulated(const tl_ctx *ctx)
 {
-    return ctx->backend.clock && ctx->backend.wake_on;
+    return ctx->backend.clock && ctx->backend.wake_on &&
+           ctx->system.fd_has_position == tl_system_defaults()->fd_has_position;
 }
 
 /* io_uring ignores the offset on a pipe, a socket, a terminal and the like, where pread(2) and
- * pwrite(2) say ESPIPE. Neither the file's type nor lseek(2) tells exactly which those are, but a
- * call with no vectors does, and it never reaches a driver, so it cannot block. */
-static bool refuses_offsets(tl_ctx *ctx, long call, int fd)
+ * pwrite(2) say ESPIPE. */
+static bool refuses_offsets(tl_ctx *ctx, bool for_writing, int fd)
 {
     ctx->host.syscalls++;
-    return syscall(call, (long)fd, NULL, 0L, 0L, 0L) < 0 && errno == ESPIPE;
+    return !SYSTEM(ctx, fd_has_position, fd, for_writing);
 }
 
 static int status_flags(tl_ctx *ctx, int fd)
 {
     ctx->host.syscalls++;
-    return fcntl(fd, F_GETFL);
+    return SYSTEM(ctx, fd_flags, fd);
 }
 
 static int examine(tl_ctx *ctx, struct box *box, bool writes)
 {
     int fd = box->watch.fd;
-    if ((nature_of(box) == FILE_UNEXAMINED && refuses_offsets(ctx, SYS_preadv, fd)) ||
-        (writes && refuses_offsets(ctx, SYS_pwritev, fd)))
+    if ((nature_of(box) == FILE_UNEXAMINED && refuses_offsets(ctx, false, fd)) ||
+        (writes && refuses_offsets(ctx, true, fd)))
         return is_simulated(ctx) ? 0 : -ESPIPE;
     int flags = status_flags(ctx, fd);
     if (flags < 0)

@@ -2,8 +2,6 @@
  *
  * Any other operation keeps its fd until its final callback, because the kernel may be using it. A
  * backend lets go of a listener as soon as the watch is removed and the accept cancelled. */
-#include <unistd.h>
-
 #include <thinloop/socket.h>
 
 #include "core/io/op.h"
@@ -50,7 +48,7 @@ int tl_close_listener(tl_ctx *ctx, tl_sub sub)
         head->dependant.kind->stop(ctx, &head->dependant);
     tl__release_fds(ctx);
     tl__registry_set_aside(ctx, box->watch.fd, false);
-    close(box->watch.fd);
+    (void)SYSTEM(ctx, fd_close, box->watch.fd);
     box->watch.fd = -1;
     return 0;
 }

@@ -1,7 +1,4 @@
 /* From ended steps to callbacks. */
-#include <poll.h>
-#include <unistd.h>
-
 #include <thinloop/timer.h>
 
 #include "core/io/bufpool.h"
@@ -62,7 +59,7 @@ static void deliver_buffers(tl_ctx *ctx, struct op *op)
 static bool is_readable(tl_ctx *ctx, int fd)
 {
     ctx->host.syscalls++;
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+    return SYSTEM(ctx, fd_readiness, fd, TL_READ) > 0;
 }
 
 /* Takes one more connection of a backlog, as the result of the same step. */
@@ -78,7 +75,7 @@ static bool accept_another(tl_ctx *ctx, struct op *op)
 static void deliver_fds(tl_ctx *ctx, struct op *op)
 {
     if (op_box(op)->state != BOX_LIVE) {
-        close((int)op->result);
+        (void)SYSTEM(ctx, fd_close, (int)op->result);
         finish(ctx, op, -ECANCELED, -1);
         return;
     }

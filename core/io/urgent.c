@@ -12,7 +12,8 @@ static bool may_be_stream(tl_ctx *ctx, int fd)
 {
     int type;
     ctx->host.syscalls++;
-    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0 ||
+    return SYSTEM(ctx, socket_get_option, fd, SOL_SOCKET, SO_TYPE, &type,
+                  &(socklen_t){sizeof type}) < 0 ||
            type == SOCK_STREAM;
 }
 

@@ -15,8 +15,8 @@
 
 static _Thread_local tl_ctx *current;
 
-/* Only ever counted up, to tell loops and threads apart. */
-static _Atomic uint64_t loops_opened;
+/* Only ever counted up, to tell threads apart. */
+static _Atomic uint64_t threads_seen;
 
 tl_ctx *tl_loop_ctx(tl_loop *loop)
 {
@@ -30,9 +30,8 @@ tl_ctx *tl_current(void)
 
 static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
 {
-    uint64_t serial = atomic_fetch_add(&loops_opened, 1) + 1;
     if (!tl__thread)
-        tl__thread = serial;
+        tl__thread = atomic_fetch_add(&threads_seen, 1) + 1;
     *ctx = (tl_ctx){
         .thread = tl__thread,
         .dispatch.batch_size = opts->batch,
@@ -41,16 +40,19 @@ static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
         .host = {.allocator = opts->allocator, .flags = opts->flags},
         .pid = getpid(),
     };
-    /* Multiples of 2^32 / phi keep as far from one another as numbers can. */
-    uint32_t generation = (uint32_t)(serial * 0x9e3779b9U);
-    ctx->registry.ids.first_generation = generation;
-    ctx->timers.ids.first_generation = generation;
-    ctx->hooks.ids.first_generation = generation;
     list_init(&ctx->deferred);
     list_init(&ctx->handling.finals);
     tl__hooks_init(&ctx->hooks);
     tl__ops_init(&ctx->ops);
     (void)snprintf(ctx->reason, sizeof ctx->reason, "%s", reason);
+}
+
+static void seed_ids(tl_ctx *ctx)
+{
+    uint32_t generation = ctx->system.id_seed(ctx->driver);
+    ctx->registry.ids.first_generation = generation;
+    ctx->timers.ids.first_generation = generation;
+    ctx->hooks.ids.first_generation = generation;
 }
 
 static int allocate(tl_ctx *ctx)
@@ -107,6 +109,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
     }
     if (!error) {
         ctx->driver = driver;
+        seed_ids(ctx);
         if (opts->flags & TL_EMBEDDED)
             error = tl__mailbox_open(ctx);
     }
@@ -125,8 +128,8 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
 static void abandon_in_child(tl_ctx *ctx)
 {
     tl__registry_close_owned(ctx);
-    if (ctx->mailbox.remote)
-        close(ctx->mailbox.waker.watch.fd);
+    if (ctx->mailbox.remote && ctx->mailbox.remote->waker.fd >= 0)
+        (void)SYSTEM(ctx, fd_close, ctx->mailbox.remote->waker.fd);
     ctx->backend.close(ctx->driver, true);
     if (current == ctx)
         current = NULL;

@@ -14,9 +14,9 @@ typedef struct {
 } tl__socket_file;
 
 /* The file, if any, that a bind to `address` has just made. */
-tl__socket_file tl__socket_file_of(const tl_address *address);
+tl__socket_file tl__socket_file_of(tl_ctx *ctx, const tl_address *address);
 
 /* Removes the file, unless that has been done or another has taken its place. */
-void tl__socket_file_remove(tl__socket_file *file, const tl_address *address);
+void tl__socket_file_remove(tl_ctx *ctx, tl__socket_file *file, const tl_address *address);
 
 #endif

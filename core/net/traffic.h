@@ -6,10 +6,10 @@
 
 #include <thinloop/base.h>
 
-bool tl__socket_is_tcp(int fd);
+bool tl__socket_is_tcp(tl_ctx *ctx, int fd);
 
 /* How much of a TCP socket's output the peer has not acknowledged. A FIN counts as one byte. */
-size_t tl__socket_unacknowledged(int fd);
+size_t tl__socket_unacknowledged(tl_ctx *ctx, int fd);
 
 typedef enum {
     TL__FLOW_UNKNOWN, /* it is not TCP */
@@ -19,19 +19,16 @@ typedef enum {
 } tl__flow;
 
 /* How the output that the kernel holds has fared over the last `span_ns`. */
-tl__flow tl__socket_output_flow(int fd, int64_t span_ns);
+tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, int64_t span_ns);
 
-/* recv(2), without waiting: a count, 0 at the end of input, -EAGAIN or an error. */
-ssize_t tl__socket_receive(int fd, char *data, size_t size);
-
-/* The same for one byte, which stays in the socket. */
-ssize_t tl__socket_peek(int fd);
+/* Looks at one byte, which stays in the socket: 1, 0 at the end of input, -EAGAIN or an error. */
+ssize_t tl__socket_peek(tl_ctx *ctx, int fd);
 
 /* At least as many bytes as are waiting to be read. Reading no more than this ends even while the
  * peer keeps sending. */
-size_t tl__socket_input_bound(int fd);
+size_t tl__socket_input_bound(tl_ctx *ctx, int fd);
 
 /* Drops the input that is waiting, which would turn a close into a reset. */
-void tl__socket_discard_input(int fd);
+void tl__socket_discard_input(tl_ctx *ctx, int fd);
 
 #endif

@@ -1,8 +1,6 @@
 /* Channels. */
 #include <thinloop/channel.h>
 
-#include <sys/ioctl.h>
-
 #include <thinloop/timer.h>
 
 #include "core/sub/handling.h"
@@ -21,14 +19,14 @@ struct channel {
 };
 
 /* A socket that has hung up stays readable, for its end of input, so the bits cannot tell. */
-static bool has_input(const tl_event *event)
+static bool has_input(tl_ctx *ctx, const tl_event *event)
 {
     if (!(event->interest & TL_READ))
         return false;
-    int bytes;
-    if (ioctl(event->fd, FIONREAD, &bytes) == 0)
+    int64_t bytes = SYSTEM(ctx, fd_unread, event->fd);
+    if (bytes >= 0)
         return bytes > 0;
-    return errno != EIO && event->ready & TL_READ; /* EIO: a terminal that has hung up */
+    return bytes != -EIO && event->ready & TL_READ; /* EIO: a terminal that has hung up */
 }
 
 /* Whether `bit` is ready and, after the callbacks so far, still of interest. */
@@ -47,7 +45,7 @@ static void call(tl_ctx *ctx, const struct channel *channel, tl_channel_fn *fn, 
 static void call_in_order(tl_ctx *ctx, const struct channel *channel, const tl_event *event)
 {
     const tl_channel_opts *opts = &channel->opts;
-    if (is_due(ctx, event, TL_HANGUP) && !has_input(event))
+    if (is_due(ctx, event, TL_HANGUP) && !has_input(ctx, event))
         call(ctx, channel, opts->on_close, event->sub);
     if (is_due(ctx, event, TL_ERROR))
         call(ctx, channel, opts->on_error, event->sub);

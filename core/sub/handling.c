@@ -8,8 +8,6 @@
  * stack above another. */
 #include "core/sub/handling.h"
 
-#include <unistd.h>
-
 #include "core/sub/registry.h"
 
 static void bury(tl_ctx *ctx, struct box *box)
@@ -70,7 +68,7 @@ static void drop(tl_ctx *ctx, struct box *box)
     else
         tl__call_drop(ctx, box->on_drop, box_payload(box), box_sub(box));
     if (box_owns_fd(box))
-        close(box->watch.fd);
+        (void)SYSTEM(ctx, fd_close, box->watch.fd);
     tl__registry_vacate(ctx, box);
     tl__box_poison(box);
     box->state = BOX_DROPPED;

@@ -1,8 +1,5 @@
 #include "core/sub/registry.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 /* An entry of the fd table is the slot of a live subscriber, or one of these. */
 #define FD_ABSENT 0u
 #define FD_OWNED (UINT32_MAX - 1) /* by a dying subscriber */
@@ -24,7 +21,7 @@ int tl__registry_reserve_fd(tl_ctx *ctx, int fd)
         return 0;
     if ((uint32_t)fd < ctx->registry.fd_capacity)
         return entry_for(ctx, fd) == FD_ABSENT ? 0 : -EEXIST;
-    if (fd > PLAUSIBLE_FD && fcntl(fd, F_GETFD) < 0)
+    if (fd > PLAUSIBLE_FD && SYSTEM(ctx, fd_flags, fd) < 0)
         return -EBADF;
     uint32_t *slots =
         tl__grow(ctx, ctx->registry.by_fd, &ctx->registry.fd_capacity, (uint32_t)fd, sizeof *slots);
@@ -78,25 +75,22 @@ void tl__registry_close_owned(const tl_ctx *ctx)
 {
     for (uint32_t fd = 0; fd < ctx->registry.fd_capacity; fd++)
         if (ctx->registry.by_fd[fd] == FD_OWNED)
-            close((int)fd);
+            (void)SYSTEM(ctx, fd_close, (int)fd);
     for (const struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
         if (box_owns_fd(box))
-            close(box->watch.fd);
+            (void)SYSTEM(ctx, fd_close, box->watch.fd);
 }
 
-int tl__registry_claim(tl_ctx *ctx, int fd)
+int tl__registry_claim(tl_ctx *ctx, int *fd)
 {
-    if (fd < 0)
-        return -errno;
-    while (entry_for(ctx, fd) != FD_ABSENT) {
-        int moved = fcntl(fd, F_DUPFD_CLOEXEC, fd + 1);
-        int error = -errno;
-        close(fd);
+    while (entry_for(ctx, *fd) != FD_ABSENT) {
+        int moved = SYSTEM(ctx, fd_duplicate, *fd, *fd + 1);
         if (moved < 0)
-            return error;
-        fd = moved;
+            return moved;
+        (void)SYSTEM(ctx, fd_close, *fd);
+        *fd = moved;
     }
-    return fd;
+    return 0;
 }
 
 void *tl_get(tl_ctx *ctx, tl_sub sub)

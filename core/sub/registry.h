@@ -41,9 +41,9 @@ void tl__registry_vacate(tl_ctx *ctx, struct box *box);
 /* Closes every fd that a live or dying subscriber owns, and changes nothing else. */
 void tl__registry_close_owned(const tl_ctx *ctx);
 
-/* Takes the result of a call that makes an fd for the library. Returns the error, or that fd under
- * a number that is not present: a subscriber whose fd was closed early still holds its number. */
-int tl__registry_claim(tl_ctx *ctx, int fd);
+/* Moves an fd that the library has just made to a number that is not present: a subscriber whose fd
+ * was closed early still holds its number. `*fd` is open afterwards, even if this fails. */
+int tl__registry_claim(tl_ctx *ctx, int *fd);
 
 /* Makes a reserved fd present though no live subscriber has it, or makes it absent. */
 void tl__registry_set_aside(tl_ctx *ctx, int fd, bool aside);

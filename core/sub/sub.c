@@ -2,7 +2,6 @@
 #include "core/sub/sub.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"
@@ -101,6 +100,15 @@ int tl__add_adapter(tl_ctx *ctx, const tl_sub_opts *opts, const void *payload, t
     return 0;
 }
 
+int tl__add_reader(tl_ctx *ctx, tl_sub_opts opts, const void *payload, tl_sub *sub)
+{
+    opts.flags = TL_OWN_FD;
+    int error = tl__registry_claim(ctx, &opts.fd);
+    if (error || (error = tl__add_adapter(ctx, &opts, payload, sub)))
+        (void)SYSTEM(ctx, fd_close, opts.fd);
+    return error;
+}
+
 int tl__rewatch(tl_ctx *ctx, struct box *box, uint32_t interest, uint32_t op_wants)
 {
     assert(box->state == BOX_LIVE);
@@ -164,7 +172,7 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
         return error;
     }
     if (old >= 0 && old != fd && box->flags & BOX_OWNS_FD)
-        close(old);
+        (void)SYSTEM(ctx, fd_close, old);
     /* What the old fd has reported in this batch is not true of the new one. */
     for (size_t i = 0; i < ctx->dispatch.batch_used; i++)
         if (ctx->dispatch.batch[i].watch == &box->watch)

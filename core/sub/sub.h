@@ -10,4 +10,7 @@ int tl__rewatch(tl_ctx *ctx, struct box *box, uint32_t interest, uint32_t op_wan
 /* tl_add for a subscriber whose handler is the library's, with a copy of `payload`. */
 int tl__add_adapter(tl_ctx *ctx, const tl_sub_opts *opts, const void *payload, tl_sub *sub);
 
+/* The same for reading an fd that the library has just made, which it owns or closes. */
+int tl__add_reader(tl_ctx *ctx, tl_sub_opts opts, const void *payload, tl_sub *sub);
+
 #endif

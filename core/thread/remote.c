@@ -55,7 +55,7 @@ int tl_remote_post(tl_remote *remote, tl_task *task)
         inside->next = newest_in(word);
     } while (!atomic_compare_exchange_weak(&remote->word, &word,
                                            (uintptr_t)inside | (word & (MAIL_WOKEN | MAIL_QUIT))));
-    /* The task may have run, and the loop be gone. The caller's reference keeps the fd open. */
+    /* The task may have run, and the loop be gone. The caller's reference keeps the waker. */
     if (word & MAIL_ASLEEP)
         tl__waker_wake(remote);
     return 0;
@@ -86,6 +86,6 @@ void tl_remote_release(tl_remote *remote)
 {
     if (!remote || atomic_fetch_sub(&remote->references, 1) > 1)
         return;
-    tl__waker_close(remote);
+    remote->waker.close(&remote->waker);
     free(remote);
 }

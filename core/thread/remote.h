@@ -24,7 +24,7 @@ struct tl_remote {
     alignas(CACHE_LINE) tl_ctx *ctx; /* for the loop's thread, until it closes */
     uint64_t thread;
     size_t bound;
-    int fd;
+    tl_waker waker;
 };
 
 static inline bool mail_is_closed(uintptr_t word)
@@ -58,8 +58,7 @@ int tl__waker_open(tl_ctx *ctx, tl_remote *remote);
 /* Ends that watch, if there is one. */
 void tl__waker_unwatch(tl_ctx *ctx);
 
-/* Wakes the loop, and frees the means to. Any thread. */
+/* Wakes the loop. Any thread. */
 void tl__waker_wake(tl_remote *remote);
-void tl__waker_close(tl_remote *remote);
 
 #endif

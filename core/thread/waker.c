@@ -1,7 +1,4 @@
 /* Waking a loop from another thread. */
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include "core/sub/registry.h"
 #include "core/thread/remote.h"
 
@@ -29,12 +26,12 @@ static int watch_waker(tl_ctx *ctx, int fd)
 
 int tl__waker_open(tl_ctx *ctx, tl_remote *remote)
 {
-    remote->fd = tl__registry_claim(ctx, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (remote->fd < 0)
-        return remote->fd;
-    int error = watch_waker(ctx, remote->fd);
-    if (error)
-        tl__waker_close(remote);
+    tl_waker *waker = &remote->waker;
+    int error = SYSTEM(ctx, waker_open, waker);
+    if (error || waker->fd < 0)
+        return error;
+    if ((error = tl__registry_claim(ctx, &waker->fd)) || (error = watch_waker(ctx, waker->fd)))
+        waker->close(waker);
     return error;
 }
 
@@ -50,20 +47,14 @@ void tl__waker_drain(tl_ctx *ctx)
 {
     if (ctx->mailbox.waker.watch.wanted & TL_EDGE)
         return;
-    eventfd_t count;
     ctx->host.syscalls++;
-    (void)eventfd_read(ctx->mailbox.remote->fd, &count);
+    tl__eventfd_drain(ctx->mailbox.waker.watch.fd);
 }
 
 void tl__waker_wake(tl_remote *remote)
 {
     atomic_fetch_add_explicit(&remote->wakeups, 1, memory_order_relaxed);
-    (void)eventfd_write(remote->fd, 1); /* fails only after 2^64 writes that nobody read */
-}
-
-void tl__waker_close(tl_remote *remote)
-{
-    close(remote->fd);
+    remote->waker.wake(&remote->waker);
 }
 
 void tl__wake_outer_loop(tl_ctx *ctx)

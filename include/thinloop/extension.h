@@ -4,12 +4,79 @@
 #define THINLOOP_EXTENSION_H
 
 #include <thinloop/backend.h>
+#include <thinloop/process.h>
+#include <thinloop/system.h>
 
 TL_BEGIN_DECLS_
 
 /* A set of request kinds with one member, and those that every backend with `submit` knows. */
 #define TL_KIND(kind) (UINT64_C(1) << (kind))
 #define TL_KINDS_1_0 UINT64_C(0x1ffff)
+
+/* What other threads wake a loop with. It outlives the backend, for as long as the loop's remote.
+ */
+typedef struct tl_waker tl_waker;
+struct tl_waker {
+    void (*wake)(const tl_waker *waker);  /* ends the present `wait`, or the next; any thread */
+    void (*close)(const tl_waker *waker); /* the last call; any thread */
+    void *arg;                            /* the backend's */
+    /* An eventfd that `wake` writes, which the core watches and may give another number; or -1 if
+     * the backend sees to its own waking. */
+    int fd;
+};
+
+/* All that a loop does to the outside world, other than waiting, operations and reading the clock.
+ * Each entry is called on the loop's thread, does not wait for I/O, and returns what its system
+ * call would, or a negative errno. One that is NULL is the system call. */
+typedef struct {
+    size_t struct_size;
+
+    /* As the calls of the same names in <thinloop/system.h>. */
+    int (*socket_open)(tl_driver *driver, int family, int type, int protocol);
+    int (*socket_bind)(tl_driver *driver, int fd, const tl_address *address);
+    int (*socket_listen)(tl_driver *driver, int fd, int backlog);
+    int (*socket_set_option)(tl_driver *driver, int fd, int level, int name, const void *value,
+                             socklen_t size);
+    int (*socket_get_option)(tl_driver *driver, int fd, int level, int name, void *value,
+                             socklen_t *size);
+    int (*socket_local)(tl_driver *driver, int fd, tl_address *out);
+    int (*socket_peer)(tl_driver *driver, int fd, tl_address *out);
+    int (*socket_shutdown)(tl_driver *driver, int fd, int how);
+    int64_t (*socket_receive)(tl_driver *driver, int fd, void *data, size_t size, int flags);
+    int64_t (*socket_unacknowledged)(tl_driver *driver, int fd);
+    int64_t (*fd_unread)(tl_driver *driver, int fd);
+    int (*fd_adopt)(tl_driver *driver, int fd);
+    int (*fd_close)(tl_driver *driver, int fd); /* also by tl_loop_free in a forked child */
+    int (*path_status)(tl_driver *driver, const char *path, struct stat *out);
+    int (*path_unlink)(tl_driver *driver, const char *path);
+
+    /* The fd's status flags, such as O_DIRECT. */
+    int (*fd_flags)(tl_driver *driver, int fd);
+    /* Which of `conditions` hold now, with TL_ERROR and TL_HANGUP. */
+    int (*fd_readiness)(tl_driver *driver, int fd, uint32_t conditions);
+    /* Whether it can be read, or written, at an offset. True if that cannot be told. */
+    bool (*fd_has_position)(tl_driver *driver, int fd, bool for_writing);
+    /* A close-on-exec duplicate whose number is at least `lowest`. */
+    int (*fd_duplicate)(tl_driver *driver, int fd, int lowest);
+
+    /* An fd that is readable while the signal is pending; and the taking of one, which fills in all
+     * of the event but its `sub`. */
+    int (*signal_open)(tl_driver *driver, int signo);
+    int (*signal_take)(tl_driver *driver, int fd, tl_signal_event *event);
+    /* An fd that is readable once the child has ended; and 1 if it can be reaped, or else 0. With
+     * an `event` it is reaped, and exit_code or signo filled in. */
+    int (*child_open)(tl_driver *driver, pid_t pid);
+    int (*child_reap)(tl_driver *driver, int fd, tl_child_event *event);
+
+    /* Called when the loop first needs to be woken by another thread. */
+    int (*waker_open)(tl_driver *driver, tl_waker *out);
+    /* The generation that the loop's ids start at, which should differ from every other loop's. */
+    uint32_t (*id_seed)(tl_driver *driver);
+} tl_system;
+
+/* The system calls, for an entry that takes only some fds over. They ignore `driver`. Any thread.
+ */
+const tl_system *tl_system_defaults(void);
 
 /* A backend's further entries. Zero always means what a backend without any gets. */
 typedef struct {
@@ -18,6 +85,7 @@ typedef struct {
     /* The kinds that `submit` runs (TL_KINDS_1_0). The core runs any other itself, when the fd is
      * ready or on a thread. Groups are the backend's only if TL_REQ_RECV_STREAM is. */
     uint64_t kinds;
+    const tl_system *system; /* copied too (all of the defaults) */
 } tl_extension;
 
 /* An extension of `backend` that changes nothing. */

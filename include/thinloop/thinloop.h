@@ -22,6 +22,7 @@
 #include <thinloop/socket.h>
 #include <thinloop/stats.h>
 #include <thinloop/sub.h>
+#include <thinloop/system.h>
 #include <thinloop/task.h>
 #include <thinloop/thread.h>
 #include <thinloop/timer.h>

@@ -159,9 +159,25 @@ THINLOOP_1.1 {
 global:
     tl_buffer_find_line_from;
     tl_close_listener;
+    tl_fd_adopt;
+    tl_fd_close;
+    tl_fd_unread;
     tl_host_extend;
+    tl_path_status;
+    tl_path_unlink;
     tl_recv_stream_bounded;
     tl_request_host_name;
     tl_request_run;
+    tl_socket_bind;
+    tl_socket_get_option;
+    tl_socket_listen;
+    tl_socket_local;
+    tl_socket_open;
+    tl_socket_peer;
+    tl_socket_receive;
+    tl_socket_set_option;
+    tl_socket_shutdown;
+    tl_socket_unacknowledged;
+    tl_system_defaults;
     tl_watch_is_connected;
 } THINLOOP_1.0;

@@ -6,9 +6,6 @@
  * An fd may be reported for ever while its step would still block. If that is for an error that
  * lasts, such as a socket's error queue, it is watched for edges until a step gets somewhere.
  * Otherwise, or if the backend has no edges, the step backs off. */
-#include <poll.h>
-#include <sys/ioctl.h>
-
 #include "core/io/bufpool.h"
 #include "core/io/op.h"
 #include "core/sources/backoff.h"
@@ -148,12 +145,14 @@ static void outlast_error(tl_ctx *ctx, struct op *op)
  * reset, and throw the answer away. */
 static bool ends_with_input(tl_ctx *ctx, struct op *op)
 {
-    int fd = op->request.watch->fd, waiting = 0, error = 0;
+    int fd = op->request.watch->fd, error = 0;
     ctx->host.syscalls++;
-    if (ioctl(fd, FIONREAD, &waiting) || !waiting)
+    if (SYSTEM(ctx, fd_unread, fd) <= 0)
         return false;
     ctx->host.syscalls++;
-    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) || !error)
+    if (SYSTEM(ctx, socket_get_option, fd, SOL_SOCKET, SO_ERROR, &error,
+               &(socklen_t){sizeof error}) ||
+        !error)
         return false;
     op_stepped(ctx, op, -error);
     return true;
@@ -176,16 +175,16 @@ static bool gets_anywhere(tl_ctx *ctx, struct op *op)
 /* Usually somebody else was quicker, and the fd is no longer ready. */
 static NOINLINE void after_vain_try(tl_ctx *ctx, struct op *op)
 {
-    struct pollfd fd = {.fd = op->request.watch->fd,
-                        .events = op->lane == LANE_IN ? POLLIN | POLLRDHUP : POLLOUT};
+    uint32_t wanted = op->lane == LANE_IN ? TL_READ | TL_READ_CLOSED : TL_WRITE;
     ctx->host.syscalls++;
-    if (poll(&fd, 1, 0) <= 0) {
+    int ready = SYSTEM(ctx, fd_readiness, op->request.watch->fd, wanted);
+    if (ready <= 0) {
         op->request.state = 0;
-    } else if (!(fd.revents & fd.events)) {
+    } else if (!((uint32_t)ready & wanted)) {
         outlast_error(ctx, op);
     } else if (!gets_anywhere(ctx, op)) { /* it may have become ready just now */
         /* After shutdown(SHUT_RD), a datagram socket or a Unix listener is readable for ever. */
-        if (fd.revents & POLLRDHUP)
+        if ((uint32_t)ready & TL_READ_CLOSED)
             op_stepped(ctx, op, op->request.kind == TL_REQ_ACCEPT ? -EINVAL : 0);
         else
             suspend(ctx, op);

@@ -1,8 +1,6 @@
 /* Connecting: resolve, connect, back off, and again. Several addresses go to race.c. Every other
  * step is an operation or a timer of the connection's own subscriber, so whatever ends the
  * connection ends it. */
-#include <unistd.h>
-
 #include <thinloop/client.h>
 #include <thinloop/socket.h>
 
@@ -34,9 +32,9 @@ void tl__connector_free(tl__conn *conn)
 {
     if (!conn->connector)
         return;
-    tl_ctx *ctx = conn->set->net->ctx;
+    tl_ctx *ctx = conn_ctx(conn);
     tl__race_cancel(ctx, &conn->connector->race);
-    tl__socket_file_remove(&conn->connector->from_file, &conn->connector->from);
+    tl__socket_file_remove(ctx, &conn->connector->from_file, &conn->connector->from);
     tl_dealloc(ctx, conn->connector);
     conn->connector = NULL;
 }
@@ -64,7 +62,7 @@ static int back_off(tl_ctx *ctx, tl__conn *conn)
 
 static void end_round(tl_ctx *ctx, tl__conn *conn, int error)
 {
-    tl__socket_file_remove(&conn->connector->from_file, &conn->connector->from);
+    tl__socket_file_remove(ctx, &conn->connector->from_file, &conn->connector->from);
     if (!conn->connector->retries || (error = back_off(ctx, conn)))
         tl__conn_fail(conn, error);
 }
@@ -107,8 +105,8 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
     if (result->error == -ECANCELED || !tl_conn_get(ctx, conn->id))
         return;
     int reset = 0;
-    int error =
-        tl__socket_connect_result(conn->fd, conn->connector->to.addresses, result->error, &reset);
+    int error = tl__socket_connect_result(ctx, conn->fd, conn->connector->to.addresses,
+                                          result->error, &reset);
     if (error)
         fail_alone(ctx, conn, error);
     else
@@ -121,11 +119,11 @@ static int connect_alone(tl_ctx *ctx, tl__conn *conn, const tl_address *to)
     const tl__race_opts *opts = &conn->connector->race.opts;
     /* This finds a busy subscriber before anything is bound, and closes a socket that it kept. */
     int error = tl_set_fd(ctx, conn->id.sub, -1);
-    int fd = error ? error : tl__race_open_socket(opts, to);
+    int fd = error ? error : tl__race_open_socket(ctx, opts, to);
     if (fd < 0)
         return fd;
     if ((error = tl_set_fd(ctx, conn->id.sub, fd))) {
-        close(fd);
+        (void)tl_fd_close(ctx, fd);
         return error;
     }
     conn->fd = fd;

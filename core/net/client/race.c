@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <thinloop/socket.h>
 #include <thinloop/sub.h>
@@ -116,10 +115,9 @@ static void finish(tl_ctx *ctx, tl__race *race, int result)
 /* A loser may have connected, and a FIN would then keep its port in TIME_WAIT. */
 static void on_attempt_drop(tl_ctx *ctx, void *self)
 {
-    (void)ctx;
     const attempt *loser = self;
     if (loser->fd >= 0)
-        tl__socket_reset_on_close(loser->fd);
+        tl__socket_reset_on_close(ctx, loser->fd);
 }
 
 static void on_handover_due(tl_ctx *ctx, void *arg, const tl_tick *tick);
@@ -142,8 +140,8 @@ static void hand_over(tl_ctx *ctx, attempt *winner)
         (void)tl_disown_fd(ctx, winner->sub);
         (void)tl_delete(ctx, winner->sub);
         if ((error = tl_set_fd(ctx, race->conn.sub, fd))) {
-            tl__socket_reset_on_close(fd);
-            close(fd);
+            tl__socket_reset_on_close(ctx, fd);
+            (void)tl_fd_close(ctx, fd);
         }
     }
     finish(ctx, race, error ? error : fd);
@@ -165,7 +163,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
         return;
     tl__race *race = ended->race;
     race->connecting--;
-    int error = tl__socket_connect_result(ended->fd, &ended->to, result->error, &race->reset);
+    int error = tl__socket_connect_result(ctx, ended->fd, &ended->to, result->error, &race->reset);
     if (!error) {
         close_attempts(ctx, race, ended->sub);
         hand_over(ctx, ended);
@@ -179,17 +177,17 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
     start_next(ctx, race);
 }
 
-int tl__race_open_socket(const tl__race_opts *opts, const tl_address *to)
+int tl__race_open_socket(tl_ctx *ctx, const tl__race_opts *opts, const tl_address *to)
 {
-    int fd = tl__socket_open(to, opts->from, opts->conn);
+    int fd = tl__socket_open(ctx, to, opts->from, opts->conn);
     if (fd >= 0 && opts->from)
-        *opts->from_file = tl__socket_file_of(opts->from);
+        *opts->from_file = tl__socket_file_of(ctx, opts->from);
     return fd;
 }
 
 static int start_attempt(tl_ctx *ctx, tl__race *race, const tl_address *to, tl_sub *sub)
 {
-    int fd = tl__race_open_socket(&race->opts, to);
+    int fd = tl__race_open_socket(ctx, &race->opts, to);
     if (fd < 0)
         return fd;
     tl_sub_opts opts = tl_sub_make(fd, 0, NULL);
@@ -199,7 +197,7 @@ static int start_attempt(tl_ctx *ctx, tl__race *race, const tl_address *to, tl_s
     void *self = NULL;
     int error = tl_add(ctx, &opts, sub, &self);
     if (error) {
-        close(fd);
+        (void)tl_fd_close(ctx, fd);
         return error;
     }
     attempt *made = self;

@@ -41,7 +41,7 @@ struct tl__race {
 };
 
 /* Returns a socket that is ready to connect to `to`, or an error. */
-int tl__race_open_socket(const tl__race_opts *opts, const tl_address *to);
+int tl__race_open_socket(tl_ctx *ctx, const tl__race_opts *opts, const tl_address *to);
 
 /* Reorders the addresses and races them. `to` must last until the end, and on_end may be called
  * before this returns. */

@@ -10,7 +10,7 @@ static void on_drop(tl_ctx *ctx, void *self)
     if (conn->established)
         reason = tl__linger_end(conn, reason);
     else if (conn->fd >= 0 && (conn->aborted || conn->output))
-        tl__socket_reset_on_close(conn->fd); /* the kernel may have connected meanwhile */
+        tl__socket_reset_on_close(ctx, conn->fd); /* the kernel may have connected meanwhile */
     list_leave(&conn->pending);
     tl__output_free(conn);
     tl__input_free(conn);
@@ -184,7 +184,7 @@ static int sync_io(tl__conn *conn)
 
 void tl__conn_update(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->set->net->ctx;
+    tl_ctx *ctx = conn_ctx(conn);
     list_leave(&conn->pending);
     if (!tell_all(ctx, conn))
         return;
@@ -212,7 +212,8 @@ int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, 
     int error = tl__conn_set_get(ctx, opts, &set);
     if (error)
         return error;
-    if (!(error = tl__socket_adopt(fd, &set->opts)) && !(error = tl__conn_new(set, fd, &made))) {
+    if (!(error = tl__socket_adopt(ctx, fd, &set->opts)) &&
+        !(error = tl__conn_new(set, fd, &made))) {
         tl__conn_establish(made);
         tl__conn_update_soon(made);
         tl__conn_expose(made, conn, self);
@@ -305,11 +306,11 @@ static int find_socket(tl_ctx *ctx, tl_conn id)
 int tl_conn_local(tl_ctx *ctx, tl_conn conn, tl_address *out)
 {
     int fd = find_socket(ctx, conn);
-    return fd < 0 ? fd : tl__socket_local(fd, out);
+    return fd < 0 ? fd : tl_socket_local(ctx, fd, out);
 }
 
 int tl_conn_peer(tl_ctx *ctx, tl_conn conn, tl_address *out)
 {
     int fd = find_socket(ctx, conn);
-    return fd < 0 ? fd : tl__socket_peer(fd, out);
+    return fd < 0 ? fd : tl_socket_peer(ctx, fd, out);
 }

@@ -60,6 +60,11 @@ struct tl__conn {
     alignas(max_align_t) unsigned char payload[];
 };
 
+static inline tl_ctx *conn_ctx(const tl__conn *conn)
+{
+    return conn->set->net->ctx;
+}
+
 /* Adds a connection that owns `fd`, which may be -1. Nothing happens until it is established. */
 int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out);
 

@@ -162,7 +162,7 @@ static int watch_for_reset(tl_ctx *ctx, tl__conn *conn)
 void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
 {
     tl__conn *conn = self;
-    int error = event->ready & TL_ERROR ? tl__socket_error(event->fd) : 0;
+    int error = event->ready & TL_ERROR ? tl__socket_error(ctx, event->fd) : 0;
     /* Anything but an error would be reported for ever, and reading will meet it in its place.
      * After urgent data there is still the peer's FIN to hang the watch on. */
     uint32_t next = event->ready == TL_PRIORITY ? TL_READ_CLOSED : 0;
@@ -173,7 +173,7 @@ void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
 
 int tl__input_sync_io(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->set->net->ctx;
+    tl_ctx *ctx = conn_ctx(conn);
     if (conn->closing)
         tl__input_free(conn);
     /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
@@ -185,7 +185,7 @@ int tl__input_sync_io(tl__conn *conn)
 
 ssize_t tl__input_peek(tl__conn *conn)
 {
-    ssize_t peeked = tl__socket_peek(conn->fd);
+    ssize_t peeked = tl__socket_peek(conn_ctx(conn), conn->fd);
     if (peeked < 0 && peeked != -EAGAIN)
         tl__conn_break(conn, (int)peeked);
     return peeked;
@@ -211,7 +211,7 @@ static bool deliver_again(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
 
 void tl__input_read_last(tl__conn *conn)
 {
-    tl_ctx *ctx = conn->set->net->ctx;
+    tl_ctx *ctx = conn_ctx(conn);
     tl_sub sub = conn->id.sub;
     /* What the stream has taken comes first, and its final callback leads back here. */
     if (conn->receiving && is_listening(conn)) {
@@ -222,13 +222,13 @@ void tl__input_read_last(tl__conn *conn)
         return;
     char bytes[LAST_READ_SIZE];
     for (size_t taken = 0, bound = SIZE_MAX; taken < bound && is_listening(conn);) {
-        ssize_t size = tl__socket_receive(conn->fd, bytes, sizeof bytes);
+        ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
         if (size == -ENOMEM || size == -ENOBUFS)
             lose_input(conn, (int)size);
         if (size <= 0)
             break;
         if (!taken)
-            bound = (size_t)size + tl__socket_input_bound(conn->fd);
+            bound = (size_t)size + tl__socket_input_bound(ctx, conn->fd);
         taken += (size_t)size;
         deliver_copy(conn, bytes, (size_t)size);
         if (!deliver_again(ctx, sub, conn))

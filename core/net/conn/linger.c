@@ -26,13 +26,13 @@ void tl__conn_send_fin(tl__conn *conn)
         return;
     conn->shut = true;
     /* It fails only after a reset, which is reported elsewhere with its proper error. */
-    conn->fin_sent = shutdown(conn->fd, SHUT_WR) == 0;
+    conn->fin_sent = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
 }
 
 /* Bytes, without the FIN. */
 static size_t unacknowledged(const tl__conn *conn)
 {
-    size_t left = tl__socket_unacknowledged(conn->fd);
+    size_t left = tl__socket_unacknowledged(conn_ctx(conn), conn->fd);
     return left ? left - conn->fin_sent : 0;
 }
 
@@ -56,7 +56,8 @@ static void check(tl_ctx *ctx, void *arg, const tl_tick *tick)
     if (left < self->unacknowledged)
         note_progress(self, left, now);
     /* While there is a stream, that brings the news of a reset. */
-    int error = left && !self->conn->receiving ? tl__socket_error(self->conn->fd) : 0;
+    int error =
+        left && !self->conn->receiving ? tl__socket_error(conn_ctx(self->conn), self->conn->fd) : 0;
     if (!error && now >= self->deadline)
         error = -ETIMEDOUT;
     if (error || !left) {
@@ -89,10 +90,11 @@ void tl__linger(tl__conn *conn)
     size_t left = unacknowledged(conn);
     /* With nothing to wait for and no more input to fear, the close itself may send the FIN. What
      * a Unix socket has sent is in its peer's hands already. */
-    if (!conn->lingering && (left || !conn->at_end) && tl__socket_is_tcp(conn->fd)) {
+    if (!conn->lingering && (left || !conn->at_end) &&
+        tl__socket_is_tcp(conn_ctx(conn), conn->fd)) {
         tl__conn_send_fin(conn);
         conn->lingering = true;
-        int error = left ? start_checking(conn->set->net->ctx, conn, left) : 0;
+        int error = left ? start_checking(conn_ctx(conn), conn, left) : 0;
         if (error)
             tl__conn_fail(conn, error);
     }
@@ -105,8 +107,9 @@ int tl__linger_end(tl__conn *conn, int reason)
     bool outstanding = reason && unacknowledged(conn);
     /* A FIN after lost output would pass a cut stream off as a whole one. */
     if (conn->aborted || conn->output || conn->broken)
-        tl__socket_reset_on_close(conn->fd);
-    else if (!conn->at_end && (conn->closing || (outstanding && tl__socket_is_tcp(conn->fd))))
-        tl__socket_discard_input(conn->fd);
+        tl__socket_reset_on_close(conn_ctx(conn), conn->fd);
+    else if (!conn->at_end &&
+             (conn->closing || (outstanding && tl__socket_is_tcp(conn_ctx(conn), conn->fd))))
+        tl__socket_discard_input(conn_ctx(conn), conn->fd);
     return conn->lingering && !outstanding && !conn->aborted ? 0 : reason;
 }

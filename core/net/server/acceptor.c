@@ -1,6 +1,4 @@
 /* A listening socket, and what to do when accepting fails. */
-#include <unistd.h>
-
 #include <thinloop/socket.h>
 #include <thinloop/sub.h>
 
@@ -73,9 +71,9 @@ void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
 }
 
 /* The socket must still be open, since that keeps its inode's number from a successor's file. */
-static void mark_closed(acceptor *self)
+static void mark_closed(tl_ctx *ctx, acceptor *self)
 {
-    tl__socket_file_remove(&self->file, &self->slot->server->address);
+    tl__socket_file_remove(ctx, &self->file, &self->slot->server->address);
     self->closed = true;
 }
 
@@ -83,7 +81,7 @@ bool tl__acceptor_close(tl_ctx *ctx, tl_sub sub)
 {
     acceptor *self = tl_get(ctx, sub);
     if (self && !self->closed) {
-        mark_closed(self);
+        mark_closed(ctx, self);
         (void)tl_close_listener(ctx, sub);
     }
     return self && !tl_op_in_flight(&self->op);
@@ -91,9 +89,8 @@ bool tl__acceptor_close(tl_ctx *ctx, tl_sub sub)
 
 static void on_drop(tl_ctx *ctx, void *self)
 {
-    (void)ctx;
     acceptor *listener = self;
-    mark_closed(listener);
+    mark_closed(ctx, listener);
     tl__server_end_source(listener->slot->server);
     tl__conn_set_release(listener->set);
 }
@@ -117,19 +114,20 @@ static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
 
 int tl__acceptor_open(tl__slot *slot, tl__conn_set *set, tl_sub *out)
 {
+    tl_ctx *ctx = set->net->ctx;
     tl__server *server = slot->server;
-    int fd = tl__socket_listen(&server->address, &server->conn, server->opts.backlog,
+    int fd = tl__socket_listen(ctx, &server->address, &server->conn, server->opts.backlog,
                                server->opts.flags);
     if (fd < 0)
         return fd;
     acceptor initial = {.op.on_done = on_accepted, .slot = slot, .set = set};
     const tl_address asked = server->address;
-    initial.file = tl__socket_file_of(&asked);
+    initial.file = tl__socket_file_of(ctx, &asked);
     /* Shards open one at a time, so the later ones get the port that the first was given. */
-    int error = tl__socket_local(fd, &server->address);
-    if (error || (error = subscribe(set->net->ctx, fd, &initial, out))) {
-        tl__socket_file_remove(&initial.file, &asked);
-        close(fd);
+    int error = tl_socket_local(ctx, fd, &server->address);
+    if (error || (error = subscribe(ctx, fd, &initial, out))) {
+        tl__socket_file_remove(ctx, &initial.file, &asked);
+        (void)tl_fd_close(ctx, fd);
     }
     return error;
 }

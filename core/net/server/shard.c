@@ -1,9 +1,9 @@
 /* A server's part on one loop: its connections there, and perhaps a listening socket. It lasts
  * until all of them have closed and no more can come. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include <thinloop/hook.h>
+#include <thinloop/system.h>
 
 #include "core/net/conn/conn.h"
 #include "core/net/server/server.h"
@@ -31,7 +31,7 @@ typedef struct {
 static void turn_away(tl_ctx *ctx, tl__server *server, int fd, int error)
 {
     atomic_fetch_sub(&server->conns, 1);
-    close(fd);
+    (void)tl_fd_close(ctx, fd);
     if (error && error != -ESHUTDOWN)
         tl__server_report(ctx, server, error);
 }

@@ -1,0 +1,241 @@
+#include "core/base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* P_PIDFD, which glibc has only from 2.36, and as an enumerator that #ifdef cannot see. */
+#define ID_IS_PIDFD ((idtype_t)3)
+
+/* Headers from before Linux 5.3 lack it. Only Alpha and MIPS number it differently. */
+#if !defined(SYS_pidfd_open) && !defined(__alpha__) && !defined(__mips__)
+#define SYS_pidfd_open 434
+#endif
+
+#define NO_DRIVER tl_driver *driver __attribute__((unused))
+
+static int checked(int result)
+{
+    return result < 0 ? -errno : result;
+}
+
+int64_t tl__monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * TL_SEC + now.tv_nsec;
+}
+
+static int socket_open(NO_DRIVER, int family, int type, int protocol)
+{
+    return checked(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
+}
+
+static int socket_bind(NO_DRIVER, int fd, const tl_address *address)
+{
+    return checked(bind(fd, &address->as.any, address->size));
+}
+
+static int socket_listen(NO_DRIVER, int fd, int backlog)
+{
+    return checked(listen(fd, backlog));
+}
+
+static int socket_set_option(NO_DRIVER, int fd, int level, int name, const void *value,
+                             socklen_t size)
+{
+    return checked(setsockopt(fd, level, name, value, size));
+}
+
+static int socket_get_option(NO_DRIVER, int fd, int level, int name, void *value, socklen_t *size)
+{
+    return checked(getsockopt(fd, level, name, value, size));
+}
+
+static int socket_local(NO_DRIVER, int fd, tl_address *out)
+{
+    *out = (tl_address){.size = sizeof out->as};
+    return checked(getsockname(fd, &out->as.any, &out->size));
+}
+
+static int socket_peer(NO_DRIVER, int fd, tl_address *out)
+{
+    *out = (tl_address){.size = sizeof out->as};
+    return checked(getpeername(fd, &out->as.any, &out->size));
+}
+
+static int socket_shutdown(NO_DRIVER, int fd, int how)
+{
+    return checked(shutdown(fd, how));
+}
+
+static int64_t socket_receive(NO_DRIVER, int fd, void *data, size_t size, int flags)
+{
+    ssize_t count;
+    do
+        count = recv(fd, data, size, flags | MSG_DONTWAIT);
+    while (count < 0 && errno == EINTR);
+    return count < 0 ? -errno : count;
+}
+
+static int64_t socket_unacknowledged(NO_DRIVER, int fd)
+{
+    int size = 0;
+    return ioctl(fd, TIOCOUTQ, &size) < 0 ? -errno : size;
+}
+
+static int64_t fd_unread(NO_DRIVER, int fd)
+{
+    int size = 0;
+    return ioctl(fd, FIONREAD, &size) < 0 ? -errno : size;
+}
+
+static int fd_adopt(NO_DRIVER, int fd)
+{
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+        return -errno;
+    return checked(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK));
+}
+
+static int fd_close(NO_DRIVER, int fd)
+{
+    return checked(close(fd));
+}
+
+static int path_status(NO_DRIVER, const char *path, struct stat *out)
+{
+    return checked(lstat(path, out));
+}
+
+static int path_unlink(NO_DRIVER, const char *path)
+{
+    return checked(unlink(path));
+}
+
+static int fd_flags(NO_DRIVER, int fd)
+{
+    return checked(fcntl(fd, F_GETFL));
+}
+
+static int fd_readiness(NO_DRIVER, int fd, uint32_t conditions)
+{
+    struct pollfd asked = {.fd = fd, .events = (short)conditions};
+    return poll(&asked, 1, 0) < 0 ? -errno : (uint16_t)asked.revents;
+}
+
+/* Neither the file's type nor lseek(2) tells exactly which fds pread(2) and pwrite(2) refuse, but a
+ * call with no vectors does, and it never reaches a driver, so it cannot block. */
+static bool fd_has_position(NO_DRIVER, int fd, bool for_writing)
+{
+    long call = for_writing ? SYS_pwritev : SYS_preadv;
+    return syscall(call, (long)fd, NULL, 0L, 0L, 0L) >= 0 || errno != ESPIPE;
+}
+
+static int fd_duplicate(NO_DRIVER, int fd, int lowest)
+{
+    return checked(fcntl(fd, F_DUPFD_CLOEXEC, lowest));
+}
+
+static int signal_open(NO_DRIVER, int signo)
+{
+    sigset_t set;
+    pthread_sigmask(SIG_BLOCK, NULL, &set);
+    if (sigismember(&set, signo) != 1)
+        return -EINVAL;
+    sigemptyset(&set);
+    sigaddset(&set, signo);
+    return checked(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+static int signal_take(NO_DRIVER, int fd, tl_signal_event *event)
+{
+    struct signalfd_siginfo info;
+    if (read(fd, &info, sizeof info) != sizeof info)
+        return -EAGAIN;
+    event->signo = (int)info.ssi_signo;
+    event->pid = (pid_t)info.ssi_pid;
+    event->uid = info.ssi_uid;
+    event->value = info.ssi_int;
+    return 0;
+}
+
+static int child_open(NO_DRIVER, pid_t pid)
+{
+    return checked((int)syscall(SYS_pidfd_open, pid, 0));
+}
+
+static int child_reap(NO_DRIVER, int fd, tl_child_event *event)
+{
+    siginfo_t info = {0};
+    if (waitid(ID_IS_PIDFD, (id_t)fd, &info, WEXITED | WNOHANG | (event ? 0 : WNOWAIT)) < 0)
+        return -errno;
+    if (event && info.si_pid)
+        *(info.si_code == CLD_EXITED ? &event->exit_code : &event->signo) = info.si_status;
+    return info.si_pid != 0;
+}
+
+static void write_eventfd(const tl_waker *waker)
+{
+    (void)eventfd_write(waker->fd, 1); /* fails only after 2^64 writes that nobody read */
+}
+
+static void close_eventfd(const tl_waker *waker)
+{
+    close(waker->fd);
+}
+
+void tl__eventfd_drain(int fd)
+{
+    eventfd_t count;
+    (void)eventfd_read(fd, &count);
+}
+
+static int waker_open(NO_DRIVER, tl_waker *out)
+{
+    int fd = checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    *out = (tl_waker){.wake = write_eventfd, .close = close_eventfd, .fd = fd};
+    return fd < 0 ? fd : 0;
+}
+
+/* Multiples of 2^32 / phi keep as far from one another as numbers can. */
+static uint32_t id_seed(NO_DRIVER)
+{
+    static _Atomic uint32_t seeds_given;
+    return (atomic_fetch_add(&seeds_given, 1) + 1) * 0x9e3779b9U;
+}
+
+/* clang-format off */
+#define EACH_ENTRY(X) \
+    X(socket_open) X(socket_bind) X(socket_listen) X(socket_set_option) X(socket_get_option) \
+    X(socket_local) X(socket_peer) X(socket_shutdown) X(socket_receive) X(socket_unacknowledged) \
+    X(fd_unread) X(fd_adopt) X(fd_close) X(path_status) X(path_unlink) X(fd_flags) \
+    X(fd_readiness) X(fd_has_position) X(fd_duplicate) X(signal_open) X(signal_take) \
+    X(child_open) X(child_reap) X(waker_open) X(id_seed)
+/* clang-format on */
+
+const tl_system *tl_system_defaults(void)
+{
+#define DEFAULT(entry) .entry = (entry),
+    static const tl_system defaults = {.struct_size = sizeof defaults, EACH_ENTRY(DEFAULT)};
+    return &defaults;
+}
+
+int tl__system_read(tl_system *out, const tl_system *given)
+{
+    int error = tl_opts_read(out, sizeof *out, given);
+    if (error)
+        return error;
+#define FILL_IN(entry) out->entry = out->entry ? out->entry : (entry);
+    EACH_ENTRY(FILL_IN)
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* The system calls: what a loop does to the outside world, unless its backend takes that over. */
+#ifndef THINLOOP_CORE_BASE_SYSTEM_H
+#define THINLOOP_CORE_BASE_SYSTEM_H
+
+#include <thinloop/extension.h>
+
+/* Copies a backend's table, and fills in what it leaves out. */
+int tl__system_read(tl_system *out, const tl_system *given);
+
+/* CLOCK_MONOTONIC. Any thread. */
+int64_t tl__monotonic_ns(void);
+
+/* Makes an eventfd no longer readable. */
+void tl__eventfd_drain(int fd);
+
+#endif
