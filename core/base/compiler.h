@@ -14,6 +14,7 @@ enum {
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define PACKED __attribute__((packed)) /* of an enum: it takes one byte */
 
 /* The struct of `type` whose `member` is at `pointer`. */
 #define container_of(pointer, type, member)                                                        \

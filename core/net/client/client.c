@@ -15,7 +15,8 @@
 #define DEFAULT_ATTEMPT_DELAY (250 * TL_MSEC)
 #define MIN_ATTEMPT_DELAY (10 * TL_MSEC)
 
-struct tl__connector {
+typedef struct {
+    tl__origin origin;
     tl_resolved to;
     tl_address from; /* of size 0 for none */
     tl__socket_file from_file;
@@ -24,32 +25,36 @@ struct tl__connector {
     uint64_t retries;
     int64_t backoff_ns;
     int64_t max_backoff_ns;
-};
+} tl__connector;
+
+static tl__connector *connector_of(const tl__conn *conn)
+{
+    return container_of(conn->origin, tl__connector, origin);
+}
 
 static void begin_round(tl_ctx *ctx, tl__conn *conn);
 
-void tl__connector_free(tl__conn *conn)
+static void free_connector(tl__conn *conn)
 {
-    if (!conn->connector)
-        return;
     tl_ctx *ctx = conn_ctx(conn);
-    tl__race_cancel(ctx, &conn->connector->race);
-    tl__socket_file_remove(ctx, &conn->connector->from_file, &conn->connector->from);
-    tl_dealloc(ctx, conn->connector);
-    conn->connector = NULL;
+    tl__connector *connector = connector_of(conn);
+    tl__race_cancel(ctx, &connector->race);
+    tl__socket_file_remove(ctx, &connector->from_file, &connector->from);
+    tl_dealloc(ctx, connector);
+    conn->origin = NULL;
 }
 
 static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     (void)tick;
     tl__conn *conn = arg;
-    if (!conn->dead)
+    if (!is_dead(conn))
         begin_round(ctx, conn);
 }
 
 static int back_off(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__connector *connector = conn->connector;
+    tl__connector *connector = connector_of(conn);
     int64_t delay = connector->backoff_ns < connector->max_backoff_ns ? connector->backoff_ns
                                                                       : connector->max_backoff_ns;
     connector->backoff_ns = time_add(delay, delay);
@@ -62,16 +67,18 @@ static int back_off(tl_ctx *ctx, tl__conn *conn)
 
 static void end_round(tl_ctx *ctx, tl__conn *conn, int error)
 {
-    tl__socket_file_remove(ctx, &conn->connector->from_file, &conn->connector->from);
-    if (!conn->connector->retries || (error = back_off(ctx, conn)))
+    tl__connector *connector = connector_of(conn);
+    tl__socket_file_remove(ctx, &connector->from_file, &connector->from);
+    if (!connector->retries || (error = back_off(ctx, conn)))
         tl__conn_fail(conn, error);
 }
 
 static void succeed(tl__conn *conn, int reset)
 {
-    if (!conn->connector->from_file.exists)
-        tl__connector_free(conn);
+    if (!connector_of(conn)->from_file.exists)
+        free_connector(conn);
     tl__conn_establish(conn);
+    note_traffic(conn);
     if (reset)
         tl__conn_break(conn, reset);
     tl__conn_update(conn);
@@ -83,7 +90,7 @@ static void on_race_end(tl_ctx *ctx, tl__race *race, int result)
     /* One that is dead needs this too, to reset the peer. */
     if (conn && result >= 0)
         conn->fd = result;
-    if (!conn || conn->dead)
+    if (!conn || is_dead(conn))
         return;
     if (result < 0)
         end_round(ctx, conn, result);
@@ -105,7 +112,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
     if (result->error == -ECANCELED || !tl_conn_get(ctx, conn->id))
         return;
     int reset = 0;
-    int error = tl__socket_connect_result(ctx, conn->fd, conn->connector->to.addresses,
+    int error = tl__socket_connect_result(ctx, conn->fd, connector_of(conn)->to.addresses,
                                           result->error, &reset);
     if (error)
         fail_alone(ctx, conn, error);
@@ -116,7 +123,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
 /* One address needs no race, and connects on the connection's own subscriber. */
 static int connect_alone(tl_ctx *ctx, tl__conn *conn, const tl_address *to)
 {
-    const tl__race_opts *opts = &conn->connector->race.opts;
+    const tl__race_opts *opts = &connector_of(conn)->race.opts;
     /* This finds a busy subscriber before anything is bound, and closes a socket that it kept. */
     int error = tl_set_fd(ctx, conn->id.sub, -1);
     int fd = error ? error : tl__race_open_socket(ctx, opts, to);
@@ -143,7 +150,7 @@ static void keep_family(tl_resolved *to, sa_family_t family)
 
 static void try_addresses(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__connector *connector = conn->connector;
+    tl__connector *connector = connector_of(conn);
     if (connector->from.size)
         keep_family(&connector->to, connector->from.as.any.sa_family);
     int error = connector->to.count ? 0 : -EAFNOSUPPORT;
@@ -170,7 +177,7 @@ static void on_resolved(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 
 static void begin_round(tl_ctx *ctx, tl__conn *conn)
 {
-    tl__connector *connector = conn->connector;
+    tl__connector *connector = connector_of(conn);
     if (!connector->name[0]) {
         try_addresses(ctx, conn);
         return;
@@ -197,6 +204,7 @@ static int read_opts(const tl_client_opts *opts, tl__connector *connector)
     int64_t backoff_ns = opts->backoff_ns ? opts->backoff_ns : DEFAULT_BACKOFF;
     int64_t usual_max_ns = backoff_ns > DEFAULT_MAX_BACKOFF ? backoff_ns : DEFAULT_MAX_BACKOFF;
     *connector = (tl__connector){
+        .origin.free = free_connector,
         .race.opts.from = opts->from && opts->from->size ? &connector->from : NULL,
         .race.opts.from_file = &connector->from_file,
         .race.opts.timeout_ns = opts->timeout_ns == TL_FOREVER ? 0 : opts->timeout_ns,
@@ -229,7 +237,7 @@ static int new_client(tl__conn_set *set, const tl_client_opts *opts, tl__conn **
     }
     connector->race.opts.conn = &set->opts;
     connector->race.conn = (*out)->id;
-    (*out)->connector = connector;
+    (*out)->origin = &connector->origin;
     return 0;
 }
 

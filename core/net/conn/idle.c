@@ -15,11 +15,11 @@ void tl__idle_restart(tl__conn *conn)
 
 static bool input_is_waiting(tl__conn *conn)
 {
-    if (conn->unconsumed && (conn->paused || conn->data_due))
+    if (conn->unconsumed && (conn->pause || conn->owed & OWES_DATA))
         return true;
-    ssize_t peeked = conn->at_end ? -EAGAIN : tl__input_peek(conn);
+    ssize_t peeked = has_peer_ended(conn) ? -EAGAIN : tl__trouble_peek(conn);
     /* An end or an error that we are about to read has its own consequences. */
-    return peeked > 0 || (peeked != -EAGAIN && !conn->paused);
+    return peeked > 0 || (peeked != -EAGAIN && !conn->pause);
 }
 
 /* Looks for traffic that no callback has told of. */
@@ -28,11 +28,11 @@ static bool is_idle(tl__conn *conn)
     tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, conn->set->opts.idle_ns);
     /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
      * that it was offered is waiting for us. */
-    if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->output))
+    if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->queued))
         return false;
     /* A pause for a peer that does not read would never end. */
-    bool stalled = flow == TL__FLOW_STALLED || conn->output;
-    return conn->closing || (conn->paused && stalled) || !input_is_waiting(conn);
+    bool stalled = flow == TL__FLOW_STALLED || conn->queued;
+    return is_closing(conn) || (conn->pause && stalled) || !input_is_waiting(conn);
 }
 
 /* Closes only what seemed idle at the tick before too. In the turn between the two, a loop that was
@@ -48,7 +48,7 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
         if (conn->idle_at > now)
             break;
         next = at->next;
-        bool idle = conn->established && !conn->dead && is_idle(conn);
+        bool idle = is_established(conn) && is_idle(conn);
         if (idle && !conn->seemed_idle) {
             conn->seemed_idle = true;
             continue;

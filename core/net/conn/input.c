@@ -1,10 +1,10 @@
 /* A connection's input: on_data reads the pool's buffer in place, and only what it leaves, or what
  * comes during a pause, is copied. So a connection that does not consume never holds the pool. */
 #include <thinloop/socket.h>
+#include <thinloop/system.h>
 
 #include "core/net/conn/conn.h"
 #include "core/net/conn/unconsumed.h"
-#include "core/net/socket.h"
 #include "core/net/traffic.h"
 
 enum {
@@ -21,7 +21,7 @@ void tl__input_free(tl__conn *conn)
 /* This is the reason even if the socket has failed, whose own error would vouch for the input. */
 static void lose_input(tl__conn *conn, int error)
 {
-    if (!conn->dead)
+    if (!is_dead(conn))
         conn->reason = error;
     tl__conn_fail(conn, error);
 }
@@ -37,13 +37,13 @@ static void add_unconsumed(tl__conn *conn, const char *data, size_t size)
  * bound that limits what can be added to them. */
 static void check_cap(tl__conn *conn, size_t left)
 {
-    if (left > conn->set->opts.max_input && !conn->paused && !conn->closing)
+    if (left > conn->set->opts.max_input && !conn->pause && !is_closing(conn))
         lose_input(conn, -EMSGSIZE);
 }
 
 void tl__input_deliver(tl__conn *conn)
 {
-    conn->data_due = false;
+    (void)take_owed(conn, OWES_DATA);
     if (!conn->unconsumed)
         return;
     /* Taken out for the call, in case the callback deletes the subscriber. */
@@ -64,7 +64,7 @@ void tl__input_deliver(tl__conn *conn)
 static void deliver_copy(tl__conn *conn, const char *data, size_t size)
 {
     add_unconsumed(conn, data, size);
-    if (!conn->paused && !conn->dead)
+    if (!conn->pause && !is_dead(conn))
         tl__input_deliver(conn);
 }
 
@@ -83,7 +83,7 @@ static void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
     net->delivering = NULL;
     net->delivering_is_lent = false;
     check_cap(conn, view.size);
-    if (view.size && !conn->dead)
+    if (view.size && !is_dead(conn))
         add_unconsumed(conn, view.data, view.size);
     if (view.opaque.memory)
         tl_buffer_free(&view);
@@ -103,11 +103,11 @@ static void choose_pool(tl_ctx *ctx, tl__conn *conn, size_t received)
 
 static void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
-    tl__conn_touch(conn);
+    note_traffic(conn);
     choose_pool(ctx, conn, buf->size);
     if (!conn->set->opts.on_data)
         return;
-    if (conn->unconsumed || conn->paused || conn->set->net->given_away)
+    if (conn->unconsumed || conn->pause || conn->set->net->given_away)
         deliver_copy(conn, (const char *)buf->data, buf->size);
     else
         deliver_in_place(ctx, conn, buf);
@@ -117,83 +117,64 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 {
     (void)op;
     tl__conn *conn = self;
-    if (result->more) {
-        if (!conn->dead && !conn->closing && tl_get(ctx, conn->id.sub))
+    if (likely(result->more)) {
+        if (likely(!is_dead(conn) && !is_closing(conn)))
             on_bytes(ctx, conn, result->buf);
         return;
     }
-    conn->receiving = false;
+    conn->monitor = MONITOR_NONE;
     if (!result->error)
-        conn->at_end = conn->end_due = true;
+        tl__conn_end_input(conn);
     else if (result->error != -ECANCELED)
         tl__conn_break(conn, result->error);
     /* A write that meets a reset takes the socket's one error, and leaves what looks like a FIN. So
      * its result, which comes in this turn, has to be heard first. */
-    if (!result->error && conn->output)
+    if (!result->error && conn->queued)
         tl__conn_update_soon(conn);
     else
         tl__conn_update(conn);
 }
 
-static int start_receiving(tl_ctx *ctx, tl__conn *conn)
+/* The first call for a pool makes it. */
+static int get_pool(tl__net_loop *net, bool bulk, tl_bufpool **out)
 {
-    tl_bufpool *pool = NULL;
-    int error = tl__net_loop_pool(conn->set->net, conn->bulk_credit > 0, &pool);
-    if (error || (conn->watching && (error = tl_modify(ctx, conn->id.sub, 0))))
-        return error;
-    conn->watching = false;
-    conn->op.on_done = on_received;
-    conn->op.deadline = 0;
-    error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->set->opts.max_input);
-    conn->receiving = !error;
+    tl_bufpool **pool = bulk ? &net->bulk_pool : &net->small_pool;
+    size_t count = bulk ? TL__BULK_BUFFERS : TL__SMALL_BUFFERS;
+    size_t size = bulk ? TL__BULK_BUFFER_SIZE : TL__SMALL_BUFFER_SIZE;
+    int error = *pool ? 0 : tl_bufpool_new(net->ctx, count, size, pool);
+    *out = *pool;
     return error;
 }
 
-/* With no stream to bring news of a reset, readiness has to. Errors pass any interest that is not
- * empty, and urgent data is the condition least likely to come. */
-static int watch_for_reset(tl_ctx *ctx, tl__conn *conn)
+static int start_receiving(tl_ctx *ctx, tl__conn *conn)
 {
-    if (conn->watching || conn->lingering)
-        return 0;
-    conn->watching = true;
-    return tl_modify(ctx, conn->id.sub, TL_PRIORITY);
-}
-
-void tl__input_on_trouble(tl_ctx *ctx, void *self, const tl_event *event)
-{
-    tl__conn *conn = self;
-    int error = event->ready & TL_ERROR ? tl__socket_error(ctx, event->fd) : 0;
-    /* Anything but an error would be reported for ever, and reading will meet it in its place.
-     * After urgent data there is still the peer's FIN to hang the watch on. */
-    uint32_t next = event->ready == TL_PRIORITY ? TL_READ_CLOSED : 0;
-    if (error || (error = tl_modify(ctx, event->sub, next)))
-        tl__conn_break(conn, error);
-    tl__conn_update_soon(conn);
+    tl_bufpool *pool = NULL;
+    int error = get_pool(conn->set->net, conn->bulk_credit > 0, &pool);
+    if (error || (error = tl__trouble_unwatch(ctx, conn)))
+        return error;
+    conn->op.on_done = on_received;
+    conn->op.deadline = 0;
+    error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->set->opts.max_input);
+    if (!error)
+        conn->monitor = MONITOR_STREAM;
+    return error;
 }
 
 int tl__input_sync_io(tl__conn *conn)
 {
     tl_ctx *ctx = conn_ctx(conn);
-    if (conn->closing)
+    if (is_closing(conn))
         tl__input_free(conn);
     /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
-    bool wanted = !conn->at_end && (!conn->paused || conn->closing);
-    if (!conn->receiving)
-        return wanted ? start_receiving(ctx, conn) : watch_for_reset(ctx, conn);
+    bool wanted = !has_peer_ended(conn) && (!conn->pause || is_closing(conn));
+    if (conn->monitor != MONITOR_STREAM)
+        return wanted ? start_receiving(ctx, conn) : tl__trouble_watch(ctx, conn);
     return wanted ? 0 : tl_op_cancel(ctx, &conn->op);
-}
-
-ssize_t tl__input_peek(tl__conn *conn)
-{
-    ssize_t peeked = tl__socket_peek(conn_ctx(conn), conn->fd);
-    if (peeked < 0 && peeked != -EAGAIN)
-        tl__conn_break(conn, (int)peeked);
-    return peeked;
 }
 
 static bool is_listening(const tl__conn *conn)
 {
-    return conn->set->opts.on_data && !conn->paused && !conn->closing && !conn->dead;
+    return conn->set->opts.on_data && !conn->pause && !is_closing(conn) && !is_dead(conn);
 }
 
 /* A pause and a resume ask for the unconsumed input again, and no later turn will do it, so it
@@ -201,7 +182,7 @@ static bool is_listening(const tl__conn *conn)
 static bool deliver_again(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
 {
     for (size_t before = SIZE_MAX; tl_get(ctx, sub); tl__input_deliver(conn)) {
-        if (!is_listening(conn) || !conn->data_due || !conn->unconsumed ||
+        if (!is_listening(conn) || !(conn->owed & OWES_DATA) || !conn->unconsumed ||
             conn->unconsumed->size >= before)
             return true;
         before = conn->unconsumed->size;
@@ -214,7 +195,7 @@ void tl__input_read_last(tl__conn *conn)
     tl_ctx *ctx = conn_ctx(conn);
     tl_sub sub = conn->id.sub;
     /* What the stream has taken comes first, and its final callback leads back here. */
-    if (conn->receiving && is_listening(conn)) {
+    if (conn->monitor == MONITOR_STREAM && is_listening(conn)) {
         (void)tl_op_cancel(ctx, &conn->op);
         return;
     }
@@ -234,6 +215,6 @@ void tl__input_read_last(tl__conn *conn)
         if (!deliver_again(ctx, sub, conn))
             return;
     }
-    conn->dead = true;
+    tl__conn_die(conn, conn->reason);
     (void)tl_delete(ctx, sub);
 }

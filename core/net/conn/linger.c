@@ -22,18 +22,17 @@ typedef struct {
 
 void tl__conn_send_fin(tl__conn *conn)
 {
-    if (conn->shut)
-        return;
-    conn->shut = true;
+    assert(conn->output == OUTPUT_ENDING && !conn->queued);
+    conn->output = OUTPUT_ENDED;
     /* It fails only after a reset, which is reported elsewhere with its proper error. */
-    conn->fin_sent = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
+    conn->fin_counted = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
 }
 
 /* Bytes, without the FIN. */
 static size_t unacknowledged(const tl__conn *conn)
 {
     size_t left = tl__socket_unacknowledged(conn_ctx(conn), conn->fd);
-    return left ? left - conn->fin_sent : 0;
+    return left ? left - conn->fin_counted : 0;
 }
 
 static void note_progress(linger *self, size_t left, int64_t now)
@@ -56,8 +55,9 @@ static void check(tl_ctx *ctx, void *arg, const tl_tick *tick)
     if (left < self->unacknowledged)
         note_progress(self, left, now);
     /* While there is a stream, that brings the news of a reset. */
-    int error =
-        left && !self->conn->receiving ? tl__socket_error(conn_ctx(self->conn), self->conn->fd) : 0;
+    int error = left && self->conn->monitor != MONITOR_STREAM
+                    ? tl__socket_error(conn_ctx(self->conn), self->conn->fd)
+                    : 0;
     if (!error && now >= self->deadline)
         error = -ETIMEDOUT;
     if (error || !left) {
@@ -87,29 +87,37 @@ static int start_checking(tl_ctx *ctx, tl__conn *conn, size_t left)
 
 void tl__linger(tl__conn *conn)
 {
+    assert(conn->life == CONN_OPEN && conn->output != OUTPUT_OPEN && !conn->queued);
+    tl_ctx *ctx = conn_ctx(conn);
     size_t left = unacknowledged(conn);
+    int error = 0;
     /* With nothing to wait for and no more input to fear, the close itself may send the FIN. What
      * a Unix socket has sent is in its peer's hands already. */
-    if (!conn->lingering && (left || !conn->at_end) &&
-        tl__socket_is_tcp(conn_ctx(conn), conn->fd)) {
-        tl__conn_send_fin(conn);
-        conn->lingering = true;
-        int error = left ? start_checking(conn_ctx(conn), conn, left) : 0;
-        if (error)
-            tl__conn_fail(conn, error);
+    if (conn->output != OUTPUT_LINGERING && (left || !has_peer_ended(conn)) &&
+        tl__socket_is_tcp(ctx, conn->fd)) {
+        if (conn->output == OUTPUT_ENDING)
+            tl__conn_send_fin(conn);
+        conn->output = OUTPUT_LINGERING;
+        error = left ? start_checking(ctx, conn, left) : 0;
     }
-    if (!left || !conn->lingering)
-        conn->dead = true;
+    if (error || !left || conn->output != OUTPUT_LINGERING)
+        tl__conn_die(conn, error);
 }
 
-int tl__linger_end(tl__conn *conn, int reason)
+int tl__linger_end(tl__conn *conn)
 {
-    bool outstanding = reason && unacknowledged(conn);
-    /* A FIN after lost output would pass a cut stream off as a whole one. */
-    if (conn->aborted || conn->output || conn->broken)
-        tl__socket_reset_on_close(conn_ctx(conn), conn->fd);
-    else if (!conn->at_end &&
-             (conn->closing || (outstanding && tl__socket_is_tcp(conn_ctx(conn), conn->fd))))
-        tl__socket_discard_input(conn_ctx(conn), conn->fd);
-    return conn->lingering && !outstanding && !conn->aborted ? 0 : reason;
+    assert(is_dead(conn));
+    tl_ctx *ctx = conn_ctx(conn);
+    /* A FIN after lost output would pass a cut stream off as a whole one. That goes for a client
+     * that gives up too, since the kernel may have connected it meanwhile. */
+    bool resets = conn->life == CONN_ABORTED || conn->life == CONN_FAILED || conn->queued;
+    if (resets && conn->fd >= 0)
+        tl__socket_reset_on_close(ctx, conn->fd);
+    if (conn->life == CONN_ABORTED || conn->life == CONN_ABANDONED)
+        return conn->reason;
+    bool outstanding = conn->reason && unacknowledged(conn);
+    if (!resets && !has_peer_ended(conn) &&
+        (is_closing(conn) || (outstanding && tl__socket_is_tcp(ctx, conn->fd))))
+        tl__socket_discard_input(ctx, conn->fd);
+    return conn->output == OUTPUT_LINGERING && !outstanding ? 0 : conn->reason;
 }

@@ -7,26 +7,6 @@
 /* A loop never leaves its thread, which nearly always has just the one. */
 static _Thread_local tl__net_loop *net_loops_of_thread;
 
-int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out)
-{
-    tl_bufpool **pool = bulk ? &net->bulk_pool : &net->small_pool;
-    size_t count = bulk ? TL__BULK_BUFFERS : TL__SMALL_BUFFERS;
-    size_t size = bulk ? TL__BULK_BUFFER_SIZE : TL__SMALL_BUFFER_SIZE;
-    int error = *pool ? 0 : tl_bufpool_new(net->ctx, count, size, pool);
-    *out = *pool;
-    return error;
-}
-
-void tl__net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place)
-{
-    if (list_linked(place))
-        return;
-    list_append(list, place);
-    /* This fails only in a loop that is being freed, which closes every connection anyway. */
-    if (!net->task_queued)
-        net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
-}
-
 /* Updates that callbacks add wait for the next turn, so that they cannot starve I/O. */
 static void update_pending(tl_ctx *ctx, tl_task *task, int status)
 {

@@ -56,9 +56,14 @@ void tl__net_loop_release(tl__net_loop *net);
 
 /* Puts `place` in `pending` or `unsent`, unless it is there, and keeps the loop from sleeping
  * before that is seen to. */
-void tl__net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place);
-
-/* Gives a pool, which the first call for it makes. */
-int tl__net_loop_pool(tl__net_loop *net, bool bulk, tl_bufpool **out);
+static inline void net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place)
+{
+    if (list_linked(place))
+        return;
+    list_append(list, place);
+    /* This fails only in a loop that is being freed, which closes every connection anyway. */
+    if (!net->task_queued)
+        net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
+}
 
 #endif

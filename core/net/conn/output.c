@@ -22,25 +22,25 @@ struct tl__output {
 
 void tl__output_free(tl__conn *conn)
 {
-    tl__output *output = conn->output;
+    tl__output *output = conn->queued;
     if (!output)
         return;
     tl__net_loop *net = conn->set->net;
     list_leave(&output->place);
     tl__queue_pop(net, &output->queue, output->queue.size);
     tl__spares_give(&net->spares, TL__SPARE_OUTPUT, output);
-    conn->output = NULL;
+    conn->queued = NULL;
 }
 
 void tl__output_schedule(tl__conn *conn)
 {
     tl__net_loop *net = conn->set->net;
-    if (!conn->output || conn->output->writing || !conn->established)
+    if (!conn->queued || conn->queued->writing || !is_established(conn))
         return;
-    struct link *place = &conn->output->place;
+    struct link *place = &conn->queued->place;
     /* After on_data the hook runs before any sleep, with no need of a task to see to that. */
     if (!net->delivering)
-        tl__net_loop_enlist(net, &net->unsent, place);
+        net_loop_enlist(net, &net->unsent, place);
     else if (!list_linked(place))
         list_append(&net->unsent, place);
 }
@@ -49,9 +49,9 @@ static void on_drained(tl_ctx *ctx, tl__conn *conn)
 {
     tl_conn_fn *callback = conn->set->opts.on_drained;
     tl__output_free(conn);
-    if (callback && !conn->closing && !conn->broken && tl_conn_get(ctx, conn->id))
+    if (callback && !is_closing(conn) && conn->life == CONN_OPEN && tl_conn_get(ctx, conn->id))
         callback(ctx, conn->payload, conn->id);
-    if (conn->shutting || conn->closing)
+    if (conn->output != OUTPUT_OPEN)
         tl__conn_update(conn);
 }
 
@@ -59,13 +59,13 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
 {
     (void)op;
     tl__conn *conn = self;
-    tl__output *output = conn->output;
+    tl__output *output = conn->queued;
     output->writing = false;
     if (result->error) {
         tl__conn_break(conn, result->error);
         return;
     }
-    tl__conn_touch(conn);
+    note_traffic(conn);
     tl__queue_pop(conn->set->net, &output->queue, result->bytes);
     if (output->queue.size)
         tl__output_schedule(conn);
@@ -81,7 +81,7 @@ static void start_write(tl_ctx *ctx, tl__output *output)
     int error = count == 1 ? tl_send(ctx, sub, &output->op, pieces->iov_base, pieces->iov_len, 0)
                            : tl_sendv(ctx, sub, &output->op, pieces, count, 0);
     output->writing = !error;
-    tl__conn_touch(output->conn);
+    note_traffic(output->conn);
     /* -ENOENT: the subscriber is already on its way out. */
     if (error && error != -ENOENT)
         tl__conn_fail(output->conn, error);
@@ -90,8 +90,8 @@ static void start_write(tl_ctx *ctx, tl__output *output)
 /* on_drained must not overtake on_open or on_high_water. Updating schedules the write again. */
 static bool held_back(const tl__conn *conn)
 {
-    return conn->dead || conn->broken ||
-           (!conn->closing && (conn->open_due || conn->high_water_due));
+    return conn->life != CONN_OPEN ||
+           (conn->owed & (OWES_OPEN | OWES_HIGH_WATER) && !is_closing(conn));
 }
 
 void tl__output_flush(tl__net_loop *net)
@@ -117,14 +117,14 @@ static tl__output *new_output(tl__conn *conn)
 
 static size_t queued(const tl__conn *conn)
 {
-    return conn->output ? conn->output->queue.size : 0;
+    return conn->queued ? conn->queued->queue.size : 0;
 }
 
 static int enqueue(tl__conn *conn, const char *data, size_t size)
 {
-    if (!conn->output && !(conn->output = new_output(conn)))
+    if (!conn->queued && !(conn->queued = new_output(conn)))
         return -ENOMEM;
-    tl__output *output = conn->output;
+    tl__output *output = conn->queued;
     int error = tl__queue_push(conn->set->net, &output->queue, data, size);
     if (error) {
         if (!output->queue.size)
@@ -133,7 +133,8 @@ static int enqueue(tl__conn *conn, const char *data, size_t size)
     }
     tl__output_schedule(conn);
     if (!output->high && output->queue.size >= conn->set->opts.high_water) {
-        output->high = conn->high_water_due = true;
+        output->high = true;
+        conn->owed |= OWES_HIGH_WATER;
         tl__conn_update_soon(conn);
     }
     return 0;
@@ -142,14 +143,14 @@ static int enqueue(tl__conn *conn, const char *data, size_t size)
 int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size)
 {
     tl__conn *found = NULL;
-    int error = tl__conn_find(ctx, conn, &found);
+    int error = find_conn(ctx, conn, &found);
     if (error)
         return error;
-    if (found->shutting || found->closing)
+    if (found->output != OUTPUT_OPEN)
         return -EPIPE;
     /* They are as lost as those sent a moment earlier, and an error here would make on_data give up
      * on the last of its input. */
-    if (found->broken)
+    if (found->life == CONN_BROKEN)
         return 0;
     if (size > found->set->opts.max_output - queued(found))
         return -ENOBUFS;
@@ -159,5 +160,5 @@ int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size)
 size_t tl_conn_queued(tl_ctx *ctx, tl_conn conn)
 {
     tl__conn *found = NULL;
-    return tl__conn_find(ctx, conn, &found) ? 0 : queued(found);
+    return find_conn(ctx, conn, &found) ? 0 : queued(found);
 }

@@ -48,7 +48,7 @@ static int post(const tl_sender *sender, tl_task_fn *run, const char *data, size
 int tl_sender_acquire(tl_ctx *ctx, tl_conn conn, tl_sender *out)
 {
     tl__conn *found = NULL;
-    int error = tl__conn_find(ctx, conn, &found);
+    int error = find_conn(ctx, conn, &found);
     if (!error && !(error = tl_remote_acquire(ctx, &out->remote)))
         out->conn = conn;
     return error;

@@ -99,7 +99,7 @@ void tl__conn_set_join(tl__conn_set *set, tl__conn *conn)
     set->refs++;
     list_append(&set->conns, &conn->member);
     tl__spares_add_conn(&set->net->spares);
-    tl__conn_touch(conn);
+    note_traffic(conn);
 }
 
 void tl__conn_set_leave(tl__conn *conn)

@@ -53,7 +53,8 @@ static void serve(tl_ctx *ctx, tl__slot *slot, int fd)
     }
     tl_sub sub = conn->id.sub;
     bool overdue = shard->overdue;
-    conn->stopping_due = shard->deadline != TL__SERVING && !overdue;
+    if (shard->deadline != TL__SERVING && !overdue)
+        conn->owed |= OWES_STOPPING;
     tl__conn_establish(conn);
     tl__conn_update(conn);
     if (overdue && tl_get(ctx, sub))
@@ -116,7 +117,7 @@ static void each_conn(tl__shard *shard, void (*visit)(tl__conn *conn))
 
 static void warn(tl__conn *conn)
 {
-    conn->stopping_due = true;
+    conn->owed |= OWES_STOPPING;
     tl__conn_update_soon(conn);
 }
 

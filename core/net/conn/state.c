@@ -1,0 +1,64 @@
+/* How a connection moves from one state to another. */
+#include "core/net/conn/conn.h"
+
+void tl__conn_establish(tl__conn *conn)
+{
+    assert(conn->life == CONN_CONNECTING && conn->fd >= 0);
+    conn->life = CONN_OPEN;
+    conn->owed |= OWES_OPEN;
+}
+
+void tl__conn_end_input(tl__conn *conn)
+{
+    assert(conn->life != CONN_CONNECTING && !has_peer_ended(conn));
+    conn->input = is_closing(conn) ? INPUT_DISCARDED : INPUT_ENDING;
+}
+
+void tl__conn_end_output(tl__conn *conn)
+{
+    if (conn->output == OUTPUT_OPEN)
+        conn->output = OUTPUT_ENDING;
+}
+
+void tl__conn_begin_close(tl__conn *conn)
+{
+    conn->input = has_peer_ended(conn) ? INPUT_DISCARDED : INPUT_DISCARDING;
+    tl__conn_end_output(conn);
+}
+
+void tl__conn_die(tl__conn *conn, int reason)
+{
+    if (conn->life == CONN_BROKEN) {
+        conn->life = CONN_FAILED;
+    } else if (!is_dead(conn)) {
+        conn->life = conn->life == CONN_OPEN ? CONN_CLOSED : CONN_ABANDONED;
+        conn->reason = reason == -ESHUTDOWN ? -ECANCELED : reason;
+    }
+}
+
+void tl__conn_fail(tl__conn *conn, int reason)
+{
+    if (is_dead(conn))
+        return;
+    tl__conn_die(conn, reason);
+    tl__conn_update_soon(conn);
+}
+
+void tl__conn_break(tl__conn *conn, int error)
+{
+    assert(conn->life != CONN_CONNECTING && error < 0);
+    /* These come from the end of the subscriber or of the loop. */
+    if (error == -ECANCELED || error == -ESHUTDOWN)
+        tl__conn_fail(conn, error);
+    if (conn->life != CONN_OPEN)
+        return;
+    conn->life = CONN_BROKEN;
+    conn->reason = error;
+    tl__conn_update_soon(conn);
+}
+
+void tl__conn_update_soon(tl__conn *conn)
+{
+    tl__net_loop *net = conn->set->net;
+    net_loop_enlist(net, &net->pending, &conn->pending);
+}
