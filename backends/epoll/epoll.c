@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include <thinloop/epoll.h>
+#include <thinloop/extension.h>
 
 _Static_assert(sizeof(tl_ready) == sizeof(struct epoll_event) &&
                    offsetof(tl_ready, watch) == offsetof(struct epoll_event, data),
@@ -292,6 +293,19 @@ static int make_fds(tl_driver *driver)
     return make_set(driver);
 }
 
+static int64_t epoll_send_quietly(tl_driver *driver, tl_request *request)
+{
+    driver->host->syscalls++;
+    return tl_request_run(request);
+}
+
+static int extend(tl_host *host)
+{
+    tl_extension extension = tl_extension_make(&tl__epoll_backend);
+    extension.send_quietly = epoll_send_quietly;
+    return tl_host_extend(host, &extension);
+}
+
 static int epoll_open(tl_host *host, const tl_backend_opts *given, tl_driver **out)
 {
     tl_epoll_opts opts = tl_epoll_defaults();
@@ -308,7 +322,7 @@ static int epoll_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
         .alarm = TL_DEADLINE_NEVER,
         .busy_poll = {opts.busy_poll_us, opts.busy_poll_budget, (uint8_t)opts.prefer_busy_poll, 0},
     };
-    if ((error = make_fds(driver)))
+    if ((error = make_fds(driver)) || (error = extend(host)))
         epoll_close(driver, false);
     else
         *out = driver;

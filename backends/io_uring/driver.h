@@ -18,6 +18,7 @@ enum tag {
     TAG_FENCE,
     TAG_PROBE,  /* of limit_multishot */
     TAG_IGNORE, /* a poll's cancel or an update, of which only the target is to be trusted */
+    TAG_QUIET,  /* a quiet send that has failed, or with no address their fence */
     TAG_MASK = 0x7,
 };
 
@@ -25,6 +26,14 @@ enum tag {
 enum {
     PEERLESS = 1 << 29,   /* a socket with no peer when it was added, so it may need relays */
     HAS_RELAYS = 1 << 30, /* it does, and has an entry in driver->relays */
+};
+
+/* What is known of the quiet sends that the core has yet to hear of. */
+enum quiet_state {
+    QUIET_NONE,    /* there are none */
+    QUIET_PENDING, /* they may yet fail */
+    QUIET_FENCED,  /* not after the CQE of a NOP that is in flight */
+    QUIET_PASSED,  /* which has come */
 };
 
 /* Watches in order of arrival, through their one link. */
@@ -62,6 +71,9 @@ struct tl_driver {
     size_t file_count;      /* requests on files, in either ring */
     uintptr_t region;
     size_t region_size;
+
+    /* quiet.c */
+    enum quiet_state quiet;
 
     /* group.c */
     uint16_t last_group;
@@ -131,6 +143,16 @@ int tl__uring_register_region(tl_driver *driver, void *data, size_t size);
 /* Take in the CQE of a request, and that of its cancel. */
 void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags);
 void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result);
+
+/* quiet.c */
+
+int64_t tl__uring_send_quietly(tl_driver *driver, tl_request *request);
+
+/* Takes in a CQE with TAG_QUIET. */
+void tl__uring_quiet_completed(tl_driver *driver, tl_request *request, int result);
+
+/* For a wait that has left CQEs in the kernel: sees that the sends are confirmed all the same. */
+void tl__uring_fence_sends(tl_driver *driver);
 
 /* relay.c */
 

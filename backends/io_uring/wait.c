@@ -82,6 +82,8 @@ static ALWAYS_INLINE unsigned reap(tl_driver *driver, struct io_uring *ring)
             driver->fencing = false;
         else if (tag == TAG_PROBE)
             driver->limits_multishot = cqe->res == -EBADF;
+        else if (tag == TAG_QUIET)
+            tl__uring_quiet_completed(driver, address, cqe->res);
     }
     io_uring_cq_advance(ring, count);
     return count;
@@ -150,6 +152,25 @@ static bool is_unfinished(const tl_driver *driver, unsigned reaped, int capacity
     return overflowed || reaped >= FULL_ENTER;
 }
 
+/* The kernel clears the overflow flag when it has moved the last CQE to the CQ, so that is read
+ * first. */
+static bool has_heard_all(tl_driver *driver)
+{
+    return !io_uring_sq_ready(&driver->ring) && !(sq_flags(driver) & IORING_SQ_CQ_OVERFLOW) &&
+           !io_uring_cq_ready(&driver->ring);
+}
+
+static inline void confirm_sends(tl_driver *driver)
+{
+    if (likely(driver->quiet == QUIET_PENDING && has_heard_all(driver)) ||
+        driver->quiet == QUIET_PASSED) {
+        driver->quiet = QUIET_NONE;
+        tl_host_confirm_sends(driver->host);
+    } else {
+        tl__uring_fence_sends(driver);
+    }
+}
+
 int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
 {
     bool may_block = deadline != TL_DEADLINE_NOW;
@@ -163,6 +184,8 @@ int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t d
             break;
         may_block = false;
     }
+    if (driver->quiet)
+        confirm_sends(driver);
     int error = unlikely(driver->polled_count) ? poll_storage(driver) : 0;
     if (error)
         return error;

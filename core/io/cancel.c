@@ -59,6 +59,9 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
     case OP_ACTIVE:
         tl__op_recall(ctx, op);
         break;
+    case OP_QUIET:
+        ctx->ops.quiet_awaited = true;
+        break;
     case OP_IDLE:
     case OP_UNCONFIRMED:
     case OP_STEPPED:

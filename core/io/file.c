@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "core/io/file.h"
+#include "core/io/submit.h"
 
 static int submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint8_t flags)
 {

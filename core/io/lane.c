@@ -54,7 +54,7 @@ static void hand_on(tl_ctx *ctx, struct op *head)
 void tl__op_retire(tl_ctx *ctx, struct op *op)
 {
     assert(!list_linked(&op->queue) && ctx->ops.in_flight > 0);
-    assert(op->stage == OP_STEPPED || op->stage == OP_ENDED);
+    assert(op->stage == OP_STEPPED || op->stage == OP_ENDED || op->stage == OP_QUIET);
     if (op->flags & OP_HAS_DEADLINE)
         tl__heap_remove(&ctx->ops.deadlines, &op->expiry);
     if (has_traits(&op->request, KIND_MULTISHOT))

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/base/address.h"
-#include "core/io/op.h"
+#include "core/io/submit.h"
 
 int tl_resolve(tl_ctx *ctx, tl_sub sub, tl_op *op, const char *text, tl_resolved *out)
 {

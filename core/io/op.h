@@ -21,6 +21,7 @@ enum op_stage {
     OP_QUEUED,       /* on its file's `queued` */
     OP_STARTING,     /* on ops.starting, or on ops.backlog */
     OP_ACTIVE,       /* a step is under way; on ops.due too if there is something to do meanwhile */
+    OP_QUIET,        /* on ops.quiet or ops.sent, with its size as the result */
     OP_NEEDS_BUFFER, /* on its pool's list */
     OP_UNSYNCED,     /* on its file's `unsynced` */
     OP_UNCONFIRMED,  /* on its file's `exposed`: it has succeeded, unless another there fails */
@@ -193,30 +194,21 @@ static inline bool op_is_overdue(const struct op *op)
            op->expiry.deadline <= tl__monotonic_ns();
 }
 
-/* submit.c: a call checks and readies an operation, fills in what its kind needs, and queues it. */
-
-int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind);
-void tl__op_queue(tl_ctx *ctx, struct op *op);
-
-/* Both, for a kind that needs only its request and some op_flags. */
-static inline int op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint8_t flags)
-{
-    int error = tl__op_prepare(ctx, sub, op, request.kind);
-    if (error)
-        return error;
-    struct op *inside = op_inside(op);
-    inside->flags |= flags;
-    inside->request.data = request.data;
-    inside->request.size = request.size;
-    inside->request.offset = request.offset;
-    inside->request.flags = request.flags;
-    tl__op_queue(ctx, inside);
-    return 0;
-}
-
 /* lane.c */
 
-/* Puts it on the books. Returns the head of its lane, which may be itself. */
+/* Puts it on the books as the head of a lane that is empty. */
+static inline void lane_open(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    assert(op->stage == OP_IDLE && box->state == BOX_LIVE);
+    assert(op->lane != LANE_NONE && !lane_head(box, op->lane) && !op->dependant.owner);
+    ctx->ops.in_flight++;
+    list_init(&op->peers);
+    dependant_join_first(&op->dependant, box);
+}
+
+/* Puts it on the books, whatever its lane holds. Returns the head of its lane, which may be itself.
+ */
 struct op *tl__lane_join(tl_ctx *ctx, struct op *op);
 
 /* Takes a stopped operation out from behind others, so that it need not wait for them to end. */

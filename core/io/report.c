@@ -13,8 +13,11 @@ enum {
 
 void tl_request_complete(tl_host *host, tl_request *request, int64_t result)
 {
-    assert(op_of_request(request)->stage == OP_ACTIVE);
-    op_stepped(ctx_of_host(host), op_of_request(request), result);
+    struct op *op = op_of_request(request);
+    assert(op->stage == OP_ACTIVE || op->stage == OP_QUIET);
+    if (unlikely(op->stage == OP_QUIET))
+        list_remove(&op->queue);
+    op_stepped(ctx_of_host(host), op, result);
 }
 
 void tl_request_backlogged(tl_request *request)
@@ -30,14 +33,18 @@ static void call(tl_ctx *ctx, struct op *op, struct box *box, const tl_result *r
           outer->on_done(ctx, box_payload(box), outer, result));
 }
 
-static void finish(tl_ctx *ctx, struct op *op, int error, int fd)
+static ALWAYS_INLINE void make_final_call(tl_ctx *ctx, struct op *op, const tl_result *result)
 {
     struct box *box = op_box(op);
-    tl_result result = {.error = error, .fd = fd, .bytes = op->bytes};
     tl__op_retire(ctx, op);
     if (box->state != BOX_LIVE)
         tl__settle(ctx, box); /* held, so this only frees a borrowed fd's number */
-    call(ctx, op, box, &result);
+    call(ctx, op, box, result);
+}
+
+static void finish(tl_ctx *ctx, struct op *op, int error, int fd)
+{
+    make_final_call(ctx, op, &(tl_result){.error = error, .fd = fd, .bytes = op->bytes});
 }
 
 static void deliver_buffers(tl_ctx *ctx, struct op *op)
@@ -128,6 +135,19 @@ void tl__op_report(tl_ctx *ctx, struct op *op)
     unhold(ctx, box);
 }
 
+/* These come first, so that the sender is free to reply when it hears what has been received since.
+ */
+static void report_sent(tl_ctx *ctx)
+{
+    for (struct link *link; (link = list_pop(&ctx->ops.sent));) {
+        struct op *op = container_of(link, struct op, queue);
+        struct box *box = op_box(op);
+        hold(box);
+        make_final_call(ctx, op, &(tl_result){.fd = -1, .bytes = (size_t)op->result, .late = true});
+        unhold(ctx, box);
+    }
+}
+
 static void expire(tl_ctx *ctx)
 {
     struct heap *deadlines = &ctx->ops.deadlines;
@@ -146,6 +166,7 @@ void tl__ops_report(tl_ctx *ctx)
     expire(ctx);
     struct link due;
     list_snapshot(&due, &ctx->ops.due);
+    report_sent(ctx);
     while (!list_empty(&due))
         tl__op_report(ctx, container_of(due.next, struct op, queue));
 }

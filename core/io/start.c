@@ -78,6 +78,8 @@ void tl__ops_start(tl_ctx *ctx)
 bool tl__ops_have_work(const tl_ctx *ctx)
 {
     return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
+           !list_empty(&ctx->ops.sent) ||
+           ((ctx->ops.quiet_awaited || !ctx->running) && !list_empty(&ctx->ops.quiet)) ||
            workers_have_results(&ctx->ops.workers) ||
            (ctx->ops.need_buffers && tl__bufpools_can_resume(ctx));
 }

@@ -28,6 +28,9 @@ struct ops {
     size_t in_flight;
     struct link starting; /* have a step to hand over before the next wait */
     struct link due;      /* have something to report */
+    struct link quiet;    /* quiet sends that the backend has yet to confirm: see quiet.c */
+    struct link sent;     /* and those that it has */
+    bool quiet_awaited;   /* the loop must not sleep through the first of those */
     size_t need_buffers;  /* streams that wait for one */
     struct heap deadlines;
     struct link pools;

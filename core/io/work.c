@@ -1,5 +1,5 @@
 /* tl_work. */
-#include "core/io/op.h"
+#include "core/io/submit.h"
 
 int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg)
 {

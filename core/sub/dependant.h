@@ -45,6 +45,12 @@ static inline void dependant_join(struct dependant *dependant, struct box *owner
         fifo_insert(&owner->dependants, &dependant->link, before ? &before->link : NULL);
 }
 
+static inline void dependant_join_first(struct dependant *dependant, struct box *owner)
+{
+    dependant->owner = owner;
+    fifo_insert(&owner->dependants, &dependant->link, owner->dependants.first);
+}
+
 static inline void dependant_leave(struct dependant *dependant)
 {
     if (!dependant->owner)

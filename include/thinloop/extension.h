@@ -78,6 +78,10 @@ typedef struct {
  */
 const tl_system *tl_system_defaults(void);
 
+/* From `send_quietly`: the request will be completed later, unless the socket takes all of it. It
+ * is never cancelled, so it must not wait for the socket. */
+#define TL_SEND_PENDING INT64_MIN
+
 /* A backend's further entries. Zero always means what a backend without any gets. */
 typedef struct {
     size_t struct_size;
@@ -86,6 +90,10 @@ typedef struct {
      * ready or on a thread. Groups are the backend's only if TL_REQ_RECV_STREAM is. */
     uint64_t kinds;
     const tl_system *system; /* copied too (all of the defaults) */
+    /* Starts the first step of a tl_send_quietly, a TL_REQ_SEND or TL_REQ_SENDMSG, without waiting
+     * for the socket. Returns its result, or TL_SEND_PENDING. After -EAGAIN, with which it may also
+     * decline, the step is taken in the ordinary way. Without this entry it always is. */
+    int64_t (*send_quietly)(tl_driver *driver, tl_request *request);
 } tl_extension;
 
 /* An extension of `backend` that changes nothing. */
@@ -103,6 +111,10 @@ static inline tl_extension tl_extension_make(const tl_backend *backend)
  * and calls its `open`, is given nothing that it has not declared itself.
  * -EINVAL: it has kinds and the backend has no `submit`. -EBUSY: the loop is open already. */
 int tl_host_extend(tl_host *host, const tl_extension *extension);
+
+/* From `wait`: every pending quiet send that has not been completed by now was sent whole. The
+ * backend has to say so, or complete them, in any wait that does not sleep, or one soon after. */
+void tl_host_confirm_sends(tl_host *host);
 
 /* Takes a request's step as the core would, and returns the result to complete it with. On a socket
  * or a pipe that never blocks. Any thread. -EINVAL: TL_REQ_RECV_STREAM, which needs a group. */

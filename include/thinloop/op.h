@@ -33,6 +33,7 @@ typedef struct {
     size_t bytes; /* transferred; from a read, none and no error is the end of input */
     tl_buf *buf;  /* from a stream of bytes, these; else NULL */
     bool more;    /* a stream goes on: this is not the final callback */
+    bool late;    /* a tl_send_quietly succeeded as it started, perhaps long before this */
 } tl_result;
 
 /* An operation's callback. `self` is the subscriber's payload, valid even if it has been deleted.

@@ -37,7 +37,7 @@ int tl_recv(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int fla
 int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int flags);
 
 /* Receives from a stream socket into buffers from `pool`, with a callback for each. The final
- * callback carries no bytes: it is the end of input, an error or a cancel. While the pool is dry,
+ * callback carries no bytes: it is the end of input, an error or a cancel. While the pool is empty,
  * streams wait their turn and the bytes wait in the kernel. */
 int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
 
@@ -60,6 +60,21 @@ int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *addres
 int tl_write(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size);
 int tl_send(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int flags);
 int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count, int flags);
+
+/* What tl_send_quietly returns when it has nothing left to do. */
+#define TL_SENT 1
+
+/* tl_sendv on a stream socket, for a caller that is in no hurry to hear of success. It spares the
+ * loop a completion and a turn whenever the socket takes every byte at once.
+ *
+ * It may start during this call, and then cannot be cancelled. If it also ends there, under
+ * tl_loop_run, the call returns TL_SENT and there is no callback. Otherwise there is the usual one,
+ * but tl_loop_run may sleep on until something else wakes it before it reports a success. A
+ * failure, a cancel, a delete and an operation that waits behind this one all wake it.
+ *
+ * It is an ordinary tl_sendv if it has a deadline or has to wait its turn, and on a backend that
+ * has no shorter way. */
+int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count);
 
 /* Sends one message. On a stream socket any rest follows, without the ancillary data. */
 int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message, int flags);

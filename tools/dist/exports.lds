@@ -162,12 +162,14 @@ global:
     tl_fd_adopt;
     tl_fd_close;
     tl_fd_unread;
+    tl_host_confirm_sends;
     tl_host_extend;
     tl_path_status;
     tl_path_unlink;
     tl_recv_stream_bounded;
     tl_request_host_name;
     tl_request_run;
+    tl_send_quietly;
     tl_socket_bind;
     tl_socket_get_option;
     tl_socket_listen;

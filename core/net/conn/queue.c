@@ -1,22 +1,12 @@
 #include "core/net/conn/queue.h"
 
-#include <assert.h>
-
-struct tl__segment {
-    tl__segment *next;
-    char *data;
-    size_t size;
-    size_t room; /* behind the data */
-    tl_buf *loan;
-    tl__spare_kind kind;
-    char bytes[];
-};
-
-static const size_t capacities[] = {
-    [TL__SPARE_LOAN] = 0,
-    [TL__SPARE_SMALL_BLOCK] = 256,
-    [TL__SPARE_MEDIUM_BLOCK] = 8192,
-    [TL__SPARE_LARGE_BLOCK] = 65536,
+static const struct {
+    tl__spare_kind spare;
+    size_t capacity;
+} blocks[] = {
+    [SEGMENT_MEDIUM] = {TL__SPARE_MEDIUM_BLOCK, 8192},
+    [SEGMENT_LARGE] = {TL__SPARE_LARGE_BLOCK, 65536},
+    [SEGMENT_LOAN] = {TL__SPARE_LOAN, 0},
 };
 
 enum {
@@ -28,11 +18,13 @@ enum {
     MOST_QUEUED_FOR_LOAN = 512 * 1024,
 };
 
-static tl__segment *new_segment(tl__net_loop *net, tl__spare_kind kind)
+static tl__segment *new_segment(tl__net_loop *net, segment_kind kind)
 {
-    tl__segment *segment = tl__spares_take(&net->spares, kind, sizeof *segment + capacities[kind]);
+    size_t capacity = blocks[kind].capacity;
+    tl__segment *segment =
+        tl__spares_take(&net->spares, blocks[kind].spare, sizeof *segment + capacity);
     if (segment)
-        *segment = (tl__segment){.data = segment->bytes, .room = capacities[kind], .kind = kind};
+        *segment = (tl__segment){.data = (char *)(segment + 1), .room = capacity, .kind = kind};
     return segment;
 }
 
@@ -49,9 +41,10 @@ static void end_loan(tl__net_loop *net, tl_buf *buf)
 static tl__segment *free_segment(tl__net_loop *net, tl__segment *segment)
 {
     tl__segment *next = segment->next;
-    if (segment->loan)
+    if (segment->kind == SEGMENT_LOAN)
         end_loan(net, segment->loan);
-    tl__spares_give(&net->spares, segment->kind, segment);
+    if (segment->kind != SEGMENT_SHORT)
+        spares_give(&net->spares, blocks[segment->kind].spare, segment);
     return next;
 }
 
@@ -70,7 +63,7 @@ static bool borrow(tl__net_loop *net, tl__queue *queue, const char *data, size_t
     size_t offset = (uintptr_t)data - (uintptr_t)buf->data;
     if (offset > buf->size || size > buf->size - offset)
         return false;
-    tl__segment *segment = new_segment(net, TL__SPARE_LOAN);
+    tl__segment *segment = new_segment(net, SEGMENT_LOAN);
     if (!segment)
         return false;
     net->delivering_is_lent = true;
@@ -83,13 +76,10 @@ static bool borrow(tl__net_loop *net, tl__queue *queue, const char *data, size_t
     return true;
 }
 
-/* Blocks grow with the queue, so a short reply takes little and a long one has few pieces. */
-static tl__spare_kind block_for(size_t queued)
+/* Blocks grow with the queue, so that a long one has few pieces. */
+static segment_kind block_for(size_t queued)
 {
-    if (queued <= capacities[TL__SPARE_SMALL_BLOCK])
-        return TL__SPARE_SMALL_BLOCK;
-    return queued <= capacities[TL__SPARE_MEDIUM_BLOCK] ? TL__SPARE_MEDIUM_BLOCK
-                                                        : TL__SPARE_LARGE_BLOCK;
+    return queued <= blocks[SEGMENT_MEDIUM].capacity ? SEGMENT_MEDIUM : SEGMENT_LARGE;
 }
 
 /* Hangs empty blocks behind the last until there is room for `size` more bytes. */
@@ -132,14 +122,6 @@ int tl__queue_push(tl__net_loop *net, tl__queue *queue, const char *data, size_t
     }
     queue->size += size;
     return 0;
-}
-
-size_t tl__queue_gather(const tl__queue *queue, struct iovec *pieces, size_t room)
-{
-    size_t count = 0;
-    for (const tl__segment *at = queue->first; at && count < room; at = at->next)
-        pieces[count++] = (struct iovec){.iov_base = at->data, .iov_len = at->size};
-    return count;
 }
 
 void tl__queue_pop(tl__net_loop *net, tl__queue *queue, size_t size)

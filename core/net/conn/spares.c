@@ -1,13 +1,11 @@
 #include "core/net/conn/spares.h"
 
-#include <thinloop/loop.h>
-
 #define REVIEW_PERIOD TL_SEC
 
 /* With the inputs, these make under 9 MiB. */
 static const size_t bases[TL__SPARE_INPUT] = {
-    [TL__SPARE_LOAN] = 32,        [TL__SPARE_SMALL_BLOCK] = 256, [TL__SPARE_MEDIUM_BLOCK] = 128,
-    [TL__SPARE_LARGE_BLOCK] = 64, [TL__SPARE_OUTPUT] = 256,      [TL__SPARE_BUFFER] = 64,
+    [TL__SPARE_LOAN] = 32,    [TL__SPARE_MEDIUM_BLOCK] = 128, [TL__SPARE_LARGE_BLOCK] = 64,
+    [TL__SPARE_OUTPUT] = 256, [TL__SPARE_BUFFER] = 64,
 };
 
 enum {
@@ -26,19 +24,10 @@ void tl__spares_init(tl_ctx *ctx, tl__spares *spares)
                                                  .per_connection = size <= MOST_PER_CONNECTION};
 }
 
-static tl__spare *pop(tl__spare_stack *stack)
-{
-    tl__spare *spare = stack->first;
-    stack->first = spare->next;
-    if (--stack->count < stack->least)
-        stack->least = stack->count;
-    return spare;
-}
-
 static void trim(const tl__spares *spares, tl__spare_stack *stack, size_t count)
 {
     while (stack->count > count)
-        tl_dealloc(spares->ctx, pop(stack));
+        tl_dealloc(spares->ctx, spare_pop(stack));
 }
 
 /* The loop has cancelled the timer by now. */
@@ -86,7 +75,7 @@ void *tl__spares_take(tl__spares *spares, tl__spare_kind kind, size_t size)
 {
     tl__spare_stack *stack = &spares->stacks[kind];
     if (stack->first)
-        return pop(stack);
+        return spare_pop(stack);
     if (stack->turned_away) {
         stack->turned_away--;
         stack->earned++;
@@ -94,27 +83,13 @@ void *tl__spares_take(tl__spares *spares, tl__spare_kind kind, size_t size)
     return tl_alloc(spares->ctx, size);
 }
 
-static bool has_room_past_base(tl__spares *spares, tl__spare_stack *stack)
+bool tl__spares_have_room(tl__spares *spares, tl__spare_stack *stack)
 {
     if (!keep_under_review(spares))
         return false;
     bool has_room = stack->count < allowance(spares, stack);
     stack->turned_away += !has_room;
     return has_room;
-}
-
-void tl__spares_give(tl__spares *spares, tl__spare_kind kind, void *memory)
-{
-    tl__spare_stack *stack = &spares->stacks[kind];
-    if (stack->count >= stack->base && !has_room_past_base(spares, stack)) {
-        tl_dealloc(spares->ctx, memory);
-        return;
-    }
-    tl__spare *spare = memory;
-    spare->next = stack->first;
-    stack->first = spare;
-    if (++stack->count > stack->most)
-        stack->most = stack->count;
 }
 
 void tl__spares_add_conn(tl__spares *spares)

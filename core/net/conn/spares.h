@@ -7,7 +7,10 @@
 #ifndef THINLOOP_CORE_NET_CONN_SPARES_H
 #define THINLOOP_CORE_NET_CONN_SPARES_H
 
+#include <thinloop/loop.h>
 #include <thinloop/timer.h>
+
+#include "core/base/compiler.h"
 
 /* Unconsumed input is held in memory whose size is a power of two. These are the sizes kept. */
 enum {
@@ -18,7 +21,6 @@ enum {
 /* All memory of one kind has the same size. */
 typedef enum {
     TL__SPARE_LOAN,
-    TL__SPARE_SMALL_BLOCK,
     TL__SPARE_MEDIUM_BLOCK,
     TL__SPARE_LARGE_BLOCK,
     TL__SPARE_OUTPUT,
@@ -52,9 +54,40 @@ typedef struct {
 void tl__spares_init(tl_ctx *ctx, tl__spares *spares);
 void tl__spares_free(tl__spares *spares);
 
-/* Memory that is not zeroed, or NULL; and its return. */
+static inline tl__spare *spare_pop(tl__spare_stack *stack)
+{
+    tl__spare *spare = stack->first;
+    stack->first = spare->next;
+    if (--stack->count < stack->least)
+        stack->least = stack->count;
+    return spare;
+}
+
+/* Memory as it was given back, but for its first pointer; or NULL if there is none. */
+static inline void *spares_reuse(tl__spares *spares, tl__spare_kind kind)
+{
+    return likely(spares->stacks[kind].first) ? spare_pop(&spares->stacks[kind]) : NULL;
+}
+
+/* That, or else new memory that is not zeroed, or NULL. */
 void *tl__spares_take(tl__spares *spares, tl__spare_kind kind, size_t size);
-void tl__spares_give(tl__spares *spares, tl__spare_kind kind, void *memory);
+
+/* Whether a stack that has reached its base may keep one more. */
+bool tl__spares_have_room(tl__spares *spares, tl__spare_stack *stack);
+
+static inline void spares_give(tl__spares *spares, tl__spare_kind kind, void *memory)
+{
+    tl__spare_stack *stack = &spares->stacks[kind];
+    if (unlikely(stack->count >= stack->base) && !tl__spares_have_room(spares, stack)) {
+        tl_dealloc(spares->ctx, memory);
+        return;
+    }
+    tl__spare *spare = memory;
+    spare->next = stack->first;
+    stack->first = spare;
+    if (++stack->count > stack->most)
+        stack->most = stack->count;
+}
 
 /* A connection has opened, or has closed. */
 void tl__spares_add_conn(tl__spares *spares);

@@ -33,7 +33,7 @@ static void free_memory(tl__spares *spares, tl_buffer *buffer)
 {
     tl__spare_kind kind = kind_of(buffer->opaque.capacity);
     if (kind < TL__SPARE_KINDS && buffer->opaque.ctx == spares->ctx)
-        tl__spares_give(spares, kind, buffer->opaque.memory);
+        spares_give(spares, kind, buffer->opaque.memory);
     else
         tl_buffer_free(buffer);
 }
@@ -87,5 +87,5 @@ void tl__unconsumed_free(tl__spares *spares, tl_buffer *unconsumed)
     if (!unconsumed)
         return;
     free_memory(spares, unconsumed);
-    tl__spares_give(spares, TL__SPARE_BUFFER, unconsumed);
+    spares_give(spares, TL__SPARE_BUFFER, unconsumed);
 }
