@@ -15,6 +15,8 @@
 #include <thinloop/epoll.h>
 #include <thinloop/extension.h>
 
+#include "core/base/compiler.h"
+
 _Static_assert(sizeof(tl_ready) == sizeof(struct epoll_event) &&
                    offsetof(tl_ready, watch) == offsetof(struct epoll_event, data),
                "the kernel fills the records");
@@ -237,13 +239,13 @@ static inline int harvest(tl_driver *driver, tl_ready *records, int capacity, in
     driver->host->syscalls++;
     int count = epoll_wait(driver->set, (struct epoll_event *)records, capacity,
                            deadline == TL_DEADLINE_NOW ? 0 : -1);
-    if (__builtin_expect(count >= 0, 1))
+    if (likely(count >= 0))
         return count;
     return errno == EINTR ? 0 : -errno;
 }
 
-static __attribute__((noinline)) int await_with_care(tl_driver *driver, tl_ready *records,
-                                                     int capacity, int64_t deadline)
+static NOINLINE int await_with_care(tl_driver *driver, tl_ready *records, int capacity,
+                                    int64_t deadline)
 {
     int error = driver->must_rebuild ? rebuild(driver) : 0;
     if (!error && deadline != TL_DEADLINE_NOW && deadline < driver->alarm)
@@ -256,7 +258,7 @@ static int epoll_await(tl_driver *driver, tl_ready *records, int capacity, int64
 {
     bool timed = (driver->alarm != TL_DEADLINE_NEVER) |
                  ((deadline != TL_DEADLINE_NOW) & (deadline != TL_DEADLINE_NEVER));
-    if (__builtin_expect(timed | driver->must_rebuild | (driver->tombstones != NULL), 0))
+    if (unlikely(timed | driver->must_rebuild | (driver->tombstones != NULL)))
         return await_with_care(driver, records, capacity, deadline);
     return harvest(driver, records, capacity, deadline);
 }
@@ -296,7 +298,11 @@ static int make_fds(tl_driver *driver)
 static int64_t epoll_send_quietly(tl_driver *driver, tl_request *request)
 {
     driver->host->syscalls++;
-    return tl_request_run(request);
+    if (unlikely(request->kind != TL_REQ_SEND))
+        return tl_request_run(request);
+    ssize_t sent =
+        send(request->watch->fd, request->data, request->size, request->flags | MSG_DONTWAIT);
+    return sent < 0 ? -errno : sent;
 }
 
 static int extend(tl_host *host)

@@ -95,12 +95,28 @@ static inline uint64_t tagged(const void *address, enum tag tag)
 /* Makes room for so many SQEs, by submitting those before them if need be; false if that fails. */
 bool tl__uring_reserve_sqes(tl_driver *driver, struct io_uring *ring, unsigned count);
 
+/* Under SQPOLL the kernel moves the head as it finishes with each SQE. */
+static inline bool has_free_sqe(const struct io_uring *ring)
+{
+    unsigned used = ring->sq.sqe_tail - io_uring_smp_load_acquire(ring->sq.khead);
+    assert(used <= ring->sq.ring_entries);
+    return used < ring->sq.ring_entries;
+}
+
+/* io_uring_get_sqe, without its tests for the kinds of ring that we never make. */
+static inline struct io_uring_sqe *take_sqe(struct io_uring *ring)
+{
+    assert(has_free_sqe(ring) && !(ring->flags & IORING_SETUP_SQE128));
+    struct io_uring_sqe *sqe = &ring->sq.sqes[ring->sq.sqe_tail++ & ring->sq.ring_mask];
+    *sqe = (struct io_uring_sqe){0};
+    return sqe;
+}
+
+/* NULL if there is no room, and none can be made. */
 static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *ring)
 {
-    struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
-    if (likely(sqe))
-        return sqe;
-    return tl__uring_reserve_sqes(driver, ring, 1) ? io_uring_get_sqe(ring) : NULL;
+    return likely(has_free_sqe(ring)) || tl__uring_reserve_sqes(driver, ring, 1) ? take_sqe(ring)
+                                                                                 : NULL;
 }
 
 /* Submits without waiting. */

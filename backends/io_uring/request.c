@@ -69,7 +69,8 @@ void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result)
         (void)tl__uring_cancel(driver, request);
 }
 
-void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags)
+static NOINLINE void completed_with_care(tl_driver *driver, tl_request *request, int result,
+                                         uint32_t flags)
 {
     if (flags & IORING_CQE_F_BUFFER)
         tl_request_received(driver->host, request, flags >> IORING_CQE_BUFFER_SHIFT,
@@ -82,6 +83,21 @@ void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uin
         tl__uring_stream_completed(driver, request, result, flags);
     else if (likely(result != -EAGAIN) || !tl__uring_await_readiness(driver, request))
         tl__uring_complete(driver, request, result);
+}
+
+/* Most CQEs are the next buffer of a stream, or the result of a request, to which nothing else has
+ * happened. */
+void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags)
+{
+    const uint32_t next_buffer = IORING_CQE_F_BUFFER | IORING_CQE_F_MORE;
+    bool is_plain = likely(!request->state && result > 0);
+    if (is_plain && (flags & (next_buffer | IORING_CQE_F_SOCK_NONEMPTY)) == next_buffer)
+        tl_request_received(driver->host, request, flags >> IORING_CQE_BUFFER_SHIFT,
+                            (size_t)result);
+    else if (is_plain && !(flags & next_buffer) && !has_trait(request, ON_FILE))
+        tl_request_complete(driver->host, request, result);
+    else
+        completed_with_care(driver, request, result, flags);
 }
 
 bool tl__uring_can_poll(tl_driver *driver)

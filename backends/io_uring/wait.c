@@ -59,34 +59,42 @@ static ALWAYS_INLINE int enter(tl_driver *driver, bool block)
     return error_of(io_uring_submit_and_get_events(ring));
 }
 
+/* The CQEs that are of neither a watch nor a request. */
+static NOINLINE void take_in_other(tl_driver *driver, void *address, enum tag tag, int result)
+{
+    if (tag == TAG_QUIET)
+        tl__uring_quiet_completed(driver, address, result);
+    else if (tag == TAG_CANCEL)
+        tl__uring_cancelled(driver, address, result);
+    else if (tag == TAG_ALARM)
+        driver->alarm = TL_DEADLINE_NEVER;
+    else if (tag == TAG_FENCE)
+        driver->fencing = false;
+    else if (tag == TAG_PROBE)
+        driver->limits_multishot = result == -EBADF;
+}
+
+/* Takes in the CQEs that are there, and any that come meanwhile. */
 static ALWAYS_INLINE unsigned reap(tl_driver *driver, struct io_uring *ring)
 {
-    unsigned head;
-    unsigned count = 0;
-    struct io_uring_cqe *cqe;
-    io_uring_for_each_cqe(ring, head, cqe)
-    {
-        count++;
+    const struct io_uring_cq *cq = &ring->cq;
+    assert(!(ring->flags & IORING_SETUP_CQE32));
+    unsigned first = *cq->khead, head = first;
+    for (; head != io_uring_smp_load_acquire(cq->ktail); head++) {
+        assert(head - first < cq->ring_entries);
+        const struct io_uring_cqe *cqe = &cq->cqes[head & cq->ring_mask];
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
         void *address = (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
         enum tag tag = cqe->user_data & TAG_MASK;
         if (likely(tag == TAG_WATCH))
             tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
-        else if (tag == TAG_REQUEST)
+        else if (likely(tag == TAG_REQUEST))
             tl__uring_completed(driver, address, cqe->res, cqe->flags);
-        else if (tag == TAG_CANCEL)
-            tl__uring_cancelled(driver, address, cqe->res);
-        else if (tag == TAG_ALARM)
-            driver->alarm = TL_DEADLINE_NEVER;
-        else if (tag == TAG_FENCE)
-            driver->fencing = false;
-        else if (tag == TAG_PROBE)
-            driver->limits_multishot = cqe->res == -EBADF;
-        else if (tag == TAG_QUIET)
-            tl__uring_quiet_completed(driver, address, cqe->res);
+        else
+            take_in_other(driver, address, tag, cqe->res);
     }
-    io_uring_cq_advance(ring, count);
-    return count;
+    io_uring_smp_store_release(cq->khead, head);
+    return head - first;
 }
 
 /* Some kernels take an absolute timeout to be on the host's clock, even in a time namespace. A

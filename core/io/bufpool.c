@@ -1,48 +1,17 @@
 /* Buffer pools, and the queue of streams that wait for them. */
 #include "core/io/bufpool.h"
 
-/* Whether the backend has the free buffers, as it does if it runs the streams. */
-static bool has_groups(const tl_ctx *ctx)
-{
-    return is_native(ctx, TL_REQ_RECV_STREAM);
-}
-
-void tl__buffer_give(tl_ctx *ctx, struct buffer *buffer)
-{
-    tl_bufpool *pool = buffer->pool;
-    buffer->stage = BUFFER_FREE;
-    pool->available++;
-    if (has_groups(ctx)) {
-        ctx->backend.group_give(ctx->driver, &pool->group, (uint32_t)(buffer - pool->buffers),
-                                buffer->memory);
-    } else {
-        buffer->next = pool->spare;
-        pool->spare = buffer;
-    }
-}
-
-void tl__buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t size)
-{
-    assert(buffer->stage == BUFFER_FREE && size <= buffer->pool->group.size);
-    buffer->pool->available--;
-    if (size == 0) {
-        tl__buffer_give(ctx, buffer);
-        return;
-    }
-    buffer->buf = (tl_buf){.data = buffer->memory, .size = size};
-    buffer->stage = BUFFER_FILLED;
-    buffer->next = NULL;
-    *(op->received.first ? &op->received.last->next : &op->received.first) = buffer;
-    op->received.last = buffer;
-    op->flags &= (uint8_t)~OP_RESUMED;
-    op_mark_due(ctx, op);
-}
-
 void tl_request_received(tl_host *host, tl_request *request, uint32_t index, size_t size)
 {
     struct op *op = op_of_request(request);
     assert(op->stage == OP_ACTIVE && index < request->group->count);
-    tl__buffer_filled(ctx_of_host(host), op, &pool_of(op)->buffers[index], size);
+    struct buffer *buffer = &pool_of(op)->buffers[index];
+    if (likely(size)) {
+        buffer_filled(ctx_of_host(host), op, buffer, size);
+    } else {
+        buffer->pool->available--;
+        buffer_give(ctx_of_host(host), buffer);
+    }
 }
 
 void tl__bufpool_await(tl_ctx *ctx, struct op *op)
@@ -103,8 +72,9 @@ int tl_bufpool_new(tl_ctx *ctx, size_t count, size_t size, tl_bufpool **out)
     unsigned char *memory = (unsigned char *)pool + head;
     memory += -(uintptr_t)memory % CACHE_LINE;
     for (size_t i = 0; i < count; i++) {
-        pool->buffers[i] = (struct buffer){.memory = memory + i * stride, .pool = pool};
-        tl__buffer_give(ctx, &pool->buffers[i]);
+        pool->buffers[i] =
+            (struct buffer){.memory = memory + i * stride, .pool = pool, .index = (uint32_t)i};
+        buffer_give(ctx, &pool->buffers[i]);
     }
     list_init(&pool->waiting);
     list_init(&pool->overtaken);
@@ -172,7 +142,7 @@ int tl_buf_release(tl_ctx *ctx, tl_buf *buf)
     int error = find_buffer(ctx, buf, BUFFER_KEPT, &buffer);
     if (error)
         return error;
-    tl__buffer_give(ctx, buffer);
+    buffer_give(ctx, buffer);
     if (ctx->ops.need_buffers)
         note_change(ctx);
     return 0;

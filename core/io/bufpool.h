@@ -19,6 +19,7 @@ struct buffer {
     tl_bufpool *pool;
     struct buffer *next;
     enum buffer_stage stage;
+    uint32_t index;
 };
 
 struct tl_bufpool {
@@ -28,8 +29,7 @@ struct tl_bufpool {
     size_t available;
     size_t streams;
     struct link waiting; /* streams that need a buffer, in the order in which they are to resume */
-    struct link
-        overtaken; /* those that resumed, only for others to take the buffer: they go first */
+    struct link overtaken; /* those that resumed and lost the buffer to another: they go first */
     struct link link;
     struct buffer buffers[];
 };
@@ -39,17 +39,44 @@ static inline tl_bufpool *pool_of(const struct op *op)
     return container_of(op->request.group, tl_bufpool, group);
 }
 
-/* A stream has received into a free buffer. */
-void tl__buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t size);
+/* Whether the backend has the free buffers, as it does if it runs the streams. */
+static inline bool has_groups(const tl_ctx *ctx)
+{
+    return is_native(ctx, TL_REQ_RECV_STREAM);
+}
+
+/* A stream has received some bytes into a free buffer. */
+static inline void buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buffer, size_t size)
+{
+    assert(buffer->stage == BUFFER_FREE && size > 0 && size <= buffer->pool->group.size);
+    pool_of(op)->available--;
+    buffer->buf = (tl_buf){.data = buffer->memory, .size = size};
+    buffer->stage = BUFFER_FILLED;
+    buffer->next = NULL;
+    *(op->received.first ? &op->received.last->next : &op->received.first) = buffer;
+    op->received.last = buffer;
+    op->flags &= (uint8_t)~OP_RESUMED;
+    op_mark_due(ctx, op);
+}
 
 /* Makes a buffer free. */
-void tl__buffer_give(tl_ctx *ctx, struct buffer *buffer);
+static inline void buffer_give(tl_ctx *ctx, struct buffer *buffer)
+{
+    tl_bufpool *pool = buffer->pool;
+    buffer->stage = BUFFER_FREE;
+    pool->available++;
+    if (has_groups(ctx)) {
+        ctx->backend.group_give(ctx->driver, &pool->group, buffer->index, buffer->memory);
+    } else {
+        buffer->next = pool->spare;
+        pool->spare = buffer;
+    }
+}
 
 /* A stream has found its pool empty. */
 void tl__bufpool_await(tl_ctx *ctx, struct op *op);
 
-/* Restarts as many waiting streams as there are buffers for; and whether there are any such. */
+/* Restarts as many waiting streams as there are buffers for. */
 void tl__bufpools_resume(tl_ctx *ctx);
-bool tl__bufpools_can_resume(const tl_ctx *ctx);
 
 #endif

@@ -11,11 +11,34 @@ void tl__ops_init(struct ops *ops);
 /* Before a wait: hands over the steps that are ready to start. */
 void tl__ops_start(tl_ctx *ctx);
 
-/* Whether the loop has something to do for operations without waiting. */
-bool tl__ops_have_work(const tl_ctx *ctx);
+static inline bool ops_can_start(const tl_ctx *ctx)
+{
+    return !list_empty(&ctx->ops.starting) || ctx->ops.need_buffers;
+}
+
+/* Whether a stream that waits for a buffer could have one. */
+bool tl__bufpools_can_resume(const tl_ctx *ctx);
+
+/* Whether the loop has something to do for operations without waiting. Only tl_loop_run sleeps
+ * through a quiet send. */
+static inline bool ops_have_work(const tl_ctx *ctx)
+{
+    const struct ops *ops = &ctx->ops;
+    return !list_empty(&ops->due) || !list_empty(&ops->starting) || !list_empty(&ops->sent) ||
+           (unlikely(ops->quiet_awaited || !ctx->running) && !list_empty(&ops->quiet)) ||
+           workers_have_results(&ops->workers) ||
+           (unlikely(ops->need_buffers) && tl__bufpools_can_resume(ctx));
+}
 
 /* After a wait: runs one snapshot of callbacks, and cancels what has passed its deadline. */
 void tl__ops_report(tl_ctx *ctx);
+
+static inline bool ops_can_report(const tl_ctx *ctx)
+{
+    const struct ops *ops = &ctx->ops;
+    return !list_empty(&ops->due) || !list_empty(&ops->sent) || ops->deadlines.first ||
+           workers_have_results(&ops->workers);
+}
 
 /* Asks every operation to end. */
 void tl__ops_cancel_all(tl_ctx *ctx);

@@ -7,6 +7,7 @@
 #define THINLOOP_CORE_IO_KINDS_H
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "core/base/ctx.h"
 
@@ -80,6 +81,17 @@ static inline const struct kind *kind_of(const tl_request *request)
 static inline bool has_traits(const tl_request *request, uint32_t traits)
 {
     return (kind_of(request)->traits & traits) == traits;
+}
+
+/* The blocking form of a stream, for one of its buffers. Inline, since every frame that a system
+ * call returns through costs a mispredicted return. */
+static inline int64_t fill_buffer(const tl_request *stream, void *buffer)
+{
+    int fd = stream->watch->fd;
+    ssize_t size = unlikely(stream->flags & TL_STREAM_BY_READ)
+                       ? read(fd, buffer, stream->group->size)
+                       : recv(fd, buffer, stream->group->size, MSG_DONTWAIT);
+    return unlikely(size < 0) ? -errno : size;
 }
 
 static inline bool is_native(const tl_ctx *ctx, uint8_t kind)

@@ -51,10 +51,8 @@ static void hand_on(tl_ctx *ctx, struct op *head)
         op_restart(ctx, next);
 }
 
-void tl__op_retire(tl_ctx *ctx, struct op *op)
+void tl__op_release(tl_ctx *ctx, struct op *op)
 {
-    assert(!list_linked(&op->queue) && ctx->ops.in_flight > 0);
-    assert(op->stage == OP_STEPPED || op->stage == OP_ENDED || op->stage == OP_QUIET);
     if (op->flags & OP_HAS_DEADLINE)
         tl__heap_remove(&ctx->ops.deadlines, &op->expiry);
     if (has_traits(&op->request, KIND_MULTISHOT))
@@ -68,6 +66,4 @@ void tl__op_retire(tl_ctx *ctx, struct op *op)
             hand_on(ctx, op);
         list_remove(&op->peers);
     }
-    op->stage = OP_IDLE;
-    ctx->ops.in_flight--;
 }

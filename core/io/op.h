@@ -111,6 +111,8 @@ struct __attribute__((may_alias)) op {
 _Static_assert(sizeof(struct op) <= sizeof((tl_op *)0)->opaque,
                "an operation fits its opaque area");
 
+extern const struct dependant_kind tl__op_kind;
+
 static inline struct op *op_inside(tl_op *op)
 {
     return (struct op *)&op->opaque;
@@ -135,10 +137,18 @@ static inline struct op *op_of_dependant(struct dependant *dependant)
  * its dependants. */
 static inline struct op *lane_head(const struct box *box, enum lane lane)
 {
-    for (struct op *op = op_of_dependant(first_dependant(box)); op && op->lane != LANE_NONE;
-         op = op_of_dependant(dependant_next(&op->dependant)))
+    struct link *first = box->dependants.first, *link = first;
+    if (!first)
+        return NULL;
+    do {
+        if (container_of(link, struct dependant, link)->kind != &tl__op_kind)
+            return NULL;
+        struct op *op = container_of(link, struct op, dependant.link);
         if (op->lane == lane)
             return op;
+        if (op->lane == LANE_NONE)
+            return NULL;
+    } while ((link = link->next) != first);
     return NULL;
 }
 
@@ -214,12 +224,26 @@ struct op *tl__lane_join(tl_ctx *ctx, struct op *op);
 /* Takes a stopped operation out from behind others, so that it need not wait for them to end. */
 void tl__op_leave_lane(tl_ctx *ctx, struct op *op);
 
+/* The part of op_retire that most operations have no need of. */
+void tl__op_release(tl_ctx *ctx, struct op *op);
+
 /* Takes it off the books, just before its final callback. */
-void tl__op_retire(tl_ctx *ctx, struct op *op);
+static inline void op_retire(tl_ctx *ctx, struct op *op)
+{
+    assert(!list_linked(&op->queue) && ctx->ops.in_flight > 0);
+    assert(op->stage == OP_STEPPED || op->stage == OP_ENDED || op->stage == OP_QUIET);
+    if (unlikely(op->flags & (OP_HAS_DEADLINE | OP_STREAM) || op->lane == LANE_FILE ||
+                 !list_empty(&op->peers))) {
+        tl__op_release(ctx, op);
+    } else {
+        fifo_remove(&op_box(op)->dependants, &op->dependant.link);
+        op->dependant.owner = NULL;
+    }
+    op->stage = OP_IDLE;
+    ctx->ops.in_flight--;
+}
 
 /* cancel.c */
-
-extern const struct dependant_kind tl__op_kind;
 
 /* Asks it to end with `reason`. */
 void tl__op_stop(tl_ctx *ctx, struct op *op, int reason);

@@ -22,27 +22,32 @@ static size_t size_of(const struct iovec *iov, size_t count)
     return size;
 }
 
-static ALWAYS_INLINE int start(tl_ctx *ctx, tl_op *op, size_t size)
+static ALWAYS_INLINE bool may_be_quiet(const tl_ctx *ctx, const struct box *box, const tl_op *op,
+                                       size_t size)
+{
+    return ctx->extension.send_quietly && size && !has_deadline(op) && !lane_head(box, LANE_OUT);
+}
+
+/* Sees to an operation whose request is filled in, and gives the call's result. */
+static ALWAYS_INLINE int start(tl_ctx *ctx, struct box *box, tl_op *op, size_t size, uint8_t flags)
 {
     struct op *inside = op_inside(op);
-    inside->request.flags = MSG_NOSIGNAL;
-    int64_t result = -EAGAIN;
-    if (likely(ctx->extension.send_quietly && size && !has_deadline(op) &&
-               !lane_head(op_box(inside), LANE_OUT)))
-        result = ctx->extension.send_quietly(ctx->driver, &inside->request);
+    int64_t result = likely(may_be_quiet(ctx, box, op, size))
+                         ? ctx->extension.send_quietly(ctx->driver, &inside->request)
+                         : -EAGAIN;
     /* Whoever runs single turns expects the one that ends a write to return, and to count it. */
     if (result == (int64_t)size && ctx->running)
         return TL_SENT;
-    if (unlikely(result == -EAGAIN)) {
-        tl__op_queue(ctx, inside);
-        return 0;
-    }
-    lane_open(ctx, inside);
+    op_init(ctx, inside, LANE_OUT, flags);
     if (likely(result == TL_SEND_PENDING)) {
+        lane_open(ctx, inside);
         inside->stage = OP_QUIET;
         inside->result = (int64_t)size;
         list_append(&ctx->ops.quiet, &inside->queue);
+    } else if (result == -EAGAIN) {
+        tl__op_queue(ctx, inside);
     } else {
+        lane_open(ctx, inside);
         op_stepped(ctx, inside, result);
     }
     note_change(ctx);
@@ -52,22 +57,34 @@ static ALWAYS_INLINE int start(tl_ctx *ctx, tl_op *op, size_t size)
 static NOINLINE int send_vectors(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov,
                                  size_t count)
 {
-    int error = count > IOV_MAX ? -EINVAL : tl__op_prepare(ctx, sub, op, TL_REQ_SENDMSG);
+    struct box *box;
+    int error = count > IOV_MAX ? -EINVAL : op_check(ctx, sub, op, TL_REQ_SENDMSG, &box);
     if (error)
         return error;
-    aim_at_message(op_inside(op), &(struct msghdr){.msg_iov = writable(iov), .msg_iovlen = count});
-    return start(ctx, op, size_of(iov, count));
+    struct op *inside = op_inside(op);
+    inside->unsent = (struct msghdr){.msg_iov = writable(iov), .msg_iovlen = count};
+    inside->request = (tl_request){.watch = &box->watch,
+                                   .message = &inside->unsent,
+                                   .flags = MSG_NOSIGNAL,
+                                   .kind = TL_REQ_SENDMSG};
+    return start(ctx, box, op, size_of(iov, count), OP_VECTORED);
 }
 
 int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count)
 {
-    if (count != 1)
+    if (unlikely(count != 1))
         return send_vectors(ctx, sub, op, iov, count);
-    int error = op_prepare(ctx, sub, op, TL_REQ_SEND);
+    struct box *box;
+    int error = op_check(ctx, sub, op, TL_REQ_SEND, &box);
     if (unlikely(error))
         return error;
-    aim_at_bytes(op_inside(op), iov->iov_base, iov->iov_len);
-    return start(ctx, op, size_of(iov, 1));
+    size_t size = size_of(iov, 1);
+    op_inside(op)->request = (tl_request){.watch = &box->watch,
+                                          .data = iov->iov_base,
+                                          .size = iov->iov_len,
+                                          .flags = MSG_NOSIGNAL,
+                                          .kind = TL_REQ_SEND};
+    return start(ctx, box, op, size, 0);
 }
 
 void tl_host_confirm_sends(tl_host *host)

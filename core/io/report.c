@@ -25,19 +25,27 @@ void tl_request_backlogged(tl_request *request)
     op_of_request(request)->flags |= OP_BACKLOGGED;
 }
 
-static void call(tl_ctx *ctx, struct op *op, struct box *box, const tl_result *result)
+static NOINLINE void call_timed(tl_ctx *ctx, tl_op *op, struct box *box, const tl_result *result)
+{
+    TIMED(ctx, TL_CALLBACK_COMPLETION, box_sub(box), op->on_done,
+          op->on_done(ctx, box_payload(box), op, result));
+}
+
+static ALWAYS_INLINE void call(tl_ctx *ctx, struct op *op, struct box *box, const tl_result *result)
 {
     tl_op *outer = container_of(op, tl_op, opaque);
     ctx->callbacks++;
-    TIMED(ctx, TL_CALLBACK_COMPLETION, box_sub(box), outer->on_done,
-          outer->on_done(ctx, box_payload(box), outer, result));
+    if (unlikely(ctx->slow.on_slow))
+        call_timed(ctx, outer, box, result);
+    else
+        outer->on_done(ctx, box_payload(box), outer, result);
 }
 
 static ALWAYS_INLINE void make_final_call(tl_ctx *ctx, struct op *op, const tl_result *result)
 {
     struct box *box = op_box(op);
-    tl__op_retire(ctx, op);
-    if (box->state != BOX_LIVE)
+    op_retire(ctx, op);
+    if (unlikely(box->state != BOX_LIVE))
         tl__settle(ctx, box); /* held, so this only frees a borrowed fd's number */
     call(ctx, op, box, result);
 }
@@ -47,18 +55,18 @@ static void finish(tl_ctx *ctx, struct op *op, int error, int fd)
     make_final_call(ctx, op, &(tl_result){.error = error, .fd = fd, .bytes = op->bytes});
 }
 
-static void deliver_buffers(tl_ctx *ctx, struct op *op)
+static ALWAYS_INLINE void deliver_buffers(tl_ctx *ctx, struct op *op, struct box *box)
 {
     for (struct buffer *buffer; (buffer = op->received.first);) {
         op->received.first = buffer->next;
         buffer->stage = BUFFER_LENT;
-        if (op_box(op)->state == BOX_LIVE) {
+        if (likely(box->state == BOX_LIVE)) {
             tl_result result = {
                 .fd = -1, .bytes = buffer->buf.size, .buf = &buffer->buf, .more = true};
-            call(ctx, op, op_box(op), &result);
+            call(ctx, op, box, &result);
         }
-        if (buffer->stage == BUFFER_LENT)
-            tl__buffer_give(ctx, buffer);
+        if (likely(buffer->stage == BUFFER_LENT))
+            buffer_give(ctx, buffer);
     }
 }
 
@@ -118,21 +126,46 @@ static void conclude_step(tl_ctx *ctx, struct op *op)
         op_restart(ctx, op);
 }
 
-void tl__op_report(tl_ctx *ctx, struct op *op)
+/* Whether its one step has ended it well, and nothing is to follow. */
+static inline bool has_simply_succeeded(const struct op *op)
 {
-    struct box *box = op_box(op);
-    hold(box);
-    /* It stays on its list meanwhile, so whatever those callbacks cause is seen just below. */
-    if (has_traits(&op->request, KIND_MULTISHOT))
-        deliver_buffers(ctx, op);
-    list_remove(&op->queue);
+    return op->stage == OP_STEPPED && op->result >= 0 && !kind_of(&op->request)->traits &&
+           op->lane != LANE_FILE;
+}
+
+static NOINLINE void report_with_care(tl_ctx *ctx, struct op *op)
+{
     if (op->stage == OP_STEPPED)
         conclude_step(ctx, op);
     else if (op->stage == OP_ENDED)
         finish(ctx, op, (int)op->result, -1);
     else if (op->flags & OP_OWES_CANCEL)
         tl__op_recall(ctx, op);
+}
+
+static ALWAYS_INLINE void report(tl_ctx *ctx, struct op *op)
+{
+    struct box *box = op_box(op);
+    hold(box);
+    if (has_traits(&op->request, KIND_MULTISHOT)) {
+        /* It stays on its list meanwhile, so whatever the callbacks cause is seen just below. */
+        deliver_buffers(ctx, op, box);
+        list_remove(&op->queue);
+        if (unlikely(op->stage != OP_ACTIVE || op->flags & OP_OWES_CANCEL))
+            report_with_care(ctx, op);
+    } else {
+        list_remove(&op->queue);
+        if (likely(has_simply_succeeded(op)))
+            make_final_call(ctx, op, &(tl_result){.fd = -1, .bytes = (size_t)op->result});
+        else
+            report_with_care(ctx, op);
+    }
     unhold(ctx, box);
+}
+
+void tl__op_report(tl_ctx *ctx, struct op *op)
+{
+    report(ctx, op);
 }
 
 /* These come first, so that the sender is free to reply when it hears what has been received since.
@@ -148,7 +181,7 @@ static void report_sent(tl_ctx *ctx)
     }
 }
 
-static void expire(tl_ctx *ctx)
+static NOINLINE void expire(tl_ctx *ctx)
 {
     struct heap *deadlines = &ctx->ops.deadlines;
     while (deadlines->first && deadlines->first->deadline <= tl_now(ctx)) {
@@ -161,12 +194,13 @@ static void expire(tl_ctx *ctx)
 
 void tl__ops_report(tl_ctx *ctx)
 {
-    if (workers_have_results(&ctx->ops.workers))
+    if (unlikely(workers_have_results(&ctx->ops.workers)))
         tl__workers_collect(ctx);
-    expire(ctx);
+    if (unlikely(ctx->ops.deadlines.first))
+        expire(ctx);
     struct link due;
     list_snapshot(&due, &ctx->ops.due);
     report_sent(ctx);
     while (!list_empty(&due))
-        tl__op_report(ctx, container_of(due.next, struct op, queue));
+        report(ctx, container_of(due.next, struct op, queue));
 }

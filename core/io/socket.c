@@ -71,6 +71,19 @@ int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *addres
     return address ? op_submit(ctx, sub, op, request, 0) : -EINVAL;
 }
 
+static void aim_at_bytes(struct op *op, const void *data, size_t size)
+{
+    op->request.data = writable(data);
+    op->request.size = size;
+}
+
+static void aim_at_message(struct op *op, const struct msghdr *message)
+{
+    op->flags |= OP_VECTORED;
+    op->unsent = *message;
+    op->request.message = &op->unsent;
+}
+
 static void queue_send(tl_ctx *ctx, struct op *op, int flags)
 {
     op->request.flags = flags | MSG_NOSIGNAL;

@@ -63,7 +63,7 @@ static bool start(tl_ctx *ctx, struct op *op)
 
 void tl__ops_start(tl_ctx *ctx)
 {
-    if (ctx->ops.need_buffers)
+    if (unlikely(ctx->ops.need_buffers))
         tl__bufpools_resume(ctx);
     for (struct link *link; (link = list_pop(&ctx->ops.starting));) {
         struct op *op = container_of(link, struct op, queue);
@@ -73,13 +73,4 @@ void tl__ops_start(tl_ctx *ctx)
             break;
         }
     }
-}
-
-bool tl__ops_have_work(const tl_ctx *ctx)
-{
-    return !list_empty(&ctx->ops.due) || !list_empty(&ctx->ops.starting) ||
-           !list_empty(&ctx->ops.sent) ||
-           ((ctx->ops.quiet_awaited || !ctx->running) && !list_empty(&ctx->ops.quiet)) ||
-           workers_have_results(&ctx->ops.workers) ||
-           (ctx->ops.need_buffers && tl__bufpools_can_resume(ctx));
 }

@@ -29,7 +29,14 @@ int tl__op_check_polled(tl_ctx *ctx, uint8_t kind)
 
 int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind)
 {
-    return op_prepare(ctx, sub, op, kind);
+    struct box *box;
+    int error = op_check(ctx, sub, op, kind, &box);
+    if (error)
+        return error;
+    op_inside(op)->request =
+        (tl_request){.watch = &box->watch, .kind = kind, .polled = op->flags != 0};
+    op_init(ctx, op_inside(op), tl__kinds[kind].lane, 0);
+    return 0;
 }
 
 static void set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline)
@@ -40,9 +47,8 @@ static void set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline)
     tl__heap_insert(&ctx->ops.deadlines, &op->expiry);
 }
 
-void tl__op_queue(tl_ctx *ctx, struct op *op)
+static NOINLINE void queue_with_care(tl_ctx *ctx, struct op *op)
 {
-    assert(!(op->request.flags & ~kind_of(&op->request)->flags));
     const tl_op *outer = container_of(op, tl_op, opaque);
     if (has_deadline(outer))
         set_deadline(ctx, op, outer->deadline);
@@ -56,5 +62,19 @@ void tl__op_queue(tl_ctx *ctx, struct op *op)
         op->stage = OP_BEHIND;
         ctx->ops.quiet_awaited |= head->stage == OP_QUIET;
     }
+    note_change(ctx);
+}
+
+void tl__op_queue(tl_ctx *ctx, struct op *op)
+{
+    assert(!(op->request.flags & ~kind_of(&op->request)->flags));
+    if (unlikely(!(op->lane & (LANE_IN | LANE_OUT)) ||
+                 has_deadline(container_of(op, tl_op, opaque)) ||
+                 lane_head(op_box(op), op->lane))) {
+        queue_with_care(ctx, op);
+        return;
+    }
+    lane_open(ctx, op);
+    op_restart(ctx, op);
     note_change(ctx);
 }

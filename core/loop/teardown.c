@@ -42,7 +42,7 @@ static void silence(tl_ctx *ctx, tl_watch *watch)
 static int wait_for_ops(tl_ctx *ctx)
 {
     take_mail(ctx);
-    int count = tl__sleep(ctx, tl__ops_have_work(ctx) ? TL_DEADLINE_NOW : TL_DEADLINE_NEVER);
+    int count = tl__sleep(ctx, ops_have_work(ctx) ? TL_DEADLINE_NOW : TL_DEADLINE_NEVER);
     for (int i = 0; i < count; i++)
         silence(ctx, ctx->dispatch.batch[i].watch);
     return count < 0 ? count : 0;

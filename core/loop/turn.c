@@ -53,7 +53,7 @@ static NOINLINE void run_extras(tl_ctx *ctx, size_t count)
 {
     if (unlikely(count == ctx->dispatch.batch_size))
         grow_batch(ctx);
-    if (ctx->ops.in_flight)
+    if (ctx->ops.in_flight && ops_can_report(ctx))
         tl__ops_report(ctx);
     if (ctx->timers.heap.first)
         tl__timers_run(ctx);

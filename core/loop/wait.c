@@ -11,16 +11,16 @@ enum {
     STILL_ROUNDS = 1000
 };
 
-static bool has_work(const tl_ctx *ctx)
+static ALWAYS_INLINE bool has_work(const tl_ctx *ctx)
 {
-    return !list_empty(&ctx->deferred) || ctx->dispatch.again_count || ctx->hooks.have_more ||
-           (ctx->quit && ctx->running) || (ctx->ops.in_flight && tl__ops_have_work(ctx)) ||
+    return (ctx->ops.in_flight && ops_have_work(ctx)) || !list_empty(&ctx->deferred) ||
+           ctx->dispatch.again_count || ctx->hooks.have_more || (ctx->quit && ctx->running) ||
            (ctx->mailbox.remote && (ctx->mailbox.posted || mailbox_has_mail(ctx)));
 }
 
-int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
+static ALWAYS_INLINE int64_t next_deadline(tl_ctx *ctx, int64_t limit)
 {
-    if (has_work(ctx))
+    if (unlikely(has_work(ctx)))
         return TL_DEADLINE_NOW;
     int64_t timer =
         ctx->timers.heap.first ? tl__timers_next(ctx, ctx->latest_time) : TL_DEADLINE_NEVER;
@@ -31,14 +31,19 @@ int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
     return limit <= ctx->latest_time ? TL_DEADLINE_NOW : limit;
 }
 
-static int ask_backend(tl_ctx *ctx, int64_t deadline)
+int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit)
+{
+    return next_deadline(ctx, limit);
+}
+
+static ALWAYS_INLINE int ask_backend(tl_ctx *ctx, int64_t deadline)
 {
     ctx->now = 0;
     return ctx->backend.wait(ctx->driver, ctx->dispatch.batch, (int)ctx->dispatch.batch_size,
                              deadline);
 }
 
-int tl__sleep(tl_ctx *ctx, int64_t deadline)
+static ALWAYS_INLINE int sleep_until(tl_ctx *ctx, int64_t deadline)
 {
     ctx->stats.waits++;
     if (!ctx->mailbox.remote || deadline == TL_DEADLINE_NOW)
@@ -46,19 +51,24 @@ int tl__sleep(tl_ctx *ctx, int64_t deadline)
     int count = ask_backend(ctx, mailbox_sleep(ctx) ? deadline : TL_DEADLINE_NOW);
     mailbox_awake(ctx);
     /* Alone, the waker is no reason for a turn: its mail may have been taken already. */
-    if (count == 1 && ctx->dispatch.batch[0].watch == &ctx->mailbox.waker.watch) {
+    if (count == 1 && unlikely(ctx->dispatch.batch[0].watch == &ctx->mailbox.waker.watch)) {
         tl__waker_drain(ctx);
         return 0;
     }
     return count;
 }
 
-/* Hands over what is queued, and says how long the backend may then wait. */
-static int64_t get_ready(tl_ctx *ctx, int64_t limit)
+int tl__sleep(tl_ctx *ctx, int64_t deadline)
 {
-    if (ctx->ops.in_flight)
+    return sleep_until(ctx, deadline);
+}
+
+/* Hands over what is queued, and says how long the backend may then wait. */
+static ALWAYS_INLINE int64_t get_ready(tl_ctx *ctx, int64_t limit)
+{
+    if (ops_can_start(ctx))
         tl__ops_start(ctx);
-    return tl__next_deadline(ctx, limit);
+    return next_deadline(ctx, limit);
 }
 
 /* Whether `deadline` has come. If so, that reading of the clock is the turn's time. */
@@ -68,9 +78,9 @@ static bool has_come(tl_ctx *ctx, int64_t deadline)
 }
 
 /* Whether a wait for `deadline` that found no event is over all the same. */
-static bool is_over(tl_ctx *ctx, int64_t deadline, int64_t limit)
+static ALWAYS_INLINE bool is_over(tl_ctx *ctx, int64_t deadline, int64_t limit)
 {
-    if (has_work(ctx) || deadline == TL_DEADLINE_NOW)
+    if (likely(has_work(ctx)) || deadline == TL_DEADLINE_NOW)
         return true;
     /* The timer that it was for may have been postponed. */
     return has_come(ctx, deadline) && tl__next_deadline(ctx, limit) == TL_DEADLINE_NOW;
@@ -98,7 +108,7 @@ static bool spin(tl_ctx *ctx, int64_t limit, int *count)
     return false;
 }
 
-static int idle(tl_ctx *ctx, int64_t limit)
+static NOINLINE int idle(tl_ctx *ctx, int64_t limit)
 {
     int count = 0;
     if (ctx->opts.spin_ns && spin(ctx, limit, &count))
@@ -112,9 +122,17 @@ static int idle(tl_ctx *ctx, int64_t limit)
     }
 }
 
+static NOINLINE int idle_timed(tl_ctx *ctx, int64_t limit)
+{
+    int64_t start = tl_clock(ctx);
+    int count = idle(ctx, limit);
+    ctx->stats.idle_ns += tl_now(ctx) - start;
+    return count;
+}
+
 int tl__wait(tl_ctx *ctx, int64_t timeout_ns)
 {
-    if (ctx->parked) {
+    if (unlikely(ctx->parked)) {
         ctx->parked = false;
         mailbox_awake(ctx);
     }
@@ -127,17 +145,21 @@ int tl__wait(tl_ctx *ctx, int64_t timeout_ns)
         limit = TL_DEADLINE_NOW;
     bool skipped = ctx->skipped_wait;
     ctx->skipped_wait = false;
-    if (get_ready(ctx, limit) == TL_DEADLINE_NOW) {
+    int64_t deadline = get_ready(ctx, limit);
+    if (deadline == TL_DEADLINE_NOW) {
         /* An emulated send has ended at once. Its callback needs no system call, as long as the
          * next turn makes one. */
         ctx->skipped_wait =
             ctx->running && !skipped && !ctx->backend.submit && !list_empty(&ctx->ops.due);
         return ctx->skipped_wait ? 0 : tl__sleep(ctx, TL_DEADLINE_NOW);
     }
-    if (!(ctx->opts.flags & TL_TIME_IDLE))
-        return idle(ctx, limit);
-    int64_t start = tl_clock(ctx);
-    int count = idle(ctx, limit);
-    ctx->stats.idle_ns += tl_now(ctx) - start;
-    return count;
+    if (unlikely(ctx->opts.flags & TL_TIME_IDLE))
+        return idle_timed(ctx, limit);
+    /* This is the first round of idle(), without the work that has just been done. */
+    if (likely(!ctx->opts.spin_ns && !(ctx->hooks.phases & TL_PHASE_BEFORE_SLEEP))) {
+        int count = sleep_until(ctx, deadline);
+        if (count || likely(is_over(ctx, deadline, limit)))
+            return count;
+    }
+    return idle(ctx, limit);
 }

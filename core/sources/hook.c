@@ -41,12 +41,19 @@ static void stop(tl_ctx *ctx, struct dependant *dependant)
 
 static const struct dependant_kind hook_kind = {.stop = stop, .finish = tl__source_finish};
 
-static bool call(tl_ctx *ctx, struct hook *hook, tl_phase phase)
+static NOINLINE bool call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 {
     bool found;
-    source_enter(&hook->source);
     TIMED(ctx, TL_CALLBACK_HOOK, box_sub(hook->source.dependant.owner), hook->on_phase,
           found = hook->on_phase(ctx, hook->source.arg, phase));
+    return found;
+}
+
+static inline bool call(tl_ctx *ctx, struct hook *hook, tl_phase phase)
+{
+    source_enter(&hook->source);
+    bool found = unlikely(ctx->slow.on_slow) ? call_timed(ctx, hook, phase)
+                                             : hook->on_phase(ctx, hook->source.arg, phase);
     source_leave(ctx, &hook->source);
     return found;
 }

@@ -51,16 +51,16 @@ static inline int find_source(const tl_ctx *ctx, const struct ids *ids, uint64_t
 static inline void source_enter(struct source *source)
 {
     source->running = true;
-    hold(source->dependant.owner);
+    hold_owner(source->dependant.owner);
 }
 
 static inline void source_leave(tl_ctx *ctx, struct source *source)
 {
     struct box *owner = source->dependant.owner;
     source->running = false;
-    if (source->stopped)
+    if (unlikely(source->stopped))
         tl__finish(ctx, &source->dependant);
-    unhold(ctx, owner);
+    unhold_owner(ctx, owner);
 }
 
 #endif

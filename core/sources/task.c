@@ -53,8 +53,8 @@ void tl__deferred_run(tl_ctx *ctx, int status)
         struct task *task = container_of(link, struct task, link);
         struct box *owner = task->dependant.owner;
         dependant_leave(&task->dependant);
-        hold(owner);
+        hold_owner(owner);
         tl__task_call(ctx, task, owner, status);
-        unhold(ctx, owner);
+        unhold_owner(ctx, owner);
     }
 }

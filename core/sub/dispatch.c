@@ -45,6 +45,8 @@ void tl__dispatch(tl_ctx *ctx, size_t count)
             hold(box);
             call_handler(ctx, box, ready);
             unhold(ctx, box);
+        } else if (box->op_wants && !box->watch.interest) {
+            tl__emulate_ready(ctx, box, record->ready);
         } else {
             dispatch_one(ctx, box, record->ready);
         }

@@ -12,6 +12,7 @@
 
 static void bury(tl_ctx *ctx, struct box *box)
 {
+    assert(box->state == BOX_DROPPED && !box->watch.pins);
     box->state = BOX_BURIED;
     box->next = ctx->handling.buried;
     ctx->handling.buried = box;
@@ -45,6 +46,7 @@ void tl__sweep(tl_ctx *ctx)
     tl__release_fds(ctx);
     while (ctx->handling.buried) {
         struct box *box = ctx->handling.buried;
+        assert(box->state == BOX_BURIED && !ctx->dispatch.batch_used);
         ctx->handling.buried = box->next;
         if (box->watch.pins)
             box->state = BOX_DROPPED; /* the backend has pinned it again */
@@ -61,6 +63,8 @@ void tl__call_drop(tl_ctx *ctx, tl_drop_fn *on_drop, void *self, tl_sub sub)
 
 static void drop(tl_ctx *ctx, struct box *box)
 {
+    assert(box->state == BOX_DROP_DUE && ctx->handling.dropping);
+    assert(!box->held && !first_dependant(box) && !box->watch.wanted);
     if (box->flags & BOX_HAD_OPS)
         tl__release_fds(ctx);
     if (box->flags & BOX_ADAPTER)

@@ -17,20 +17,32 @@ void tl__release_fds(tl_ctx *ctx);
 /* Moves a deleted box on, as far as its holds allow. */
 void tl__settle(tl_ctx *ctx, struct box *box);
 
-/* Brackets a callback that belongs to `box`, which may be NULL. */
+/* Brackets a callback that belongs to `box`. */
 static inline void hold(struct box *box)
 {
-    if (box)
-        box->held = true;
+    assert(!box->held && box->state <= BOX_DYING);
+    box->held = true;
 }
 
 static inline void unhold(tl_ctx *ctx, struct box *box)
 {
-    if (!box)
-        return;
+    assert(box->held && box->state <= BOX_DYING);
     box->held = false;
     if (unlikely(box->state != BOX_LIVE))
         tl__settle(ctx, box);
+}
+
+/* The same for the owner of a timer, a hook or a task, which may be NULL. */
+static inline void hold_owner(struct box *owner)
+{
+    if (owner)
+        hold(owner);
+}
+
+static inline void unhold_owner(tl_ctx *ctx, struct box *owner)
+{
+    if (owner)
+        unhold(ctx, owner);
 }
 
 /* Has a stopped timer or hook finished: now, or after the final callback that is running. */

@@ -17,28 +17,23 @@ enum {
 };
 
 /* Returns -EAGAIN while the stream goes on. */
-static int64_t receive(tl_ctx *ctx, struct op *op)
+static ALWAYS_INLINE int64_t receive(tl_ctx *ctx, struct op *op)
 {
     tl_bufpool *pool = pool_of(op);
-    tl_request read = {.watch = op->request.watch,
-                       .size = pool->group.size,
-                       .kind = op->request.flags & TL_STREAM_BY_READ ? TL_REQ_READ : TL_REQ_RECV};
-    size_t limit = op->request.size ? op->request.size : SIZE_MAX;
-    for (size_t i = 0; i < RECEIVE_BURST && i * pool->group.size < limit; i++) {
+    for (size_t count = 1;; count++) {
         struct buffer *buffer = pool->spare;
-        if (!buffer)
+        if (unlikely(!buffer))
             return -ENOBUFS;
         ctx->host.syscalls++;
-        read.data = buffer->memory;
-        int64_t size = kind_of(&read)->run(&read);
-        if (size <= 0)
+        int64_t size = fill_buffer(&op->request, buffer->memory);
+        if (unlikely(size <= 0))
             return size;
         pool->spare = buffer->next;
-        tl__buffer_filled(ctx, op, buffer, (size_t)size);
-        if (size < pool->group.size)
-            break;
+        buffer_filled(ctx, op, buffer, (size_t)size);
+        if (likely(size < pool->group.size) || count == RECEIVE_BURST ||
+            (op->request.size && count * pool->group.size >= op->request.size))
+            return -EAGAIN;
     }
-    return -EAGAIN;
 }
 
 /* Returns whether the step has ended. */
@@ -158,18 +153,24 @@ static bool ends_with_input(tl_ctx *ctx, struct op *op)
     return true;
 }
 
-/* Returns whether the step has ended, or has received something. */
-static bool gets_anywhere(tl_ctx *ctx, struct op *op)
+/* After a try: returns whether the step has ended, or has received something. */
+static inline bool note_progress(tl_ctx *ctx, struct op *op)
 {
-    if (unlikely(op->request.kind == TL_REQ_CONNECT) && ends_with_input(ctx, op))
-        return true;
-    if (!attempt(ctx, op) && !list_linked(&op->queue))
+    if (unlikely(!list_linked(&op->queue)))
         return false;
     op->request.state = 0;
     struct box *box = op_box(op);
     if (unlikely(box->op_wants & OP_WANTS_EDGES))
         (void)watch_lanes(ctx, box, box->op_wants);
     return true;
+}
+
+static bool gets_anywhere(tl_ctx *ctx, struct op *op)
+{
+    if (unlikely(op->request.kind == TL_REQ_CONNECT) && ends_with_input(ctx, op))
+        return true;
+    (void)attempt(ctx, op);
+    return note_progress(ctx, op);
 }
 
 /* Usually somebody else was quicker, and the fd is no longer ready. */
@@ -191,27 +192,39 @@ static NOINLINE void after_vain_try(tl_ctx *ctx, struct op *op)
     }
 }
 
-static void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t ready)
+static ALWAYS_INLINE void serve_stream(tl_ctx *ctx, struct op *op)
+{
+    /* What a resumed stream took as it started counts toward its bound until it is reported. */
+    if (unlikely(op->received.first))
+        return;
+    int64_t result = receive(ctx, op);
+    if (unlikely(result != -EAGAIN))
+        op_stepped(ctx, op, result);
+    if (unlikely(!note_progress(ctx, op)))
+        after_vain_try(ctx, op);
+    /* At once, so that the next stream gets the same buffer while it is still in the cache. */
+    if (likely(list_linked(&op->queue)))
+        tl__op_report(ctx, op);
+}
+
+static ALWAYS_INLINE void serve_lane(tl_ctx *ctx, struct box *box, enum lane lane, uint32_t ready)
 {
     if (!(box->op_wants & lane) || !(ready & (lane | TL_ERROR | TL_HANGUP)))
         return;
     struct op *op = lane_head(box, lane);
-    if (!op || op->stage == OP_NEEDS_BUFFER || is_native(ctx, op->request.kind)) {
+    if (unlikely(!op || op->stage == OP_NEEDS_BUFFER || is_native(ctx, op->request.kind)))
         (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)lane);
-    } else if (op->stage == OP_ACTIVE) {
-        /* What a resumed stream took as it started counts toward its bound until it is reported. */
-        if (op->request.kind == TL_REQ_RECV_STREAM && op->received.first)
-            return;
-        if (!gets_anywhere(ctx, op))
-            after_vain_try(ctx, op);
-        /* At once, so that the next stream gets the same buffer while it is still in the cache. */
-        if (op->request.kind == TL_REQ_RECV_STREAM && list_linked(&op->queue))
-            tl__op_report(ctx, op);
-    }
+    else if (unlikely(op->stage != OP_ACTIVE))
+        return;
+    else if (lane == LANE_IN && likely(op->request.kind == TL_REQ_RECV_STREAM))
+        serve_stream(ctx, op);
+    else if (!gets_anywhere(ctx, op))
+        after_vain_try(ctx, op);
 }
 
 void tl__emulate_ready(tl_ctx *ctx, struct box *box, uint32_t ready)
 {
-    serve_lane(ctx, box, LANE_OUT, ready);
+    if (unlikely(box->op_wants & LANE_OUT))
+        serve_lane(ctx, box, LANE_OUT, ready);
     serve_lane(ctx, box, LANE_IN, ready);
 }

@@ -61,32 +61,45 @@ void tl__input_deliver(tl__conn *conn)
     check_cap(conn, unconsumed->size);
 }
 
-static void deliver_copy(tl__conn *conn, const char *data, size_t size)
+static NOINLINE void deliver_copy(tl__conn *conn, const char *data, size_t size)
 {
     add_unconsumed(conn, data, size);
     if (!conn->pause && !is_dead(conn))
         tl__input_deliver(conn);
 }
 
-static void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+/* Consuming leaves a view's end where it was. After any other change, on_data may have moved the
+ * view to a place that we cannot know. */
+static bool has_same_end(const tl_buffer *view, const tl_buf *buf)
+{
+    return (uintptr_t)view->data + view->size == (uintptr_t)buf->data + buf->size;
+}
+
+/* Sees to whatever on_data has left in a view, or has done with its buffer. */
+static NOINLINE void keep_remainder(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, tl_buffer *view)
+{
+    tl__net_loop *net = conn->set->net;
+    if (!has_same_end(view, buf))
+        net->given_away = buf;
+    if (net->delivering_is_lent || net->given_away)
+        (void)tl_buf_keep(ctx, buf);
+    net->delivering_is_lent = false;
+    check_cap(conn, view->size);
+    if (view->size && !is_dead(conn))
+        add_unconsumed(conn, view->data, view->size);
+    if (view->opaque.memory)
+        tl_buffer_free(view);
+}
+
+static inline void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
     tl__net_loop *net = conn->set->net;
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
     net->delivering = buf;
     conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
-    /* Consuming leaves the view's end where it was. After any other change, on_data may have moved
-     * the view to a place that we cannot know. */
-    if ((uintptr_t)view.data + view.size != (uintptr_t)buf->data + buf->size)
-        net->given_away = buf;
-    if (net->delivering_is_lent || net->given_away)
-        (void)tl_buf_keep(ctx, buf);
     net->delivering = NULL;
-    net->delivering_is_lent = false;
-    check_cap(conn, view.size);
-    if (view.size && !is_dead(conn))
-        add_unconsumed(conn, view.data, view.size);
-    if (view.opaque.memory)
-        tl_buffer_free(&view);
+    if (unlikely(view.size || !has_same_end(&view, buf) || net->delivering_is_lent))
+        keep_remainder(ctx, conn, buf, &view);
 }
 
 /* To change pools the stream is cancelled, and its final callback starts it again. */
@@ -101,38 +114,43 @@ static void choose_pool(tl_ctx *ctx, tl__conn *conn, size_t received)
         (void)tl_op_cancel(ctx, &conn->op);
 }
 
-static void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+static inline void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
     note_traffic(conn);
-    choose_pool(ctx, conn, buf->size);
-    if (!conn->set->opts.on_data)
+    if (unlikely(conn->bulk_credit || buf->size >= TL__SMALL_BUFFER_SIZE))
+        choose_pool(ctx, conn, buf->size);
+    if (unlikely(!conn->set->opts.on_data))
         return;
-    if (conn->unconsumed || conn->pause || conn->set->net->given_away)
+    if (unlikely(conn->unconsumed || conn->pause || conn->set->net->given_away))
         deliver_copy(conn, (const char *)buf->data, buf->size);
     else
         deliver_in_place(ctx, conn, buf);
+}
+
+static NOINLINE void on_stream_end(tl__conn *conn, int error)
+{
+    conn->monitor = MONITOR_NONE;
+    if (!error)
+        tl__conn_end_input(conn);
+    else if (error != -ECANCELED)
+        tl__conn_break(conn, error);
+    /* A write that meets a reset takes the socket's one error, and leaves what looks like a FIN. So
+     * its result, which comes in this turn, has to be heard first. */
+    if (!error && conn->queued)
+        tl__conn_update_soon(conn);
+    else
+        tl__conn_update(conn);
 }
 
 static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
 {
     (void)op;
     tl__conn *conn = self;
-    if (likely(result->more)) {
-        if (likely(!is_dead(conn) && !is_closing(conn)))
-            on_bytes(ctx, conn, result->buf);
-        return;
-    }
-    conn->monitor = MONITOR_NONE;
-    if (!result->error)
-        tl__conn_end_input(conn);
-    else if (result->error != -ECANCELED)
-        tl__conn_break(conn, result->error);
-    /* A write that meets a reset takes the socket's one error, and leaves what looks like a FIN. So
-     * its result, which comes in this turn, has to be heard first. */
-    if (!result->error && conn->queued)
-        tl__conn_update_soon(conn);
-    else
-        tl__conn_update(conn);
+    assert(conn->monitor == MONITOR_STREAM && !has_peer_ended(conn));
+    if (unlikely(!result->more))
+        on_stream_end(conn, result->error);
+    else if (likely(!is_dead(conn) && !is_closing(conn)))
+        on_bytes(ctx, conn, result->buf);
 }
 
 /* The first call for a pool makes it. */

@@ -73,11 +73,9 @@ static void on_drained(tl_ctx *ctx, tl__conn *conn)
         tl__conn_update(conn);
 }
 
-static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+static NOINLINE void conclude_write(tl_ctx *ctx, tl__conn *conn, const tl_result *result)
 {
-    tl__conn *conn = self;
-    tl__output *output = container_of(op, tl__output, op);
-    assert(output == conn->queued && output->write != WRITE_NONE);
+    tl__output *output = conn->queued;
     output->write = WRITE_NONE;
     if (unlikely(result->error)) {
         tl__conn_break(conn, result->error);
@@ -93,6 +91,18 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
     recycle(conn->set->net, output);
     if (is_drain_awaited(conn))
         on_drained(ctx, conn);
+}
+
+static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    tl__conn *conn = self;
+    tl__output *output = container_of(op, tl__output, op);
+    assert(output == conn->queued && output->write != WRITE_NONE);
+    /* Whatever adds to the queue of a quiet write ends its quiet. */
+    if (likely(result->late && output->write == WRITE_QUIET && conn->output == OUTPUT_OPEN))
+        recycle(conn->set->net, output);
+    else
+        conclude_write(ctx, conn, result);
 }
 
 static int write_pieces(tl_ctx *ctx, tl__output *output)
@@ -220,9 +230,9 @@ static NOINLINE int send_with_care(tl__conn *conn, const char *data, size_t size
 /* Whether bytes would start a queue, in its short segment, and meet no limit. */
 static bool is_short_reply(const tl__conn *conn, size_t size)
 {
-    const tl_conn_opts *opts = &conn->set->opts;
     return conn->life == CONN_OPEN && conn->output == OUTPUT_OPEN && !conn->queued && size &&
-           size <= SHORT_SEGMENT_SIZE && size < opts->high_water && size <= opts->max_output;
+           size <= SHORT_SEGMENT_SIZE && size < conn->set->opts.high_water &&
+           size <= conn->set->opts.max_output;
 }
 
 int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size)

@@ -160,20 +160,25 @@ static void wind_down(tl_ctx *ctx, tl__shard *shard)
         (void)tl_hook_delete(ctx, shard->hook);
 }
 
-static bool follow_server(tl_ctx *ctx, void *arg, tl_phase phase)
+static NOINLINE void catch_up(tl_ctx *ctx, tl__shard *shard, int64_t deadline)
 {
-    (void)phase;
-    tl__shard *shard = arg;
-    tl__server *server = shard->slot->server;
-    int64_t deadline = atomic_load(&server->deadline);
     if (deadline != shard->deadline)
         drain(ctx, shard, deadline);
     if (deadline != TL__SERVING) {
         wind_down(ctx, shard);
-    } else if (!shard->started && atomic_load(&server->started)) {
+    } else if (atomic_load(&shard->slot->server->started)) {
         shard->started = true;
         tl__acceptor_start(ctx, shard->acceptor);
     }
+}
+
+static bool follow_server(tl_ctx *ctx, void *arg, tl_phase phase)
+{
+    (void)phase;
+    tl__shard *shard = arg;
+    int64_t deadline = atomic_load(&shard->slot->server->deadline);
+    if (unlikely(deadline != TL__SERVING || !shard->started))
+        catch_up(ctx, shard, deadline);
     return false;
 }
 
