@@ -193,12 +193,16 @@ struct tl_group_state {
     struct io_uring_buf_ring *ring; /* within this allocation, on a page boundary; or NULL */
     int mask;
     uint16_t id;
+    uint32_t to_withhold; /* how many more of the first buffers go on the stack */
     uint32_t spare_count;
-    struct spare spares[]; /* a stack of the free buffers, if the kernel has refused the ring */
+    struct spare spares[]; /* a stack of the free buffers that are not in the ring */
 };
 
 int tl__uring_group_open(tl_driver *driver, tl_group *group);
 void tl__uring_group_give(tl_driver *driver, tl_group *group, uint32_t index, void *data);
 void tl__uring_group_close(tl_driver *driver, tl_group *group);
+
+/* After -ENOBUFS: puts more buffers in the ring. False if none had been withheld. */
+bool tl__uring_group_widen(tl_group *group);
 
 #endif

@@ -46,6 +46,9 @@ bool tl__uring_cancel(tl_driver *driver, tl_request *request)
 
 void tl__uring_complete(tl_driver *driver, tl_request *request, int result)
 {
+    if (unlikely(result == -ENOBUFS) && request->kind == TL_REQ_RECV_STREAM &&
+        tl__uring_group_widen(request->group))
+        result = -EAGAIN;
     if (unlikely(request->state & (CANCELLING | AWAITED))) {
         if (request->state & CANCELLING) {
             request->state |= ENDED;

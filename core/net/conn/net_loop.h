@@ -19,8 +19,8 @@
 #include "core/net/conn/spares.h"
 
 /* Two receive pools: many small buffers for requests, and a few large ones for the connections that
- * overflow those. io_uring goes through all of a pool's buffers in rotation, so each is kept small
- * in total. */
+ * overflow those. Under load io_uring goes through all of a pool's buffers in rotation, so each is
+ * kept small in total. */
 enum {
     TL__SMALL_BUFFERS = 512,
     TL__SMALL_BUFFER_SIZE = 2 * 1024,
