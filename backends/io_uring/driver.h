@@ -140,6 +140,11 @@ void tl__uring_arm(tl_driver *driver);
 /* Takes in the CQE of a watch's poll. */
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more);
 
+/* Turns the only CQE of a wait straight into a record, while no watch is ready. False if it has to
+ * go through tl__uring_polled. */
+bool tl__uring_report_alone(tl_driver *driver, tl_watch *watch, int result, bool more,
+                            tl_ready *record);
+
 /* Turns the ready watches, of which there is at least one, into records. */
 int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity);
 

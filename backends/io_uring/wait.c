@@ -59,6 +59,12 @@ static ALWAYS_INLINE int enter(tl_driver *driver, bool block)
     return error_of(io_uring_submit_and_get_events(ring));
 }
 
+static inline void *address_in(const struct io_uring_cqe *cqe)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
+    return (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
+}
+
 /* The CQEs that are of neither a watch nor a request. */
 static NOINLINE void take_in_other(tl_driver *driver, void *address, enum tag tag, int result)
 {
@@ -83,8 +89,7 @@ static ALWAYS_INLINE unsigned reap(tl_driver *driver, struct io_uring *ring)
     for (; head != io_uring_smp_load_acquire(cq->ktail); head++) {
         assert(head - first < cq->ring_entries);
         const struct io_uring_cqe *cqe = &cq->cqes[head & cq->ring_mask];
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
-        void *address = (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
+        void *address = address_in(cqe);
         enum tag tag = cqe->user_data & TAG_MASK;
         if (likely(tag == TAG_WATCH))
             tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
@@ -179,25 +184,50 @@ static inline void confirm_sends(tl_driver *driver)
     }
 }
 
-int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+/* Takes in what an enter has brought, and enters again for as long as that is called for. */
+static NOINLINE int gather(tl_driver *driver, tl_ready *records, int capacity)
 {
-    bool may_block = deadline != TL_DEADLINE_NOW;
-    for (int enters = 0; enters < MAX_ENTERS; enters++) {
-        if (driver->dirty.length)
-            tl__uring_arm(driver);
-        int error = enter(driver, may_block && !has_work(driver) && set_alarm(driver, deadline));
-        if (unlikely(error))
+    int error = 0;
+    for (int enters = 1; unlikely(is_unfinished(driver, reap(driver, &driver->ring), capacity)) &&
+                         enters < MAX_ENTERS;
+         enters++) {
+        tl__uring_arm(driver);
+        if ((error = enter(driver, false)))
             return error;
-        if (likely(!is_unfinished(driver, reap(driver, &driver->ring), capacity)))
-            break;
-        may_block = false;
     }
     if (driver->quiet)
         confirm_sends(driver);
-    int error = unlikely(driver->polled_count) ? poll_storage(driver) : 0;
-    if (error)
+    if (unlikely(driver->polled_count) && (error = poll_storage(driver)))
         return error;
-    return likely(driver->ready.length) ? tl__uring_collect(driver, records, capacity) : 0;
+    return driver->ready.length ? tl__uring_collect(driver, records, capacity) : 0;
+}
+
+/* A lone event has no batch to share the cost of the queues with, so it passes them by. */
+static ALWAYS_INLINE bool take_lone_event(tl_driver *driver, tl_ready *record)
+{
+    const struct io_uring_cq *cq = &driver->ring.cq;
+    unsigned head = *cq->khead;
+    if (io_uring_smp_load_acquire(cq->ktail) != head + 1)
+        return false;
+    const struct io_uring_cqe *cqe = &cq->cqes[head & cq->ring_mask];
+    if ((cqe->user_data & TAG_MASK) != TAG_WATCH || driver->quiet || kernel_holds_more(driver) ||
+        !tl__uring_report_alone(driver, address_in(cqe), cqe->res, cqe->flags & IORING_CQE_F_MORE,
+                                record))
+        return false;
+    io_uring_smp_store_release(cq->khead, head + 1);
+    return true;
+}
+
+int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    if (driver->dirty.length)
+        tl__uring_arm(driver);
+    bool is_idle = likely(!has_work(driver));
+    int error =
+        enter(driver, is_idle && deadline != TL_DEADLINE_NOW && set_alarm(driver, deadline));
+    if (unlikely(error))
+        return error;
+    return is_idle && take_lone_event(driver, records) ? 1 : gather(driver, records, capacity);
 }
 
 static void await_releases(tl_driver *driver)

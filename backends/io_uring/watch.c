@@ -53,6 +53,7 @@ static void push(struct queue *queue, tl_watch *watch)
 
 static tl_watch *pop(struct queue *queue)
 {
+    assert(queue->length > 0 && queue->first->state & QUEUED);
     tl_watch *watch = queue->first;
     queue->first = watch->link;
     queue->end = --queue->length ? queue->end : &queue->first;
@@ -116,6 +117,7 @@ static void divert(tl_driver *driver, tl_watch *watch, struct io_uring_sqe *sqe)
 
 static bool arm(tl_driver *driver, tl_watch *watch)
 {
+    assert((watch->state & (QUEUED | ARMED | REMOVED)) == QUEUED && watch->pins > 0);
     struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (!sqe)
         return false;
@@ -133,7 +135,6 @@ static bool arm(tl_driver *driver, tl_watch *watch)
         watch->state |= MULTISHOT;
     }
     watch->state |= ARMED;
-    tl_watch_pin(watch);
     return true;
 }
 
@@ -146,7 +147,9 @@ void tl__uring_arm(tl_driver *driver)
         if (unlikely(!(likely(lacks_poll) ? arm(driver, watch) : cancel(driver, watch))))
             return;
         pop(&driver->dirty);
-        if (unlikely(has_news))
+        if (likely(lacks_poll))
+            clear(watch, QUEUED); /* the queue's pin is now the poll's */
+        else if (has_news)
             push(&driver->ready, watch);
         else
             dequeued(driver, watch);
@@ -172,6 +175,7 @@ static void note_result(tl_watch *watch, int result)
 
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more)
 {
+    assert(watch->state & ARMED && watch->pins > 0 && (!more || watch->state & MULTISHOT));
     if (likely(!(watch->state & OUTDATED))) /* or else its successor will check the level */
         note_result(watch, result);
     if (likely(watch->state & (SEEN | CHECK)))
@@ -183,6 +187,27 @@ void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more)
     driver->unreleased -= (watch->state & UNRELEASED) != 0;
     clear(watch, ARMED | MULTISHOT | OUTDATED | CANCELLING | UNRELEASED);
     tl_watch_unpin(driver->host, watch);
+}
+
+/* What tl__uring_polled and tl__uring_collect come to, for a watch that nothing has happened to
+ * since it was armed. */
+bool tl__uring_report_alone(tl_driver *driver, tl_watch *watch, int result, bool more,
+                            tl_ready *record)
+{
+    assert(!driver->ready.length);
+    uint32_t wanted = watch->wanted;
+    uint32_t ready = (uint32_t)result & ((wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
+    uint32_t mode = more ? TL_EDGE : 0;
+    if (unlikely(watch->state != (more ? ARMED | MULTISHOT : ARMED) ||
+                 (wanted & TL_MODES) != mode || result < 0 || result & POLLRDBAND || !ready ||
+                 driver->large_turns))
+        return false;
+    *record = (tl_ready){.ready = ready, .watch = watch};
+    if (!more) {
+        watch->state = QUEUED; /* the poll's pin is now the queue's */
+        push(&driver->dirty, watch);
+    }
+    return true;
 }
 
 static void outdate(tl_watch *watch)

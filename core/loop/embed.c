@@ -15,7 +15,7 @@ int tl_loop_fd(tl_loop *loop)
 }
 
 /* The first half of a turn, up to the sleep. Returns whether a hook found work. */
-static bool get_ready(tl_ctx *ctx)
+static bool begin_turn(tl_ctx *ctx)
 {
     ctx->in_turn = true;
     ctx->now = 0;
@@ -38,7 +38,7 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
         return -EINVAL;
     ctx->parked = ctx->outer_woken = false;
     mailbox_awake(ctx);
-    bool busy = get_ready(ctx);
+    bool busy = begin_turn(ctx);
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
     if (hidden < 0)
         return hidden;

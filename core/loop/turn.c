@@ -49,52 +49,64 @@ static void grow_batch(tl_ctx *ctx)
     ctx->dispatch.batch_size = size;
 }
 
-static NOINLINE void run_extras(tl_ctx *ctx, size_t count)
+static ALWAYS_INLINE void run_extras(tl_ctx *ctx, size_t count)
 {
     if (unlikely(count == ctx->dispatch.batch_size))
         grow_batch(ctx);
     if (ctx->ops.in_flight && ops_can_report(ctx))
         tl__ops_report(ctx);
-    if (ctx->timers.heap.first)
+    if (unlikely(ctx->timers.heap.first))
         tl__timers_run(ctx);
-    if (ctx->mailbox.remote && !ctx->mailbox.posted && mailbox_has_mail(ctx))
+    if (ctx->mailbox.remote && !ctx->mailbox.posted && unlikely(mailbox_has_mail(ctx)))
         tl__mailbox_take(ctx);
-    if (!list_empty(&ctx->deferred))
+    if (unlikely(!list_empty(&ctx->deferred)))
         tl__deferred_run(ctx, 0);
-    if (ctx->mailbox.posted || ctx->mailbox.quit)
+    if (unlikely(ctx->mailbox.posted || ctx->mailbox.quit))
         tl__posted_run(ctx, 0);
     ctx->hooks.have_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
 }
 
-static inline void run_callbacks(tl_ctx *ctx, size_t count)
+/* A lone event has no batch to share the cost of a call with. */
+static ALWAYS_INLINE void run_handlers(tl_ctx *ctx, size_t count)
 {
     ctx->dispatch.batch_used = count;
     if (unlikely(ctx->dispatch.again_count | (uintptr_t)ctx->slow.on_slow))
         tl__dispatch_with_care(ctx, count);
-    else if (likely(count))
+    else if (likely(count == 1))
+        dispatch_record(ctx, ctx->dispatch.batch);
+    else if (count)
         tl__dispatch(ctx, count);
     ctx->dispatch.batch_used = 0;
-    ctx->hooks.have_more = false;
-    if (unlikely(has_extras(ctx) | (count == ctx->dispatch.batch_size)))
-        run_extras(ctx, count);
 }
 
-/* Always inlined: every frame that a system call returns through costs a mispredicted return. */
-static ALWAYS_INLINE int turn(tl_ctx *ctx, int64_t timeout_ns)
+/* Returns 0 or an error. `*plain` says whether this turn may wait plainly, and then whether the
+ * next may, if nothing comes between them.
+ *
+ * Always inlined: every frame that a system call returns through costs a mispredicted return. */
+static ALWAYS_INLINE int turn(tl_ctx *ctx, int64_t timeout_ns, bool *plain)
 {
-    uint64_t before = ctx->stats.events + ctx->callbacks;
     ctx->stats.turns++;
     ctx->in_turn = true;
     ctx->now = 0;
-    int count = likely(waits_plainly(ctx, timeout_ns))
-                    ? wait_plainly(ctx, timeout_ns ? TL_DEADLINE_NEVER : TL_DEADLINE_NOW)
-                    : tl__wait(ctx, timeout_ns);
-    if (likely(count >= 0))
-        run_callbacks(ctx, (size_t)count);
+    int count = likely(*plain) ? wait_plainly(ctx, timeout_ns ? TL_DEADLINE_NEVER : TL_DEADLINE_NOW)
+                               : wait_with_extras(ctx, timeout_ns);
+    if (likely(count >= 0)) {
+        run_handlers(ctx, (size_t)count);
+        ctx->hooks.have_more = false;
+        if (unlikely(!*plain | has_extras(ctx) | ((uint32_t)count == ctx->dispatch.batch_size))) {
+            run_extras(ctx, (size_t)count);
+            *plain = waits_plainly(ctx, timeout_ns);
+        }
+    }
     if (unlikely(ctx->handling.owes_release | (uintptr_t)ctx->handling.buried))
         tl__sweep(ctx);
     ctx->in_turn = false;
-    return count < 0 ? count : (int)(ctx->stats.events + ctx->callbacks - before);
+    return count < 0 ? count : 0;
+}
+
+static uint64_t count_callbacks(const tl_ctx *ctx)
+{
+    return ctx->stats.events + ctx->callbacks;
 }
 
 int(tl_loop_run_once)(tl_loop *loop, int64_t timeout_ns)
@@ -103,7 +115,11 @@ int(tl_loop_run_once)(tl_loop *loop, int64_t timeout_ns)
     int error = check_idle(ctx);
     if (error || (error = check_open(ctx)))
         return error;
-    return timeout_ns < TL_FOREVER ? -EINVAL : turn(ctx, timeout_ns);
+    if (timeout_ns < TL_FOREVER)
+        return -EINVAL;
+    uint64_t before = count_callbacks(ctx);
+    error = turn(ctx, timeout_ns, &(bool){waits_plainly(ctx, timeout_ns)});
+    return error ? error : (int)(count_callbacks(ctx) - before);
 }
 
 int(tl_loop_run)(tl_loop *loop)
@@ -113,10 +129,10 @@ int(tl_loop_run)(tl_loop *loop)
     if (result || (result = check_open(ctx)))
         return result;
     ctx->running = true;
-    while (likely(!ctx->quit && result >= 0))
-        result = turn(ctx, TL_FOREVER);
+    for (bool plain = waits_plainly(ctx, TL_FOREVER); likely(!ctx->quit && !result);)
+        result = turn(ctx, TL_FOREVER, &plain);
     ctx->running = false;
-    if (result < 0)
+    if (result)
         return result;
     ctx->quit = false;
     return 0;

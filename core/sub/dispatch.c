@@ -2,19 +2,9 @@
 
 #include <string.h>
 
-#include "core/sub/handling.h"
 #include "core/sub/registry.h"
 
-static inline void call_handler(tl_ctx *ctx, struct box *box, uint32_t ready)
-{
-    tl_event event = {box_sub(box), box->watch.fd, ready, box->watch.interest};
-    ctx->stats.events++;
-    box->on_event(ctx, box_payload(box), &event);
-}
-
-/* Everything that the plain path leaves out: dead, paused and one-shot boxes, emulated operations,
- * the waker, and timing. */
-static NOINLINE void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
+void tl__dispatch_slowly(tl_ctx *ctx, struct box *box, uint32_t ready)
 {
     if (box == &ctx->mailbox.waker) {
         tl__waker_drain(ctx);
@@ -38,19 +28,8 @@ static NOINLINE void dispatch_one(tl_ctx *ctx, struct box *box, uint32_t ready)
 void tl__dispatch(tl_ctx *ctx, size_t count)
 {
     for (const tl_ready *record = ctx->dispatch.batch, *end = record + count; record < end;
-         record++) {
-        struct box *box = box_of_watch(record->watch);
-        uint32_t ready = record->ready & box->watch.deliver;
-        if (likely(ready)) {
-            hold(box);
-            call_handler(ctx, box, ready);
-            unhold(ctx, box);
-        } else if (box->op_wants && !box->watch.interest) {
-            tl__emulate_ready(ctx, box, record->ready);
-        } else {
-            dispatch_one(ctx, box, record->ready);
-        }
-    }
+         record++)
+        dispatch_record(ctx, record);
 }
 
 static uint32_t take_again(struct box *box)
@@ -72,10 +51,11 @@ void tl__dispatch_with_care(tl_ctx *ctx, size_t count)
             ctx->dispatch.again[i].ready = take_again(box);
 
     for (size_t i = 0; i < count; i++)
-        dispatch_one(ctx, box_of_watch(ctx->dispatch.batch[i].watch), ctx->dispatch.batch[i].ready);
+        tl__dispatch_slowly(ctx, box_of_watch(ctx->dispatch.batch[i].watch),
+                            ctx->dispatch.batch[i].ready);
     for (uint32_t i = 0; i < asked; i++)
         if (ctx->dispatch.again[i].ready && !find_box(ctx, ctx->dispatch.again[i].sub, &box))
-            dispatch_one(ctx, box, ctx->dispatch.again[i].ready);
+            tl__dispatch_slowly(ctx, box, ctx->dispatch.again[i].ready);
 
     ctx->dispatch.again_count -= asked;
     if (ctx->dispatch.again_count)
