@@ -198,7 +198,7 @@ struct tl_group_state {
     struct io_uring_buf_ring *ring; /* within this allocation, on a page boundary; or NULL */
     int mask;
     uint16_t id;
-    uint32_t to_withhold; /* how many more of the first buffers go on the stack */
+    uint32_t to_withhold; /* how many more buffers go on the stack; without a ring it never falls */
     uint32_t spare_count;
     struct spare spares[]; /* a stack of the free buffers that are not in the ring */
 };

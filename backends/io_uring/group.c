@@ -64,8 +64,10 @@ int tl__uring_group_open(tl_driver *driver, tl_group *group)
     state->mask = (int)entries - 1;
     state->spare_count = 0;
     state->to_withhold = group->count > FIRST_BUFFERS ? group->count - FIRST_BUFFERS : 0;
-    if (register_ring(driver, state))
+    if (register_ring(driver, state)) {
         state->ring = NULL;
+        state->to_withhold = group->count;
+    }
     group->state = state;
     return 0;
 }
@@ -82,11 +84,11 @@ void tl__uring_group_give(tl_driver *driver, tl_group *group, uint32_t index, vo
     (void)driver;
     struct tl_group_state *state = group->state;
     assert(index < group->count && state->spare_count < group->count);
-    if (likely(state->ring && !state->to_withhold)) {
+    if (likely(!state->to_withhold)) {
         provide(group, index, data);
         return;
     }
-    state->to_withhold -= state->to_withhold > 0;
+    state->to_withhold -= state->ring != NULL;
     state->spares[state->spare_count++] = (struct spare){data, index};
 }
 
@@ -94,7 +96,6 @@ void tl__uring_group_give(tl_driver *driver, tl_group *group, uint32_t index, vo
 bool tl__uring_group_widen(tl_group *group)
 {
     struct tl_group_state *state = group->state;
-    assert(!state->to_withhold);
     if (!state->ring || !state->spare_count)
         return false;
     for (uint32_t more = 1 + (group->count - state->spare_count) / 8; more && state->spare_count;

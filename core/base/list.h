@@ -9,7 +9,7 @@
 
 #include "core/base/compiler.h"
 
-/* Zeroed, and again once removed, a link is on no list. */
+/* A link is on no list while `next` is NULL, as it is when zeroed and again once removed. */
 struct link {
     struct link *next;
     struct link *prev;
@@ -33,9 +33,10 @@ static inline bool list_linked(const struct link *link)
 /* Puts `link` just before `head`: last in a list, or ahead of any member. */
 static inline void list_append(struct link *head, struct link *link)
 {
+    struct link *last = head->prev;
+    link->prev = last;
+    last->next = link;
     link->next = head;
-    link->prev = head->prev;
-    head->prev->next = link;
     head->prev = link;
 }
 
@@ -43,7 +44,7 @@ static inline void list_remove(struct link *link)
 {
     link->prev->next = link->next;
     link->next->prev = link->prev;
-    link->next = link->prev = NULL;
+    link->next = NULL;
 }
 
 /* The same for a link that may be on no list. */
@@ -61,7 +62,7 @@ static inline struct link *list_pop(struct link *head)
         return NULL;
     head->next = first->next;
     first->next->prev = head;
-    first->next = first->prev = NULL;
+    first->next = NULL;
     return first;
 }
 

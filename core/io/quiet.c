@@ -12,20 +12,21 @@
 /* One system call moves under 2 GiB, and a backend may cut a request down to that. */
 #define LARGEST_QUIET_SEND ((size_t)1 << 30)
 
-/* The number of bytes, or 0 if it is too large. */
+/* The number of bytes, or SIZE_MAX if it is too large. */
 static size_t size_of(const struct iovec *iov, size_t count)
 {
     size_t size = 0;
     for (size_t i = 0; i < count; i++)
         if (iov[i].iov_len > LARGEST_QUIET_SEND || (size += iov[i].iov_len) > LARGEST_QUIET_SEND)
-            return 0;
+            return SIZE_MAX;
     return size;
 }
 
 static ALWAYS_INLINE bool may_be_quiet(const tl_ctx *ctx, const struct box *box, const tl_op *op,
                                        size_t size)
 {
-    return ctx->extension.send_quietly && size && !has_deadline(op) && !lane_head(box, LANE_OUT);
+    return ctx->extension.send_quietly && size > 0 && size <= LARGEST_QUIET_SEND &&
+           !has_deadline(op) && !lane_head(box, LANE_OUT);
 }
 
 /* Sees to an operation whose request is filled in, and gives the call's result. */
@@ -36,7 +37,7 @@ static ALWAYS_INLINE int start(tl_ctx *ctx, struct box *box, tl_op *op, size_t s
                          ? ctx->extension.send_quietly(ctx->driver, &inside->request)
                          : -EAGAIN;
     /* Whoever runs single turns expects the one that ends a write to return, and to count it. */
-    if (result == (int64_t)size && ctx->running)
+    if (result > 0 && (size_t)result == size && ctx->running)
         return TL_SENT;
     op_init(ctx, inside, LANE_OUT, flags);
     if (likely(result == TL_SEND_PENDING)) {
@@ -78,13 +79,12 @@ int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov,
     int error = op_check(ctx, sub, op, TL_REQ_SEND, &box);
     if (unlikely(error))
         return error;
-    size_t size = size_of(iov, 1);
     op_inside(op)->request = (tl_request){.watch = &box->watch,
                                           .data = iov->iov_base,
                                           .size = iov->iov_len,
                                           .flags = MSG_NOSIGNAL,
                                           .kind = TL_REQ_SEND};
-    return start(ctx, box, op, size, 0);
+    return start(ctx, box, op, iov->iov_len, 0);
 }
 
 void tl_host_confirm_sends(tl_host *host)

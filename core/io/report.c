@@ -172,11 +172,13 @@ void tl__op_report(tl_ctx *ctx, struct op *op)
  */
 static void report_sent(tl_ctx *ctx)
 {
+    tl_result result = {.fd = -1, .late = true};
     for (struct link *link; (link = list_pop(&ctx->ops.sent));) {
         struct op *op = container_of(link, struct op, queue);
         struct box *box = op_box(op);
         hold(box);
-        make_final_call(ctx, op, &(tl_result){.fd = -1, .bytes = (size_t)op->result, .late = true});
+        result.bytes = (size_t)op->result;
+        make_final_call(ctx, op, &result);
         unhold(ctx, box);
     }
 }

@@ -18,13 +18,22 @@ bool tl_op_in_flight(const tl_op *op)
     return ((const struct op *)&op->opaque)->stage != OP_IDLE;
 }
 
-int tl__op_check_polled(tl_ctx *ctx, uint8_t kind)
+static int check_polled(tl_ctx *ctx, uint8_t kind)
 {
     if (!(tl__kinds[kind].traits & KIND_POSITIONED))
         return -EINVAL;
     bool can_poll =
         is_native(ctx, kind) && ctx->backend.can_poll && ctx->backend.can_poll(ctx->driver);
     return can_poll ? 0 : -EOPNOTSUPP;
+}
+
+int tl__op_check_further(tl_ctx *ctx, const struct box *box, const tl_op *op, uint8_t kind)
+{
+    if (op->flags & ~(uint64_t)TL_OP_POLLED)
+        return -EINVAL;
+    if (box->watch.fd < 0 && tl__kinds[kind].fds)
+        return -EBADF;
+    return op->flags ? check_polled(ctx, kind) : 0;
 }
 
 int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind)

@@ -6,19 +6,16 @@
 #include "core/io/op.h"
 #include "core/sub/registry.h"
 
-/* Whether an operation of that kind may have TL_OP_POLLED. */
-int tl__op_check_polled(tl_ctx *ctx, uint8_t kind);
+/* For an operation that has flags, or whose subscriber has no fd. */
+int tl__op_check_further(tl_ctx *ctx, const struct box *box, const tl_op *op, uint8_t kind);
 
 static ALWAYS_INLINE int check_op(tl_ctx *ctx, const struct box *box, tl_op *op, uint8_t kind)
 {
     if (unlikely(op_inside(op)->stage != OP_IDLE))
         return -EBUSY;
-    if (unlikely(!op->on_done || op->flags & ~(uint64_t)TL_OP_POLLED ||
-                 box->watch.interest & TL_MODES))
+    if (unlikely(!op->on_done || box->watch.interest & TL_MODES))
         return -EINVAL;
-    if (unlikely(box->watch.fd < 0) && tl__kinds[kind].fds)
-        return -EBADF;
-    return unlikely(op->flags) ? tl__op_check_polled(ctx, kind) : 0;
+    return unlikely(op->flags || box->watch.fd < 0) ? tl__op_check_further(ctx, box, op, kind) : 0;
 }
 
 /* Whether the operation may be submitted, and if so the box that it is for. */

@@ -91,7 +91,7 @@ static NOINLINE void keep_remainder(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, tl
         tl_buffer_free(view);
 }
 
-static inline void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
     tl__net_loop *net = conn->set->net;
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
@@ -114,17 +114,31 @@ static void choose_pool(tl_ctx *ctx, tl__conn *conn, size_t received)
         (void)tl_op_cancel(ctx, &conn->op);
 }
 
-static inline void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+static inline bool can_deliver_in_place(const tl__conn *conn)
 {
-    note_traffic(conn);
-    if (unlikely(conn->bulk_credit || buf->size >= TL__SMALL_BUFFER_SIZE))
-        choose_pool(ctx, conn, buf->size);
-    if (unlikely(!conn->set->opts.on_data))
+    return !conn->unconsumed && !conn->pause && !conn->set->net->given_away;
+}
+
+static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+{
+    if (is_dead(conn) || is_closing(conn))
         return;
-    if (unlikely(conn->unconsumed || conn->pause || conn->set->net->given_away))
-        deliver_copy(conn, (const char *)buf->data, buf->size);
-    else
+    note_traffic(conn);
+    choose_pool(ctx, conn, buf->size);
+    if (!conn->set->opts.on_data)
+        return;
+    if (can_deliver_in_place(conn))
         deliver_in_place(ctx, conn, buf);
+    else
+        deliver_copy(conn, (const char *)buf->data, buf->size);
+}
+
+/* Whether on_bytes would have nothing to do but deliver them in place. */
+static inline bool is_plain_request(const tl__conn *conn, const tl_buf *buf)
+{
+    return conn->life == CONN_OPEN && conn->input == INPUT_OPEN && !conn->bulk_credit &&
+           buf->size < TL__SMALL_BUFFER_SIZE && !conn->set->opts.idle_ns &&
+           conn->set->opts.on_data && can_deliver_in_place(conn);
 }
 
 static NOINLINE void on_stream_end(tl__conn *conn, int error)
@@ -149,7 +163,9 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     assert(conn->monitor == MONITOR_STREAM && !has_peer_ended(conn));
     if (unlikely(!result->more))
         on_stream_end(conn, result->error);
-    else if (likely(!is_dead(conn) && !is_closing(conn)))
+    else if (likely(is_plain_request(conn, result->buf)))
+        deliver_in_place(ctx, conn, result->buf);
+    else
         on_bytes(ctx, conn, result->buf);
 }
 

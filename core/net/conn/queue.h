@@ -59,11 +59,11 @@ int tl__queue_push(tl__net_loop *net, tl__queue *queue, const char *data, size_t
 /* Describes the front of a queue that is not empty in up to `room` pieces, and returns how many. */
 static inline size_t queue_gather(const tl__queue *queue, struct iovec *pieces, size_t room)
 {
-    size_t count = 0;
     const tl__segment *at = queue->first;
-    do
+    pieces[0] = (struct iovec){.iov_base = at->data, .iov_len = at->size};
+    size_t count = 1;
+    while (unlikely(at = at->next) && count < room)
         pieces[count++] = (struct iovec){.iov_base = at->data, .iov_len = at->size};
-    while ((at = at->next) && count < room);
     return count;
 }
 
