@@ -240,13 +240,24 @@ static bool update_pending(void)
     return has_more;
 }
 
-void echo_on_ring(int listener)
+/* Deferred work shows only as a flag, until an enter runs it. */
+static int submit_and_spin(void)
 {
-    open_ring(&ring);
+    int submitted = io_uring_submit_and_get_events(&ring);
+    while (submitted >= 0 && !io_uring_cq_ready(&ring))
+        if (IO_URING_READ_ONCE(*ring.sq.kflags) & IORING_SQ_TASKRUN)
+            submitted = io_uring_get_events(&ring);
+    return submitted;
+}
+
+static inline _Noreturn void serve(int listener, bool spins)
+{
+    open_ring_with(&ring, spins ? IORING_SETUP_TASKRUN_FLAG : 0);
     register_buffers();
     start_accept(listener);
     for (;;) {
         int submitted = update_pending() ? io_uring_submit_and_get_events(&ring)
+                        : spins          ? submit_and_spin()
                                          : io_uring_submit_and_wait(&ring, 1);
         if (submitted != -EINTR)
             checked_code(submitted, "io_uring_enter");
@@ -259,3 +270,15 @@ void echo_on_ring(int listener)
         io_uring_cq_advance(&ring, count);
     }
 }
+
+void echo_on_ring(int listener)
+{
+    serve(listener, false);
+}
+
+static void echo_spinning(int listener)
+{
+    serve(listener, true);
+}
+
+const peer liburing_spin_peer = {.name = "liburing-spin", .echo = echo_spinning};

@@ -26,7 +26,7 @@ struct peer {
 
 /* Written here. */
 extern const peer bare_peer, bare_spin_peer, hash1_peer, hash3_peer, locked_queue_peer;
-extern const peer liburing_peer, liburing_edge_peer, liburing_op_peer;
+extern const peer liburing_peer, liburing_edge_peer, liburing_op_peer, liburing_spin_peer;
 
 /* Libraries. */
 extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;

@@ -14,13 +14,18 @@ enum {
     RING_ENTRIES = 1024 /* no load here has more requests than this */
 };
 
-static inline void open_ring(struct io_uring *ring)
+static inline void open_ring_with(struct io_uring *ring, unsigned flags)
 {
-    int error = io_uring_queue_init(RING_ENTRIES, ring,
-                                    IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
+    int error = io_uring_queue_init(
+        RING_ENTRIES, ring, flags | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
     if (error)
         leave_out("the kernel refuses this ring: %s", strerror(-error));
     MUST(io_uring_register_ring_fd(ring));
+}
+
+static inline void open_ring(struct io_uring *ring)
+{
+    open_ring_with(ring, 0);
 }
 
 static inline struct io_uring_sqe *next_request(struct io_uring *ring)

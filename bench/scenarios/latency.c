@@ -54,6 +54,7 @@ static void plan(void)
     add_peer(e, &libevent_peer, run);
     add_peer(e, &bare_peer, run);
     add_peer(e, &bare_spin_peer, run);
+    add_peer(e, &liburing_spin_peer, run);
     add_backends(e, "", run, SLEEPING);
     add_backends(e, "-spin", run, SPINNING);
     add_subject(e, (subject){labelled("io_uring-sqpoll"), run,
