@@ -95,6 +95,33 @@ static bool stream_through_a_pool(void)
 
 SWEEP(sends_and_a_receive_stream, stream_through_a_pool)
 
+/* The first is taken whole, and the second falls short. The pool is larger than a ring starts with.
+ */
+static bool send_quietly(void)
+{
+    static struct iovec iov[] = {
+        {sent, 100}, {sent + 100, PART}, {sent + 100 + PART, 2 * PART - 100}};
+    fd_pair pair = pair_for_this_run();
+    tl_sub near, far;
+    begin();
+    if (!ok(tl_bufpool_new(fx.ctx, 12, 512, &pool)) || !hold(pair.near, &near) ||
+        !hold(pair.far, &far))
+        return false;
+    submit(tl_send_quietly(fx.ctx, near, next_op(), iov, 1));
+    if (!all_succeed())
+        return false;
+    submit(tl_recv_stream(fx.ctx, far, next_op(), pool));
+    submit(tl_send_quietly(fx.ctx, near, next_op(), iov + 1, 2));
+    submit(tl_shutdown(fx.ctx, near, next_op(), SHUT_WR));
+    if (!all_succeed())
+        return false;
+    CHECK(received_size == sizeof sent && memcmp(sent, received, sizeof sent) == 0);
+    CHECK(tl_bufpool_free(fx.ctx, pool) == 0);
+    return true;
+}
+
+SWEEP(quiet_sends, send_quietly)
+
 static bool stream_from_a_pipe(void)
 {
     int ends[2];

@@ -171,13 +171,13 @@ tl_conn_opts any_conn_opts(struct server *server)
     opts.on_open = on_open;
     opts.on_end = one_in(3) ? NULL : on_end;
     opts.on_high_water = on_high_water;
-    opts.on_drained = on_drained;
+    opts.on_drained = one_in(3) ? NULL : on_drained; /* without it, writes are quiet */
     opts.on_stopping = on_stopping;
     opts.on_close = on_close;
     opts.size = sizeof(struct end *);
     opts.max_input = *ANY(caps);
     opts.max_output = one_in(2) ? 0 : *ANY(caps);
-    opts.high_water = *ANY(caps);
+    opts.high_water = opts.on_drained ? *ANY(caps) : SIZE_MAX;
     opts.idle_ns = world.real_time && one_in(6) ? 2 * TL_MSEC : 0;
     opts.linger_ns = world.real_time && one_in(3) ? 3 * TL_MSEC : 0;
     opts.flags = TL_CONN_NODELAY;

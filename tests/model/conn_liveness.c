@@ -52,7 +52,9 @@ bool conn_pending(const struct end *end)
 {
     const struct conn *conn = &end->conn;
     const struct end *peer = end->peer;
-    if (close_pending(end) || (conn->drained < end->sent && can_flow(end)))
+    bool has_output =
+        conn->opts.on_drained ? conn->drained < end->sent : tl_conn_queued(world.ctx, conn->id) > 0;
+    if (close_pending(end) || (has_output && can_flow(end)))
         return true;
     if (!is_reading(conn) || end->saw_end || may_close_itself(end) || conn->may_have_finished)
         return false;

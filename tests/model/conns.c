@@ -157,7 +157,8 @@ void send_bytes(struct end *end, const char *bytes, size_t size)
     if (!expected)
         record_queued(end, size);
     EXPECT(NET_CALL(tl_conn_send(world.ctx, end->conn.id, bytes, size)), expected);
-    if (!may_be_reset(end))
+    /* Asking keeps a write from being quiet. */
+    if (!may_be_reset(end) && (end->conn.opts.on_drained || one_in(4)))
         EXPECT(tl_conn_queued(world.ctx, end->conn.id), (int64_t)(queued + (expected ? 0 : size)));
 }
 

@@ -94,6 +94,7 @@ extern struct world {
     bool must_not_allocate, must_wake, freeing;
     bool real_time, embedded; /* whether deadlines may be near; whether an outer loop sleeps */
     bool sqpoll;
+    bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
     bool networked, moves_input;   /* whether it uses the TCP layer; whether on_data may swap */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
     struct file files[12];

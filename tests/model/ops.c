@@ -17,6 +17,7 @@ enum kind {
     ACCEPTS,
     SEND,
     SENDV,
+    QUIET,
     PREAD,
     PWRITE,
     SYNC,
@@ -24,7 +25,7 @@ enum kind {
 };
 
 static const char *const kind_names[] = {"read",  "recv",  "stream", "accept", "accepts", "send",
-                                         "sendv", "pread", "pwrite", "sync",   "work"};
+                                         "sendv", "quiet", "pread",  "pwrite", "sync",    "work"};
 
 /* An operation's bytes. They outlive it, poisoned, since no sanitizer sees the kernel write. */
 struct buffer {
@@ -62,7 +63,7 @@ static bool is_inbound(const struct op *op)
 
 static bool is_outbound(const struct op *op)
 {
-    return op->kind == SEND || op->kind == SENDV;
+    return op->kind == SEND || op->kind == SENDV || op->kind == QUIET;
 }
 
 static bool may_be_cancelled(const struct op *op)
@@ -95,6 +96,7 @@ static void check_error(const struct op *op, const tl_result *result)
         REQUIRE(may_be_cancelled(op));
     else
         EXPECT(result->error, 0);
+    REQUIRE(!result->late || (op->kind == QUIET && !result->error));
     REQUIRE(!op->never_started || (result->error && !result->bytes));
     REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS)));
     REQUIRE((result->buf != NULL) == (op->kind == STREAM && result->more));
@@ -241,6 +243,8 @@ static int submit_real(struct op *op)
         return tl_send(ctx, id, op->real, bytes, size, 0);
     case SENDV:
         return tl_sendv(ctx, id, op->real, op->iov, COUNT(op->iov), 0);
+    case QUIET:
+        return tl_send_quietly(ctx, id, op->real, op->iov, op->iov[1].iov_len ? 2 : 1);
     case PREAD:
         return tl_pread(ctx, id, op->real, bytes, size, op->offset);
     case PWRITE:
@@ -254,7 +258,7 @@ static int submit_real(struct op *op)
 
 static enum kind any_kind(const struct file *file)
 {
-    static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SEND, SENDV};
+    static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SENDV, QUIET, QUIET};
     static const enum kind on_listener[] = {ACCEPT, ACCEPTS};
     static const enum kind on_regular[] = {PREAD, PWRITE, SYNC};
     if (!file || one_in(20))
@@ -273,7 +277,7 @@ static void make_buffer(struct op *op)
     op->offset = (int64_t)below(FILE_SIZE / 2);
     for (size_t i = 0; op->kind != PREAD && !is_inbound(op) && i < size; i++)
         op->buffer->bytes[i] = pattern((uint64_t)op->offset + i);
-    size_t split = below(size + 1);
+    size_t split = op->kind == QUIET && one_in(2) ? size : below(size + 1);
     op->iov[0] = (struct iovec){op->buffer->bytes, split};
     op->iov[1] = (struct iovec){op->buffer->bytes + split, size - split};
 }
@@ -289,6 +293,16 @@ static int expected_submit_error(const struct sub *sub)
 {
     int refused = expected_error(sub);
     return refused ? refused : sub->interest & (TL_EDGE | TL_ONESHOT) ? -EINVAL : 0;
+}
+
+static void check_sent_in_call(const struct op *op)
+{
+    struct file *file = op->sub->file;
+    REQUIRE(op->kind == QUIET && world.running && !expected_submit_error(op->sub));
+    REQUIRE(!op->deadline && !op->sub->outbound && !tl_op_in_flight(op->real));
+    file->sent = hash_bytes(file->sent, op->buffer->bytes, op->buffer->size);
+    drain(file);
+    REQUIRE(file->sent == file->drained);
 }
 
 void submit_op(void)
@@ -310,8 +324,13 @@ void submit_op(void)
     make_buffer(op);
     note("submit op %d (%s) on sub %d: %zu bytes, deadline %d", (int)(op - ops),
          kind_names[op->kind], (int)(sub - world.subs), op->buffer->size, op->deadline != 0);
-    WITHOUT_ALLOCATING(EXPECT(submit_real(op), expected_submit_error(sub)));
-    if (expected_submit_error(sub))
+    int result;
+    WITHOUT_ALLOCATING(result = submit_real(op));
+    if (result == TL_SENT)
+        check_sent_in_call(op);
+    else
+        EXPECT(result, expected_submit_error(sub));
+    if (result)
         retire(op);
     else
         count_in_flight(op, 1);
@@ -325,7 +344,7 @@ void cancel_op(void)
     note("cancel op %d", (int)(op - ops));
     WITHOUT_ALLOCATING(EXPECT(tl_op_cancel(world.ctx, op->real), 0));
     op->cancelled = true;
-    op->never_started |= op->moment == world.moment;
+    op->never_started |= op->moment == world.moment && op->kind != QUIET;
 }
 
 static bool pool_is_empty(void)

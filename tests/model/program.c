@@ -62,6 +62,7 @@ static int open_loop(void)
     opts.max_workers = 1 + (uint32_t)below(2);
     world.real_time = one_in(3);
     world.embedded = one_in(5) && strcmp(name, "poll") != 0;
+    world.may_run = !world.embedded && one_in(2);
     world.sqpoll = opts.backend_opts && ring.flags;
     world.networked = one_in(2);
     world.moves_input = one_in(4);
@@ -92,6 +93,35 @@ static void check_outside(void)
     check_net();
 }
 
+static bool quit(tl_ctx *ctx, void *arg, tl_phase phase)
+{
+    (void)arg, (void)phase;
+    EXPECT(tl_quit(ctx), 0);
+    return false;
+}
+
+static void only_wake(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)ctx, (void)arg, (void)tick;
+}
+
+/* One turn of tl_loop_run, which alone sleeps through quiet sends. It does not count callbacks. */
+static int run_for_one_turn(int64_t timeout_ns)
+{
+    tl_hook_opts hook_opts = tl_hook_make(TL_PHASE_END_OF_TURN, quit, NULL);
+    tl_timer_opts timer_opts = tl_timer_make(only_wake, NULL);
+    tl_hook hook;
+    tl_timer timer;
+    EXPECT(tl_hook_add(world.ctx, &hook_opts, &hook), 0);
+    EXPECT(tl_timer_after(world.ctx, &timer_opts, timeout_ns, &timer), 0);
+    world.running = true;
+    EXPECT(tl_loop_run(world.loop), 0);
+    world.running = false;
+    EXPECT(tl_hook_delete(world.ctx, hook), 0);
+    (void)tl_timer_cancel(world.ctx, timer);
+    return world.calls;
+}
+
 /* Returns the number of callbacks, or -1 if there were none and it took all of its time. */
 static int turn(int64_t timeout_ns)
 {
@@ -101,7 +131,8 @@ static int turn(int64_t timeout_ns)
     world.stage = BEFORE_WAIT;
     world.calls = world.cancellations = 0;
     int64_t start = now();
-    int calls = tl_loop_run_once(world.loop, timeout_ns);
+    int calls = world.may_run && one_in(2) ? run_for_one_turn(timeout_ns)
+                                           : tl_loop_run_once(world.loop, timeout_ns);
     int64_t took = now() - start;
     world.stage = OUTSIDE;
     world.moment++;
@@ -190,6 +221,7 @@ static void settle(void)
 static void check_no_spin(void)
 {
     settle();
+    world.may_run = false;
     quiesce_timers();
     /* A connection may have much input to discard, and a full ring waits for its SQPOLL thread. */
     int64_t end = now() + (world.networked || world.sqpoll ? PATIENCE : 0);

@@ -2,7 +2,7 @@
 # The Debian packages that the project needs, and installing them.
 
 # Enough for bazel test //...
-BASE_PACKAGES=(bazel-bootstrap liburing-dev check pkgconf)
+BASE_PACKAGES=(bazel-bootstrap liburing-dev check pkgconf python3)
 # The benchmark's peers and the examples' libraries.
 OPTIONAL_LIBRARIES=(libcurl4-openssl-dev libev-dev libevent-dev libhiredis-dev libuv1-dev)
 # What the tests tagged "optional" run.

@@ -67,7 +67,7 @@ static bool is_drain_awaited(const tl__conn *conn)
 static void on_drained(tl_ctx *ctx, tl__conn *conn)
 {
     tl_conn_fn *callback = conn->set->opts.on_drained;
-    if (callback && !is_closing(conn) && conn->life == CONN_OPEN && tl_conn_get(ctx, conn->id))
+    if (callback && !is_closing(conn) && conn->life == CONN_OPEN && tl_get(ctx, conn->id.sub))
         callback(ctx, conn->payload, conn->id);
     if (conn->output != OUTPUT_OPEN)
         tl__conn_update(conn);

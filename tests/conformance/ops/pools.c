@@ -204,6 +204,25 @@ static void free_the_pool(recorder *record)
     ck_assert_int_eq(tl_bufpool_free(fx.ctx, record->arg), record->last.more ? -EBUSY : 0);
 }
 
+static void keep_buffer(recorder *record)
+{
+    if (record->last.buf)
+        MUST(tl_buf_keep(fx.ctx, record->last.buf));
+}
+
+/* io_uring starts a ring with only a few of them. */
+LOOP_TEST(a_stream_can_fill_every_buffer_of_a_large_pool)
+{
+    static recorder keeper = {.then = keep_buffer};
+    tl_bufpool *large = make_pool(500, 4);
+    fd_pair pair = make_socket_pair();
+    MUST(tl_recv_stream(fx.ctx, add_paused(pair.near), op_of(&keeper), large));
+    EXPECT(write(pair.far, make_pattern(4000), 4000) == 4000);
+    RUN_UNTIL(keeper.calls == 500);
+    expect_idle();
+    EXPECT(keeper.bytes == 2000 && tl_bufpool_available(large) == 0);
+}
+
 LOOP_TEST(a_pool_may_be_freed_from_its_last_streams_final_callback)
 {
     for (int round = 0; round < 10; round++) {

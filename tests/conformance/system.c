@@ -1,0 +1,277 @@
+/* The calls of <thinloop/system.h>, and a backend that takes them over. */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <thinloop/extension.h>
+
+#include "tests/support/fixture.h"
+
+static tl_address parsed(const char *text)
+{
+    tl_address address;
+    MUST(tl_address_parse(text, &address, NULL));
+    return address;
+}
+
+static bool is_set_up(int fd)
+{
+    return SYS(fcntl(fd, F_GETFL)) & O_NONBLOCK && SYS(fcntl(fd, F_GETFD)) & FD_CLOEXEC;
+}
+
+LOOP_TEST(a_listener_is_made_configured_and_closed_through_the_loop)
+{
+    int fd = MUST(tl_socket_open(fx.ctx, AF_INET, SOCK_STREAM, 0));
+    EXPECT(is_set_up(fd));
+    int value = 0;
+    socklen_t size = sizeof value;
+    MUST(tl_socket_set_option(fx.ctx, fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)));
+    MUST(tl_socket_get_option(fx.ctx, fd, SOL_SOCKET, SO_KEEPALIVE, &value, &size));
+    EXPECT(value == 1 && size == sizeof value);
+
+    tl_address address = parsed("127.0.0.1:0"), peer;
+    MUST(tl_socket_bind(fx.ctx, fd, &address));
+    MUST(tl_socket_listen(fx.ctx, fd, 1));
+    MUST(tl_socket_local(fx.ctx, fd, &address));
+    ck_assert_int_eq(tl_socket_peer(fx.ctx, fd, &peer), -ENOTCONN);
+    int client = connect_to(address.as.ipv4);
+    await_fd(client, POLLOUT);
+    MUST(tl_socket_peer(fx.ctx, client, &peer));
+    EXPECT(peer.size == address.size && memcmp(&peer.as, &address.as, peer.size) == 0);
+
+    MUST(tl_fd_close(fx.ctx, fd));
+    EXPECT(!is_open(fd));
+}
+
+LOOP_TEST(a_socket_is_read_and_shut_down_without_waiting)
+{
+    char bytes[8];
+    fd_pair pair = make_tcp_pair();
+    SYS(fcntl(pair.near, F_SETFL, 0));
+    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0), -EAGAIN);
+    put(pair.far, "hello");
+    WAIT_UNTIL(tl_fd_unread(fx.ctx, pair.near) == 5);
+    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, 2, MSG_PEEK), 2);
+    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0), 5);
+    ck_assert_mem_eq(bytes, "hello", 5);
+    MUST(tl_socket_shutdown(fx.ctx, pair.far, SHUT_WR));
+    WAIT_UNTIL(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0) == 0);
+
+    SYS(fcntl(pair.near, F_SETFD, 0));
+    MUST(tl_fd_adopt(fx.ctx, pair.near));
+    EXPECT(is_set_up(pair.near));
+    ck_assert_int_eq(tl_socket_unacknowledged(fx.ctx, pair.near), 0);
+    fill(pair.near);
+    ck_assert_int_gt(tl_socket_unacknowledged(fx.ctx, pair.near), 0);
+}
+
+LOOP_TEST(the_file_of_a_unix_socket_is_found_and_removed)
+{
+    char folder[] = "/tmp/thinloop-XXXXXX", path[64];
+    EXPECT(mkdtemp(folder));
+    SYS(snprintf(path, sizeof path, "%s/socket", folder));
+    tl_address address = parsed(path);
+    int fd = close_at_end(MUST(tl_socket_open(fx.ctx, AF_UNIX, SOCK_STREAM, 0)));
+    MUST(tl_socket_bind(fx.ctx, fd, &address));
+    struct stat status;
+    MUST(tl_path_status(fx.ctx, path, &status));
+    EXPECT(S_ISSOCK(status.st_mode));
+    MUST(tl_path_unlink(fx.ctx, path));
+    ck_assert_int_eq(tl_path_status(fx.ctx, path, &status), -ENOENT);
+    SYS(rmdir(folder));
+}
+
+static void *call_from_elsewhere(void *arg)
+{
+    int fd = *(int *)arg;
+    ck_assert_int_eq(tl_socket_open(fx.ctx, AF_INET, SOCK_STREAM, 0), -EPERM);
+    ck_assert_int_eq(tl_fd_close(fx.ctx, fd), -EPERM);
+    return NULL;
+}
+
+LOOP_TEST(system_calls_give_negative_errors)
+{
+    int fd = close_at_end(MUST(tl_socket_open(fx.ctx, AF_INET, SOCK_STREAM, 0)));
+    tl_address address = parsed("127.0.0.1:0");
+    ck_assert_int_eq(tl_socket_open(fx.ctx, -1, SOCK_STREAM, 0), -EAFNOSUPPORT);
+    ck_assert_int_eq(tl_socket_bind(fx.ctx, -1, &address), -EBADF);
+    ck_assert_int_eq(tl_socket_listen(fx.ctx, make_eventfd(), 1), -ENOTSOCK);
+    ck_assert_int_eq(tl_fd_close(fx.ctx, -1), -EBADF);
+    address.size = sizeof address.as + 1;
+    ck_assert_int_eq(tl_socket_bind(fx.ctx, fd, &address), -EINVAL);
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, call_from_elsewhere, &fd) == 0);
+    EXPECT(pthread_join(thread, NULL) == 0 && is_open(fd));
+}
+
+static tl_backend table;
+static tl_system entries = {.struct_size = sizeof entries};
+static tl_driver *its_driver;
+
+static int open_with_entries(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
+{
+    tl_extension extension = tl_extension_make(&table);
+    extension.system = &entries;
+    int error = variant.backend()->open(host, opts, out);
+    its_driver = *out;
+    return error ? error : tl_host_extend(host, &extension);
+}
+
+static void take_over(void)
+{
+    MUST(tl_opts_read(&table, sizeof table, variant.backend()));
+    table.struct_size = sizeof table;
+    table.open = open_with_entries;
+    tl_loop_opts opts = fixture_opts();
+    opts.backend = &table;
+    open_loop(opts);
+}
+
+static int opens, binds, closes;
+static tl_address stand_in;
+
+static int count_open(tl_driver *driver, int family, int type, int protocol)
+{
+    EXPECT(driver == its_driver);
+    opens++;
+    return tl_system_defaults()->socket_open(driver, family, type, protocol);
+}
+
+static int bind_elsewhere(tl_driver *driver, int fd, const tl_address *address)
+{
+    EXPECT(tl_address_port(address) == 1);
+    binds++;
+    return tl_system_defaults()->socket_bind(driver, fd, &stand_in);
+}
+
+static int count_close(tl_driver *driver, int fd)
+{
+    closes++;
+    return tl_system_defaults()->fd_close(driver, fd);
+}
+
+static void close_at_once(tl_ctx *ctx, void *self UNUSED, tl_conn conn, void *arg UNUSED)
+{
+    MUST(tl_conn_close(ctx, conn));
+}
+
+TEST(the_tcp_layer_makes_and_closes_its_sockets_through_the_backend)
+{
+    entries.socket_open = count_open;
+    entries.socket_bind = bind_elsewhere;
+    entries.fd_close = count_close;
+    take_over();
+    stand_in = parsed("127.0.0.1:0");
+    tl_address address = parsed("127.0.0.1:1");
+    tl_conn_opts conn = tl_conn_make(NULL, NULL);
+    conn.on_open = close_at_once;
+    tl_server_opts opts = tl_server_make(&address, &conn);
+    tl_server server;
+    MUST(tl_server_start(fx.ctx, &opts, &server));
+    MUST(tl_server_address(fx.ctx, server, &address));
+    EXPECT(opens == 1 && binds == 1 && tl_address_port(&address) != 1);
+
+    tl_address_text text;
+    tl_client_opts client = tl_client_make(tl_address_name(&address, &text), &conn);
+    MUST(tl_client_connect(fx.ctx, &client, NULL, NULL));
+    RUN_UNTIL(closes == 2);
+    close_loop();
+    EXPECT(opens == 2 && closes == 3);
+}
+
+static uint32_t fixed_seed(tl_driver *driver UNUSED)
+{
+    return 12345;
+}
+
+TEST(a_backend_can_make_the_ids_of_two_loops_the_same)
+{
+    entries.id_seed = fixed_seed;
+    take_over();
+    tl_sub first = add_paused(-1);
+    close_loop();
+    take_over();
+    ck_assert_uint_eq(add_paused(-1).bits, first.bits);
+}
+
+static int wake_fd, waker_closes;
+static _Atomic int wakes;
+
+static void wake_by_own_fd(const tl_waker *waker)
+{
+    wakes++;
+    fire(*(int *)waker->arg);
+}
+
+static void count_waker_close(const tl_waker *waker UNUSED)
+{
+    waker_closes++;
+}
+
+static int open_own_waker(tl_driver *driver UNUSED, tl_waker *out)
+{
+    *out = (tl_waker){
+        .wake = wake_by_own_fd, .close = count_waker_close, .arg = &wake_fd, .fd = wake_fd};
+    return 0;
+}
+
+static void *wake_until_asleep(void *remote)
+{
+    REPEAT_UNTIL(wakes > 0, (MUST(tl_remote_wake(remote)), usleep(1000)));
+    MUST(tl_remote_quit(remote));
+    return NULL;
+}
+
+TEST(a_backend_can_supply_the_waker_which_lasts_as_long_as_the_remote)
+{
+    wake_fd = make_eventfd();
+    entries.waker_open = open_own_waker;
+    take_over();
+    tl_remote *remote = NULL;
+    MUST(tl_remote_acquire(fx.ctx, &remote));
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, wake_until_asleep, remote) == 0);
+    MUST(tl_loop_run(fx.loop));
+    EXPECT(pthread_join(thread, NULL) == 0);
+    close_loop();
+    ck_assert_int_eq(waker_closes, 0);
+    tl_remote_release(remote);
+    EXPECT(waker_closes == 1 && is_open(wake_fd));
+}
+
+static int signal_fd, signals;
+
+static int open_played_signal(tl_driver *driver UNUSED, int signo UNUSED)
+{
+    return signal_fd = make_eventfd();
+}
+
+static int take_played_signal(tl_driver *driver UNUSED, int fd, tl_signal_event *event)
+{
+    event->signo = SIGTERM;
+    event->value = 7;
+    return drain(fd) ? 0 : -EAGAIN;
+}
+
+static void on_signal(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_signal_event *event)
+{
+    EXPECT(event->signo == SIGTERM && event->value == 7);
+    signals++;
+}
+
+TEST(a_backend_can_play_a_signal)
+{
+    entries.signal_open = open_played_signal;
+    entries.signal_take = take_played_signal;
+    take_over();
+    tl_signal_opts opts = tl_signal_make(SIGTERM, on_signal, NULL);
+    MUST(tl_signal_add(fx.ctx, &opts, NULL));
+    fire(signal_fd);
+    RUN_UNTIL(signals == 1);
+}

@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""What the library's files refer to, as the linker sees it. The arguments are their objects."""
+
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+from typing import NamedTuple
+
+LAYERS = ["base", "sub", "sources", "thread", "io", "loop", "net"]
+LARGEST_CIRCLE = 6
+
+# All that any file of the core may use of libc. None of it touches the outside world.
+PURE = re.compile(
+    r"(__)?(mem(chr|cmp|cpy|move|set)|str(c?spn|r?chr|n?cmp|n?len|sep|str|toul)|stpcpy"
+    r"|snprintf|[mc]alloc|aligned_alloc|free|ntohs|htons|inet_ntop|inet_pton)(_chk)?"
+    r"|__(assert_fail|errno_location|stack_chk_fail|tls_get_addr)|_GLOBAL_OFFSET_TABLE_"
+)
+THREADS = re.compile(r"pthread_\w+|sem_\w+|sigfillset")
+
+# The files of the core that reach the outside world, and with what besides THREADS.
+SEAM = {
+    "core/base/system": r".*",  # the defaults of tl_system
+    "core/io/kinds": r".*",  # the blocking form of each kind of request
+    "core/io/readiness": r"(__)?(recv|read)(_chk)?",  # that of a stream, which is inline
+    "core/io/names": r".*",  # and that of a look-up
+    # These only ask about the process that they run in, which no backend can stand in for.
+    "core/base/address": r"if_nametoindex|if_indextoname",
+    "core/io/region": r"fopen|fclose|ferror|(__isoc\d+_)?fscanf",
+    "core/loop/loop": r"getpid",
+}
+
+
+class File(NamedTuple):
+    name: str  # such as core/io/lane
+    defines: frozenset[str]
+    uses: frozenset[str]
+
+    @property
+    def layer(self) -> int | None:
+        top, layer = self.name.split("/")[:2]
+        return LAYERS.index(layer) if top == "core" else None
+
+
+def read_file(path: Path) -> File:
+    listing = subprocess.run(["nm", "-gP", path], check=True, capture_output=True, text=True)
+    symbols = [line.split()[:2] for line in listing.stdout.splitlines()]
+    return File(
+        name=source_of(path),
+        defines=frozenset(name for name, kind in symbols if kind != "U"),
+        uses=frozenset(name for name, kind in symbols if kind == "U"),
+    )
+
+
+def source_of(path: Path) -> str:
+    """Bazel keeps PACKAGE/[FOLDER/]NAME.c as PACKAGE/_objs/TARGET/NAME[.pic].o."""
+    return f"{str(path).partition('/_objs/')[0]}/{path.name.partition('.')[0]}"
+
+
+FILES = [read_file(Path(argument)) for argument in sys.argv[1:]]
+CORE = [file for file in FILES if file.layer is not None]
+DEFINERS = {symbol: file for file in FILES for symbol in file.defines}
+
+
+def reachable(start: File) -> set[File]:
+    found = {start}
+    to_visit = [start]
+    while to_visit:
+        called = {DEFINERS[symbol] for symbol in to_visit.pop().uses if symbol in DEFINERS}
+        to_visit += called - found
+        found |= called
+    return found
+
+
+def from_libc(file: File) -> set[str]:
+    return {name for name in file.uses if name not in DEFINERS and not PURE.fullmatch(name)}
+
+
+class Structure(unittest.TestCase):
+    def test_every_layer_has_been_read(self) -> None:
+        self.assertEqual({file.layer for file in CORE}, set(range(len(LAYERS))))
+
+    def test_a_layer_calls_upward_only_as_upcalls_h_says(self) -> None:
+        declared = set(re.findall(r"\b(tl__\w+)\(", Path("core/base/upcalls.h").read_text()))
+        upward = {
+            symbol
+            for file in CORE
+            for symbol in file.uses & DEFINERS.keys()
+            if (DEFINERS[symbol].layer or 0) > (file.layer or 0)
+        }
+        self.assertEqual(upward, declared)
+
+    def test_few_files_call_each_other_in_a_circle(self) -> None:
+        reach = {file: reachable(file) for file in FILES}
+        for file in FILES:
+            circle = sorted(other.name for other in reach[file] if file in reach[other])
+            self.assertLessEqual(len(circle), LARGEST_CIRCLE, circle)
+
+    def test_the_tcp_layer_uses_only_public_calls_and_no_system_call(self) -> None:
+        net = [file for file in CORE if file.layer == LAYERS.index("net")]
+        for file in net:
+            private = {name for name in file.uses if name.startswith("tl__")}
+            self.assertEqual({name for name in private if DEFINERS[name] not in net}, set())
+            self.assertEqual(from_libc(file), set(), file.name)
+
+    def test_the_rest_of_the_core_reaches_the_outside_only_through_the_seam(self) -> None:
+        for file in CORE:
+            allowed = re.compile(f"{THREADS.pattern}|{SEAM.get(file.name, '')}")
+            stray = {name for name in from_libc(file) if not allowed.fullmatch(name)}
+            with self.subTest(file.name):
+                self.assertEqual(stray, set())
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])
