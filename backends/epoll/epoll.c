@@ -77,8 +77,8 @@ static void clear_tombstones(tl_driver *driver)
     driver->tombstone_count = 0;
 }
 
-/* A timeout on every wait is dear. This is set only when a deadline comes sooner than the last;
- * one that has moved away since costs a single early return. */
+/* A timeout on every wait is expensive. This is set only when a deadline comes sooner than the
+ * last; one that has moved away since costs a single early return. */
 static int set_alarm(tl_driver *driver, int64_t deadline)
 {
     struct itimerspec when = {.it_value = {deadline / TL_SEC, deadline % TL_SEC}};

@@ -114,8 +114,9 @@ static int64_t time_until(tl_driver *driver, int64_t deadline)
     return left > 0 ? left : 0;
 }
 
-/* A timeout on every wait is dear. This is moved only when a deadline comes sooner than the last;
- * one that has moved away since costs a single early return, as does an update that is too late. */
+/* A timeout on every wait is expensive. This is moved only when a deadline comes sooner than the
+ * last; one that has moved away since costs a single early return, as does an update that is too
+ * late. */
 static bool set_alarm(tl_driver *driver, int64_t deadline)
 {
     if (likely(deadline >= driver->alarm))

@@ -81,7 +81,7 @@ const tl_request *tl_mock_next(tl_ctx *ctx, const tl_request *after);
 int tl_mock_complete(tl_ctx *ctx, const tl_request *request, int64_t result);
 
 /* Gives a read or receive as many of `size` bytes as fit, completes it with that count, and returns
- * the count. A stream goes on instead, unless its pool runs dry: then the core submits it again
+ * the count. A stream goes on instead, unless its pool runs out: then the core submits it again
  * when a buffer is free. -EINVAL: another kind of request, or no bytes. */
 int64_t tl_mock_feed(tl_ctx *ctx, const tl_request *request, const void *data, size_t size);
 

@@ -2,8 +2,9 @@
  *
  * An operation is submitted against a subscriber, paused or not, and acts on its fd. It starts when
  * the loop next waits, and ends in exactly one final callback, which no call but running or
- * freeing the loop makes. Until then the tl_op and all that it was given (buffers, vectors,
- * addresses) must stay in place, and the subscriber is not dropped; after it none is touched.
+ * freeing the loop makes; tl_send_quietly alone may start, and end, during its call. Until then the
+ * tl_op and all that it was given (buffers, vectors, addresses) must stay in place, and the
+ * subscriber is not dropped; after it none is touched.
  *
  * One whose deadline has passed by the time that it would start never starts.
  *

@@ -260,10 +260,20 @@ static void fire_again(tl_ctx *ctx UNUSED, void *self UNUSED, const tl_event *ev
     fire(event->fd);
 }
 
+static void read_again(recorder *record)
+{
+    static uint64_t count;
+    int fd = -1;
+    if (record->last.error || tl_get_fd(fx.ctx, record->sub, &fd))
+        return;
+    fire(fd);
+    (void)tl_read(fx.ctx, record->sub, op_of(record), &count, sizeof count);
+}
+
 /* The failures are among completions that have overflowed, and there are always more of those. */
 TEST(no_failure_is_taken_for_a_success_and_none_starves_while_the_ring_overflows)
 {
-    static recorder sends[CROWD];
+    static recorder sends[CROWD], reads[CROWD];
     const struct iovec byte = {(char[]){'x'}, 1};
     fx.ring.sq_entries = fx.ring.cq_entries = 8;
     tl_loop_opts opts = fixture_opts();
@@ -272,6 +282,8 @@ TEST(no_failure_is_taken_for_a_success_and_none_starves_while_the_ring_overflows
     for (int i = 0; i < CROWD; i++) {
         tl_sub_opts busy = tl_sub_make(make_fired_eventfd(), TL_READ, fire_again);
         MUST(tl_add(fx.ctx, &busy, NULL, NULL));
+        reads[i] = (recorder){.then = read_again, .sub = add_paused(make_eventfd())};
+        read_again(&reads[i]);
     }
     for (int i = 0; i < CROWD; i++) {
         fd_pair ends = make_socket_pair();

@@ -64,18 +64,18 @@ static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     const listener *server = arg;
     if (tl_modify(ctx, server->sub, TL_READ) < 0)
-        tl_timer_rearm_after(ctx, tick->timer, ECHO_REST_NS);
+        tl_timer_rearm_after(ctx, tick->timer, ECHO_BACKOFF_NS);
 }
 
 /* A connection that cannot be accepted keeps the listener readable, and the loop would spin. */
-static void rest(tl_ctx *ctx, listener *server)
+static void back_off(tl_ctx *ctx, listener *server)
 {
     if (!server->warned)
         warn("cannot accept for now");
     server->warned = true;
     tl_timer_opts opts = tl_timer_make(on_rested, server);
     opts.owner = server->sub;
-    if (tl_timer_after(ctx, &opts, ECHO_REST_NS, NULL) == 0)
+    if (tl_timer_after(ctx, &opts, ECHO_BACKOFF_NS, NULL) == 0)
         tl_modify(ctx, server->sub, 0);
 }
 
@@ -89,7 +89,7 @@ static void on_listener(tl_ctx *ctx, void *self, const tl_event *event)
         if (echo_serve(ctx, fd) < 0)
             close(fd);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
-        rest(ctx, server);
+        back_off(ctx, server);
     }
 }
 

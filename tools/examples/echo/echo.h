@@ -5,7 +5,7 @@
 #include <thinloop/thinloop.h>
 
 /* How long the server stops accepting when it has run out of fds or memory. */
-#define ECHO_REST_NS (100 * TL_MSEC)
+#define ECHO_BACKOFF_NS (100 * TL_MSEC)
 
 /* Serve a listening socket, and a connected one. On success the loop owns `fd`. */
 int echo_listen(tl_ctx *ctx, int fd);

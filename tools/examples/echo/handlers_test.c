@@ -161,7 +161,7 @@ LOOP_TEST(out_of_fds_the_listener_rests_until_it_can_resume)
 
     MUST(tl_mock_fail(fx.ctx, TL_MOCK_MODIFY, -ENOMEM));
     REPEAT_UNTIL(interest() == TL_READ, turn(TL_FOREVER));
-    ck_assert_int_eq(tl_clock(fx.ctx), TL_SEC + 2 * ECHO_REST_NS);
+    ck_assert_int_eq(tl_clock(fx.ctx), TL_SEC + 2 * ECHO_BACKOFF_NS);
     int fds = open_fd_count();
     deliver(TL_READ);
     ck_assert_int_eq(open_fd_count(), fds + 1);
