@@ -60,7 +60,7 @@ int echo_serve(tl_ctx *ctx, int fd)
     return tl_add(ctx, &opts, NULL, NULL);
 }
 
-static void on_rested(tl_ctx *ctx, void *arg, const tl_tick *tick)
+static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     const listener *server = arg;
     if (tl_modify(ctx, server->sub, TL_READ) < 0)
@@ -73,7 +73,7 @@ static void back_off(tl_ctx *ctx, listener *server)
     if (!server->warned)
         warn("cannot accept for now");
     server->warned = true;
-    tl_timer_opts opts = tl_timer_make(on_rested, server);
+    tl_timer_opts opts = tl_timer_make(on_backoff_over, server);
     opts.owner = server->sub;
     if (tl_timer_after(ctx, &opts, ECHO_BACKOFF_NS, NULL) == 0)
         tl_modify(ctx, server->sub, 0);
