@@ -33,7 +33,7 @@ enum quiet_state {
     QUIET_NONE,    /* there are none */
     QUIET_PENDING, /* they may yet fail */
     QUIET_FENCED,  /* not after the CQE of a NOP that is in flight */
-    QUIET_PASSED,  /* which has come */
+    QUIET_PASSED,  /* they cannot any more */
 };
 
 /* Watches in order of arrival, through their one link. */
@@ -172,7 +172,8 @@ int64_t tl__uring_send_quietly(tl_driver *driver, tl_request *request);
 /* Takes in a CQE with TAG_QUIET. */
 void tl__uring_quiet_completed(tl_driver *driver, tl_request *request, int result);
 
-/* For a wait that has left CQEs in the kernel: sees that the sends are confirmed all the same. */
+/* For a wait that has left CQEs in the kernel, or failed to submit: sees that the sends are
+ * confirmed all the same. */
 void tl__uring_fence_sends(tl_driver *driver);
 
 /* relay.c */

@@ -40,8 +40,8 @@ void tl__uring_quiet_completed(tl_driver *driver, tl_request *request, int resul
  */
 void tl__uring_fence_sends(tl_driver *driver)
 {
-    struct io_uring_sqe *sqe =
-        driver->quiet == QUIET_PENDING ? next_sqe(driver, &driver->ring) : NULL;
+    assert(driver->quiet == QUIET_PENDING);
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (!sqe)
         return;
     io_uring_prep_nop(sqe);

@@ -166,38 +166,40 @@ static bool is_unfinished(const tl_driver *driver, unsigned reaped, int capacity
     return overflowed || reaped >= FULL_ENTER;
 }
 
-/* The kernel clears the overflow flag when it has moved the last CQE to the CQ, so that is read
- * first. */
-static bool has_heard_all(tl_driver *driver)
+/* Whether the kernel has taken every SQE, and all that it has had to say of them is in the CQ. */
+static bool is_up_to_date(const tl_driver *driver)
 {
-    return !io_uring_sq_ready(&driver->ring) && !(sq_flags(driver) & IORING_SQ_CQ_OVERFLOW) &&
-           !io_uring_cq_ready(&driver->ring);
+    const struct io_uring_sq *sq = &driver->ring.sq;
+    return sq->sqe_tail == *sq->khead && !(sq_flags(driver) & IORING_SQ_CQ_OVERFLOW);
 }
 
-static inline void confirm_sends(tl_driver *driver)
+/* Reaps, and notes whether that has brought every failure of a quiet send. */
+static ALWAYS_INLINE unsigned reap_after_enter(tl_driver *driver)
 {
-    if (likely(driver->quiet == QUIET_PENDING && has_heard_all(driver)) ||
-        driver->quiet == QUIET_PASSED) {
-        driver->quiet = QUIET_NONE;
-        tl_host_confirm_sends(driver->host);
-    } else {
-        tl__uring_fence_sends(driver);
-    }
+    bool settles_sends = driver->quiet == QUIET_PENDING && is_up_to_date(driver);
+    unsigned count = reap(driver, &driver->ring);
+    if (settles_sends)
+        driver->quiet = QUIET_PASSED;
+    return count;
 }
 
 /* Takes in what an enter has brought, and enters again for as long as that is called for. */
 static NOINLINE int gather(tl_driver *driver, tl_ready *records, int capacity)
 {
     int error = 0;
-    for (int enters = 1; unlikely(is_unfinished(driver, reap(driver, &driver->ring), capacity)) &&
-                         enters < MAX_ENTERS;
+    for (int enters = 1;
+         unlikely(is_unfinished(driver, reap_after_enter(driver), capacity)) && enters < MAX_ENTERS;
          enters++) {
         tl__uring_arm(driver);
         if ((error = enter(driver, false)))
             return error;
     }
-    if (driver->quiet)
-        confirm_sends(driver);
+    if (driver->quiet == QUIET_PASSED) {
+        driver->quiet = QUIET_NONE;
+        tl_host_confirm_sends(driver->host);
+    } else if (unlikely(driver->quiet == QUIET_PENDING)) {
+        tl__uring_fence_sends(driver);
+    }
     if (unlikely(driver->polled_count) && (error = poll_storage(driver)))
         return error;
     return driver->ready.length ? tl__uring_collect(driver, records, capacity) : 0;

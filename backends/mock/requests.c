@@ -151,9 +151,18 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_PWRITE:
     case TL_REQ_PWRITEV:
         return MOVES_OUT;
-    default:
-        return MOVES_NOTHING;
+    case TL_REQ_ACCEPT:
+    case TL_REQ_RECV_STREAM:
+    case TL_REQ_CONNECT:
+    case TL_REQ_SHUTDOWN:
+    case TL_REQ_FSYNC:
+    case TL_REQ_FDATASYNC:
+    case TL_REQ_FALLOCATE:
+    case TL_REQ_WORK:
+    case TL_REQ_LOOKUP:
+        break;
     }
+    return MOVES_NOTHING;
 }
 
 /* Gives piece `index` of the bytes that a request moves; false past the last. */

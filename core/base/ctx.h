@@ -25,7 +25,14 @@ struct slow_reports {
     int64_t threshold_ns;
 };
 
-/* Each layer declares its part in a state.h. What every turn reads comes first. */
+/* What a backend that is wrapped by the loop's own has declared. See loop/backend.c. */
+struct wrapped {
+    tl_extension extension; /* of size 0 if there is none */
+    tl_system system;
+    bool is_heeded; /* the loop's own has an extension too */
+};
+
+/* The layers declare their parts in their state.h. What every turn reads comes first. */
 struct tl_ctx {
     uint64_t thread; /* the tl__thread of its maker */
     tl_driver *driver;
@@ -57,6 +64,7 @@ struct tl_ctx {
     struct ops ops;
 
     tl_system system; /* every entry is set */
+    struct wrapped wrapped;
     tl_backend_opts *backend_opts;
     pid_t pid;
     char reason[REASON_SIZE];

@@ -22,7 +22,7 @@
 #define SYS_pidfd_open 434
 #endif
 
-#define NO_DRIVER tl_driver *driver __attribute__((unused))
+#define UNUSED __attribute__((unused))
 
 static int checked(int result)
 {
@@ -36,50 +36,51 @@ int64_t tl__monotonic_ns(void)
     return now.tv_sec * TL_SEC + now.tv_nsec;
 }
 
-static int socket_open(NO_DRIVER, int family, int type, int protocol)
+static int socket_open(tl_driver *driver UNUSED, int family, int type, int protocol)
 {
     return checked(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
 }
 
-static int socket_bind(NO_DRIVER, int fd, const tl_address *address)
+static int socket_bind(tl_driver *driver UNUSED, int fd, const tl_address *address)
 {
     return checked(bind(fd, &address->as.any, address->size));
 }
 
-static int socket_listen(NO_DRIVER, int fd, int backlog)
+static int socket_listen(tl_driver *driver UNUSED, int fd, int backlog)
 {
     return checked(listen(fd, backlog));
 }
 
-static int socket_set_option(NO_DRIVER, int fd, int level, int name, const void *value,
-                             socklen_t size)
+static int socket_set_option(tl_driver *driver UNUSED, int fd, int level, int name,
+                             const void *value, socklen_t size)
 {
     return checked(setsockopt(fd, level, name, value, size));
 }
 
-static int socket_get_option(NO_DRIVER, int fd, int level, int name, void *value, socklen_t *size)
+static int socket_get_option(tl_driver *driver UNUSED, int fd, int level, int name, void *value,
+                             socklen_t *size)
 {
     return checked(getsockopt(fd, level, name, value, size));
 }
 
-static int socket_local(NO_DRIVER, int fd, tl_address *out)
+static int socket_local(tl_driver *driver UNUSED, int fd, tl_address *out)
 {
     *out = (tl_address){.size = sizeof out->as};
     return checked(getsockname(fd, &out->as.any, &out->size));
 }
 
-static int socket_peer(NO_DRIVER, int fd, tl_address *out)
+static int socket_peer(tl_driver *driver UNUSED, int fd, tl_address *out)
 {
     *out = (tl_address){.size = sizeof out->as};
     return checked(getpeername(fd, &out->as.any, &out->size));
 }
 
-static int socket_shutdown(NO_DRIVER, int fd, int how)
+static int socket_shutdown(tl_driver *driver UNUSED, int fd, int how)
 {
     return checked(shutdown(fd, how));
 }
 
-static int64_t socket_receive(NO_DRIVER, int fd, void *data, size_t size, int flags)
+static int64_t socket_receive(tl_driver *driver UNUSED, int fd, void *data, size_t size, int flags)
 {
     ssize_t count;
     do
@@ -88,46 +89,46 @@ static int64_t socket_receive(NO_DRIVER, int fd, void *data, size_t size, int fl
     return count < 0 ? -errno : count;
 }
 
-static int64_t socket_unacknowledged(NO_DRIVER, int fd)
+static int64_t socket_unacknowledged(tl_driver *driver UNUSED, int fd)
 {
     int size = 0;
     return ioctl(fd, TIOCOUTQ, &size) < 0 ? -errno : size;
 }
 
-static int64_t fd_unread(NO_DRIVER, int fd)
+static int64_t fd_unread(tl_driver *driver UNUSED, int fd)
 {
     int size = 0;
     return ioctl(fd, FIONREAD, &size) < 0 ? -errno : size;
 }
 
-static int fd_adopt(NO_DRIVER, int fd)
+static int fd_adopt(tl_driver *driver UNUSED, int fd)
 {
     if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
         return -errno;
     return checked(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK));
 }
 
-static int fd_close(NO_DRIVER, int fd)
+static int fd_close(tl_driver *driver UNUSED, int fd)
 {
     return checked(close(fd));
 }
 
-static int path_status(NO_DRIVER, const char *path, struct stat *out)
+static int path_status(tl_driver *driver UNUSED, const char *path, struct stat *out)
 {
     return checked(lstat(path, out));
 }
 
-static int path_unlink(NO_DRIVER, const char *path)
+static int path_unlink(tl_driver *driver UNUSED, const char *path)
 {
     return checked(unlink(path));
 }
 
-static int fd_flags(NO_DRIVER, int fd)
+static int fd_flags(tl_driver *driver UNUSED, int fd)
 {
     return checked(fcntl(fd, F_GETFL));
 }
 
-static int fd_readiness(NO_DRIVER, int fd, uint32_t conditions)
+static int fd_readiness(tl_driver *driver UNUSED, int fd, uint32_t conditions)
 {
     struct pollfd asked = {.fd = fd, .events = (short)conditions};
     return poll(&asked, 1, 0) < 0 ? -errno : (uint16_t)asked.revents;
@@ -135,18 +136,18 @@ static int fd_readiness(NO_DRIVER, int fd, uint32_t conditions)
 
 /* Neither the file's type nor lseek(2) tells exactly which fds pread(2) and pwrite(2) refuse, but a
  * call with no vectors does, and it never reaches a driver, so it cannot block. */
-static bool fd_has_position(NO_DRIVER, int fd, bool for_writing)
+static bool fd_has_position(tl_driver *driver UNUSED, int fd, bool for_writing)
 {
     long call = for_writing ? SYS_pwritev : SYS_preadv;
     return syscall(call, (long)fd, NULL, 0L, 0L, 0L) >= 0 || errno != ESPIPE;
 }
 
-static int fd_duplicate(NO_DRIVER, int fd, int lowest)
+static int fd_duplicate(tl_driver *driver UNUSED, int fd, int lowest)
 {
     return checked(fcntl(fd, F_DUPFD_CLOEXEC, lowest));
 }
 
-static int signal_open(NO_DRIVER, int signo)
+static int signal_open(tl_driver *driver UNUSED, int signo)
 {
     sigset_t set;
     pthread_sigmask(SIG_BLOCK, NULL, &set);
@@ -157,7 +158,7 @@ static int signal_open(NO_DRIVER, int signo)
     return checked(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
 }
 
-static int signal_take(NO_DRIVER, int fd, tl_signal_event *event)
+static int signal_take(tl_driver *driver UNUSED, int fd, tl_signal_event *event)
 {
     struct signalfd_siginfo info;
     if (read(fd, &info, sizeof info) != sizeof info)
@@ -169,12 +170,12 @@ static int signal_take(NO_DRIVER, int fd, tl_signal_event *event)
     return 0;
 }
 
-static int child_open(NO_DRIVER, pid_t pid)
+static int child_open(tl_driver *driver UNUSED, pid_t pid)
 {
     return checked((int)syscall(SYS_pidfd_open, pid, 0));
 }
 
-static int child_reap(NO_DRIVER, int fd, tl_child_event *event)
+static int child_reap(tl_driver *driver UNUSED, int fd, tl_child_event *event)
 {
     siginfo_t info = {0};
     if (waitid(ID_IS_PIDFD, (id_t)fd, &info, WEXITED | WNOHANG | (event ? 0 : WNOWAIT)) < 0)
@@ -200,7 +201,7 @@ void tl__eventfd_drain(int fd)
     (void)eventfd_read(fd, &count);
 }
 
-static int waker_open(NO_DRIVER, tl_waker *out)
+static int waker_open(tl_driver *driver UNUSED, tl_waker *out)
 {
     int fd = checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     *out = (tl_waker){.wake = write_eventfd, .close = close_eventfd, .fd = fd};
@@ -208,7 +209,7 @@ static int waker_open(NO_DRIVER, tl_waker *out)
 }
 
 /* Multiples of 2^32 / phi keep as far from one another as numbers can. */
-static uint32_t id_seed(NO_DRIVER)
+static uint32_t id_seed(tl_driver *driver UNUSED)
 {
     static _Atomic uint32_t seeds_given;
     return (atomic_fetch_add(&seeds_given, 1) + 1) * 0x9e3779b9U;

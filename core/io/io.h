@@ -20,24 +20,34 @@ static inline bool ops_can_start(const tl_ctx *ctx)
 bool tl__bufpools_can_resume(const tl_ctx *ctx);
 
 /* Whether the loop has something to do for operations without waiting. Only tl_loop_run sleeps
- * through a quiet send. */
+ * through a quiet send, and not if that may be holding a buffer that a stream waits for. */
 static inline bool ops_have_work(const tl_ctx *ctx)
 {
     const struct ops *ops = &ctx->ops;
     return !list_empty(&ops->due) || !list_empty(&ops->starting) || !list_empty(&ops->sent) ||
-           (unlikely(ops->quiet_awaited || !ctx->running) && !list_empty(&ops->quiet)) ||
+           (unlikely(ops->quiet_awaited || ops->need_buffers || !ctx->running) &&
+            !list_empty(&ops->quiet)) ||
            workers_have_results(&ops->workers) ||
            (unlikely(ops->need_buffers) && tl__bufpools_can_resume(ctx));
 }
 
-/* After a wait: runs one snapshot of callbacks, and cancels what has passed its deadline. */
+/* After a wait, and before anything else: reports the quiet sends that have succeeded. They ended
+ * before whatever has woken the loop, so no other callback may find them still in flight. */
+void tl__ops_report_sent(tl_ctx *ctx);
+
+static inline void report_quiet_sends(tl_ctx *ctx)
+{
+    if (!list_empty(&ctx->ops.sent) || !list_empty(&ctx->ops.quiet))
+        tl__ops_report_sent(ctx);
+}
+
+/* After the handlers: runs one snapshot of callbacks, and cancels what has passed its deadline. */
 void tl__ops_report(tl_ctx *ctx);
 
 static inline bool ops_can_report(const tl_ctx *ctx)
 {
     const struct ops *ops = &ctx->ops;
-    return !list_empty(&ops->due) || !list_empty(&ops->sent) || ops->deadlines.first ||
-           workers_have_results(&ops->workers);
+    return !list_empty(&ops->due) || ops->deadlines.first || workers_have_results(&ops->workers);
 }
 
 /* Asks every operation to end. */

@@ -91,5 +91,4 @@ void tl_host_confirm_sends(tl_host *host)
 {
     struct ops *ops = &ctx_of_host(host)->ops;
     list_splice(&ops->sent, &ops->quiet);
-    ops->quiet_awaited = false;
 }

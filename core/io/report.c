@@ -168,10 +168,10 @@ void tl__op_report(tl_ctx *ctx, struct op *op)
     report(ctx, op);
 }
 
-/* These come first, so that the sender is free to reply when it hears what has been received since.
- */
-static void report_sent(tl_ctx *ctx)
+void tl__ops_report_sent(tl_ctx *ctx)
 {
+    /* The loop sleeps through a quiet send only once. */
+    ctx->ops.quiet_awaited = !list_empty(&ctx->ops.quiet);
     tl_result result = {.fd = -1, .late = true};
     for (struct link *link; (link = list_pop(&ctx->ops.sent));) {
         struct op *op = container_of(link, struct op, queue);
@@ -202,7 +202,6 @@ void tl__ops_report(tl_ctx *ctx)
         expire(ctx);
     struct link due;
     list_snapshot(&due, &ctx->ops.due);
-    report_sent(ctx);
     while (!list_empty(&due))
         report(ctx, container_of(due.next, struct op, queue));
 }

@@ -7,6 +7,7 @@
 
 static NOINLINE void emulate(tl_ctx *ctx, struct op *op)
 {
+    assert(!is_native(ctx, op->request.kind));
     switch (runner_of(ctx, &op->request)) {
     case RUN_WHEN_READY:
         tl__emulate_start(ctx, op);
@@ -21,7 +22,7 @@ static NOINLINE void emulate(tl_ctx *ctx, struct op *op)
         op_stepped(ctx, op, tl_request_run(&op->request));
         break;
     case RUN_BY_BACKEND:
-        assert(!"a native step needs no emulation");
+        break;
     }
 }
 

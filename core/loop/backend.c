@@ -36,6 +36,27 @@ int tl__backend_read(tl_ctx *ctx)
     return extend(ctx, tl_extension_make(ctx->opts.backend));
 }
 
+static int keep_wrapped(struct wrapped *wrapped, const tl_extension *extension)
+{
+    tl_system system = {0};
+    int error = extension->system ? tl__system_read(&system, extension->system) : 0;
+    if (error)
+        return error;
+    wrapped->system = system;
+    wrapped->extension = *extension;
+    wrapped->extension.system = extension->system ? &wrapped->system : NULL;
+    return 0;
+}
+
+/* A receive in the backend would take the error that an emulated connect is waiting for. */
+static bool are_sound(const tl_ctx *ctx, uint64_t kinds)
+{
+    const uint64_t receives = TL_KIND(TL_REQ_READ) | TL_KIND(TL_REQ_RECV) |
+                              TL_KIND(TL_REQ_RECVMSG) | TL_KIND(TL_REQ_RECV_STREAM);
+    return (!kinds || ctx->backend.submit) &&
+           (!(kinds & receives) || kinds & TL_KIND(TL_REQ_CONNECT));
+}
+
 int tl_host_extend(tl_host *host, const tl_extension *extension)
 {
     tl_ctx *ctx = ctx_of_host(host);
@@ -43,7 +64,30 @@ int tl_host_extend(tl_host *host, const tl_extension *extension)
         return -EBUSY;
     tl_extension read;
     int error = tl_opts_read(&read, sizeof read, extension);
-    if (error || read.backend != ctx->opts.backend)
+    if (error)
         return error;
-    return read.kinds && !ctx->backend.submit ? -EINVAL : extend(ctx, read);
+    read.struct_size = sizeof read;
+    if (read.backend != ctx->opts.backend)
+        return keep_wrapped(&ctx->wrapped, &read);
+    error = are_sound(ctx, read.kinds) ? extend(ctx, read) : -EINVAL;
+    ctx->wrapped.is_heeded |= !error;
+    return error;
+}
+
+const tl_extension *tl_host_wrapped(tl_host *host)
+{
+    const tl_extension *extension = &ctx_of_host(host)->wrapped.extension;
+    return extension->struct_size ? extension : NULL;
+}
+
+/* A wrapper that knows nothing of extensions passes on whatever it is given. It cannot pass on the
+ * system calls, since they would get its driver, and without them the loop would make real ones. */
+int tl__backend_opened(tl_ctx *ctx)
+{
+    const tl_extension *inner = &ctx->wrapped.extension;
+    if (ctx->wrapped.is_heeded)
+        return 0;
+    if (inner->kinds)
+        ctx->extension.kinds &= inner->kinds;
+    return inner->system ? -EOPNOTSUPP : 0;
 }

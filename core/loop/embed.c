@@ -21,6 +21,7 @@ static bool begin_turn(tl_ctx *ctx)
     ctx->now = 0;
     bool busy = run_hooks(ctx, TL_PHASE_BEFORE_WAIT);
     busy |= run_hooks(ctx, TL_PHASE_POLL);
+    busy |= run_hooks(ctx, TL_PHASE_FLUSH);
     busy = busy || run_hooks(ctx, TL_PHASE_BEFORE_SLEEP);
     tl__ops_start(ctx);
     tl__sweep(ctx);

@@ -110,7 +110,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
     if (!error) {
         ctx->driver = driver;
         seed_ids(ctx);
-        if (opts->flags & TL_EMBEDDED)
+        if (!(error = tl__backend_opened(ctx)) && opts->flags & TL_EMBEDDED)
             error = tl__mailbox_open(ctx);
     }
     if (error) {

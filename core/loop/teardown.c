@@ -45,6 +45,7 @@ static int wait_for_ops(tl_ctx *ctx)
     int count = tl__sleep(ctx, ops_have_work(ctx) ? TL_DEADLINE_NOW : TL_DEADLINE_NEVER);
     for (int i = 0; i < count; i++)
         silence(ctx, ctx->dispatch.batch[i].watch);
+    report_quiet_sends(ctx);
     return count < 0 ? count : 0;
 }
 

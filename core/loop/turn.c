@@ -66,16 +66,27 @@ static ALWAYS_INLINE void run_extras(tl_ctx *ctx, size_t count)
     ctx->hooks.have_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
 }
 
-/* A lone event has no batch to share the cost of a call with. */
-static ALWAYS_INLINE void run_handlers(tl_ctx *ctx, size_t count)
+static NOINLINE void run_handlers_with_care(tl_ctx *ctx, size_t count)
+{
+    uint32_t asked = tl__dispatch_merge_again(ctx, count);
+    report_quiet_sends(ctx);
+    tl__dispatch_with_care(ctx, count, asked);
+}
+
+static ALWAYS_INLINE void run_handlers(tl_ctx *ctx, size_t count, bool plain)
 {
     ctx->dispatch.batch_used = count;
-    if (unlikely(ctx->dispatch.again_count | (uintptr_t)ctx->slow.on_slow))
-        tl__dispatch_with_care(ctx, count);
-    else if (likely(count == 1))
-        dispatch_record(ctx, ctx->dispatch.batch);
-    else if (count)
-        tl__dispatch(ctx, count);
+    if (unlikely(ctx->dispatch.again_count | (uintptr_t)ctx->slow.on_slow)) {
+        run_handlers_with_care(ctx, count);
+    } else {
+        if (unlikely(!plain))
+            report_quiet_sends(ctx);
+        /* A lone event has no batch to share the cost of a call with. */
+        if (likely(count == 1))
+            dispatch_record(ctx, ctx->dispatch.batch);
+        else if (count)
+            tl__dispatch(ctx, count);
+    }
     ctx->dispatch.batch_used = 0;
 }
 
@@ -91,7 +102,7 @@ static ALWAYS_INLINE int turn(tl_ctx *ctx, int64_t timeout_ns, bool *plain)
     int count = likely(*plain) ? wait_plainly(ctx, timeout_ns ? TL_DEADLINE_NEVER : TL_DEADLINE_NOW)
                                : wait_with_extras(ctx, timeout_ns);
     if (likely(count >= 0)) {
-        run_handlers(ctx, (size_t)count);
+        run_handlers(ctx, (size_t)count, *plain);
         ctx->hooks.have_more = false;
         if (unlikely(!*plain | has_extras(ctx) | ((uint32_t)count == ctx->dispatch.batch_size))) {
             run_extras(ctx, (size_t)count);

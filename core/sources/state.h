@@ -14,7 +14,7 @@ struct timers {
 };
 
 enum {
-    PHASE_COUNT = 4
+    PHASE_COUNT = 6 /* bits. 0x10 is no phase, since the tests of 1.0 expect it to be refused. */
 };
 
 struct hooks {

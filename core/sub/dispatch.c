@@ -39,9 +39,8 @@ static uint32_t take_again(struct box *box)
     return ready;
 }
 
-void tl__dispatch_with_care(tl_ctx *ctx, size_t count)
+uint32_t tl__dispatch_merge_again(tl_ctx *ctx, size_t count)
 {
-    /* Settle first who is called with what, so that what the handlers ask for waits a turn. */
     uint32_t asked = ctx->dispatch.again_count;
     for (size_t i = 0; i < count; i++)
         ctx->dispatch.batch[i].ready |= take_again(box_of_watch(ctx->dispatch.batch[i].watch));
@@ -49,7 +48,12 @@ void tl__dispatch_with_care(tl_ctx *ctx, size_t count)
     for (uint32_t i = 0; i < asked; i++)
         if (!find_box(ctx, ctx->dispatch.again[i].sub, &box))
             ctx->dispatch.again[i].ready = take_again(box);
+    return asked;
+}
 
+void tl__dispatch_with_care(tl_ctx *ctx, size_t count, uint32_t asked)
+{
+    struct box *box;
     for (size_t i = 0; i < count; i++)
         tl__dispatch_slowly(ctx, box_of_watch(ctx->dispatch.batch[i].watch),
                             ctx->dispatch.batch[i].ready);

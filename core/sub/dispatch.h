@@ -33,7 +33,11 @@ static ALWAYS_INLINE void dispatch_record(tl_ctx *ctx, const tl_ready *record)
 /* Calls the handlers of the first `count` records of the batch. */
 void tl__dispatch(tl_ctx *ctx, size_t count);
 
-/* The same with tl_call_again's calls merged in, and with tl_report_slow heeded. */
-void tl__dispatch_with_care(tl_ctx *ctx, size_t count);
+/* Settles which of tl_call_again's calls this turn makes, so that any that callbacks ask for from
+ * now on wait for the next. Returns how many. */
+uint32_t tl__dispatch_merge_again(tl_ctx *ctx, size_t count);
+
+/* tl__dispatch with those calls, and with tl_report_slow heeded. */
+void tl__dispatch_with_care(tl_ctx *ctx, size_t count, uint32_t asked);
 
 #endif

@@ -109,20 +109,30 @@ static inline tl_extension tl_extension_make(const tl_backend *backend)
  *
  * It has no effect unless the loop was opened on that very table. So a backend that wraps another,
  * and calls its `open`, is given nothing that it has not declared itself.
- * -EINVAL: it has kinds and the backend has no `submit`. -EBUSY: the loop is open already. */
+ * -EINVAL: it has kinds and the backend has no `submit`, or it has a kind that receives and not
+ * TL_REQ_CONNECT, whose error a receive could take. -EBUSY: the loop is open already. */
 int tl_host_extend(tl_host *host, const tl_extension *extension);
 
-/* From `wait`: every pending quiet send that has not been completed by now was sent whole. The
- * backend has to say so, or complete them, in any wait that does not sleep, or one soon after. */
+/* For a wrapper, after the `open` of the backend inside it: what that one has declared, or NULL. To
+ * pass it on, declare a copy whose `backend` is your own table. If it has a `system` and you
+ * declare nothing at all, the loop fails to open with -EOPNOTSUPP. */
+const tl_extension *tl_host_wrapped(tl_host *host);
+
+/* From `wait`: every pending quiet send that has not been completed by now was sent whole. A
+ * send that is still pending after one wait keeps the loop from sleeping in the next. */
 void tl_host_confirm_sends(tl_host *host);
 
-/* Takes a request's step as the core would, and returns the result to complete it with. On a socket
- * or a pipe that never blocks. Any thread. -EINVAL: TL_REQ_RECV_STREAM, which needs a group. */
+/* Makes a request's system call as the core would, and returns its result. Any thread. It blocks
+ * for a file, for work and for a look-up, but not for a non-blocking socket or pipe.
+ *
+ * If one of those gives -EAGAIN, or a connect gives -EINPROGRESS or -EALREADY, call it again once
+ * the fd is ready. Complete the request with any other result, and with the -EAGAIN of a connect.
+ * -EINVAL: TL_REQ_RECV_STREAM, which needs a group. */
 int64_t tl_request_run(const tl_request *request);
 
 /* The name that a TL_REQ_LOOKUP asks for. Its `offset` is the port, and its `data` is a
- * tl_resolved: fill in `addresses` and `count` and complete it with 0, or set `why` and give an
- * error. */
+ * tl_resolved: fill in `addresses` and `count`, set `why` to NULL and complete it with 0; or set
+ * `why` and give an error. */
 const char *tl_request_host_name(const tl_request *request);
 
 TL_END_DECLS_

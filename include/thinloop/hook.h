@@ -15,8 +15,11 @@ typedef struct {
 typedef enum {
     TL_PHASE_BEFORE_WAIT = 0x1, /* first in the turn; operations submitted here start in its wait */
     TL_PHASE_POLL = 0x2,        /* once a turn, and again in each round of a spin */
-    TL_PHASE_BEFORE_SLEEP =
-        0x4, /* the last check before the thread sleeps: enable doorbells, look again */
+    /* Once a turn, after those two and just before queued operations start: the place for quiet
+     * sends, which may start in their call. Connections write their output here. */
+    TL_PHASE_FLUSH = 0x20,
+    /* The last check before the thread sleeps: enable doorbells, and look again. */
+    TL_PHASE_BEFORE_SLEEP = 0x4,
     TL_PHASE_END_OF_TURN = 0x8, /* after the tasks */
 } tl_phase;
 

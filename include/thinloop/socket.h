@@ -70,7 +70,8 @@ int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t
  * It may start during this call, and then cannot be cancelled. If it also ends there, under
  * tl_loop_run, the call returns TL_SENT and there is no callback. Otherwise there is the usual one,
  * but tl_loop_run may sleep on until something else wakes it before it reports a success. A
- * failure, a cancel, a delete and an operation that waits behind this one all wake it.
+ * failure, a cancel, a delete, an operation that waits behind this one and a stream that waits for
+ * a buffer all wake it.
  *
  * It is an ordinary tl_sendv if it has a deadline or has to wait its turn, and on a backend that
  * has no shorter way. */

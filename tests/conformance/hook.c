@@ -14,6 +14,7 @@ static bool trace_phase(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase)
     static const char *const names[] = {
         [TL_PHASE_BEFORE_WAIT] = "before-wait",
         [TL_PHASE_POLL] = "poll",
+        [TL_PHASE_FLUSH] = "flush",
         [TL_PHASE_BEFORE_SLEEP] = "before-sleep",
         [TL_PHASE_END_OF_TURN] = "end",
     };
@@ -52,6 +53,15 @@ LOOP_TEST(a_turn_is_hooks_events_timers_tasks_hooks)
     expect_trace("before-wait poll event timer task task end");
 }
 
+TEST(flush_hooks_follow_the_before_wait_and_poll_hooks_whichever_is_older)
+{
+    open_without_spin();
+    hook_at(TL_PHASE_FLUSH | TL_PHASE_BEFORE_SLEEP, trace_phase, NULL);
+    hook_at(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL, trace_phase, NULL);
+    turn(TL_MSEC);
+    expect_trace("before-wait poll flush before-sleep");
+}
+
 TEST(the_last_check_is_made_only_before_a_sleep)
 {
     open_without_spin();
@@ -63,8 +73,8 @@ TEST(the_last_check_is_made_only_before_a_sleep)
     expect_trace("before-wait poll before-sleep end");
 }
 
-static const uint32_t phases[] = {TL_PHASE_BEFORE_WAIT, TL_PHASE_POLL, TL_PHASE_BEFORE_SLEEP,
-                                  TL_PHASE_END_OF_TURN};
+static const uint32_t phases[] = {TL_PHASE_BEFORE_WAIT, TL_PHASE_POLL, TL_PHASE_FLUSH,
+                                  TL_PHASE_BEFORE_SLEEP, TL_PHASE_END_OF_TURN};
 static bool has_work;
 
 static bool report_work(tl_ctx *ctx UNUSED, void *calls, tl_phase phase UNUSED)

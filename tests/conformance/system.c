@@ -113,6 +113,7 @@ LOOP_TEST(system_calls_give_negative_errors)
 static tl_backend table;
 static tl_system entries = {.struct_size = sizeof entries};
 static tl_driver *its_driver;
+static int (*own_wait)(tl_driver *, tl_ready *, int, int64_t);
 
 static int open_with_entries(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
 {
@@ -128,6 +129,7 @@ static void take_over(void)
     MUST(tl_opts_read(&table, sizeof table, variant.backend()));
     table.struct_size = sizeof table;
     table.open = open_with_entries;
+    table.wait = own_wait ? own_wait : table.wait;
     tl_loop_opts opts = fixture_opts();
     opts.backend = &table;
     open_loop(opts);
@@ -185,6 +187,34 @@ TEST(the_tcp_layer_makes_and_closes_its_sockets_through_the_backend)
     EXPECT(opens == 2 && closes == 3);
 }
 
+static tl_backend outer;
+
+static int open_and_pass_on(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
+{
+    EXPECT(!tl_host_wrapped(host));
+    MUST(table.open(host, opts, out));
+    tl_extension extension = *tl_host_wrapped(host);
+    extension.backend = &outer;
+    return tl_host_extend(host, &extension);
+}
+
+TEST(a_wrapper_has_to_pass_on_the_system_calls_of_the_backend_inside_it)
+{
+    entries.socket_open = count_open;
+    take_over();
+    close_loop();
+    outer = table;
+    tl_loop_opts opts = fixture_opts();
+    opts.backend = &outer;
+    tl_loop *loop = NULL;
+    ck_assert_int_eq(new_loop(&opts, &loop), -EOPNOTSUPP);
+
+    outer.open = open_and_pass_on;
+    open_loop(opts);
+    close_at_end(MUST(tl_socket_open(fx.ctx, AF_INET, SOCK_STREAM, 0)));
+    ck_assert_int_eq(opens, 1);
+}
+
 static uint32_t fixed_seed(tl_driver *driver UNUSED)
 {
     return 12345;
@@ -228,6 +258,14 @@ static void *wake_until_asleep(void *remote)
     return NULL;
 }
 
+static void run_until_woken(tl_remote *remote)
+{
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, wake_until_asleep, remote) == 0);
+    MUST(tl_loop_run(fx.loop));
+    EXPECT(pthread_join(thread, NULL) == 0);
+}
+
 TEST(a_backend_can_supply_the_waker_which_lasts_as_long_as_the_remote)
 {
     wake_fd = make_eventfd();
@@ -235,14 +273,92 @@ TEST(a_backend_can_supply_the_waker_which_lasts_as_long_as_the_remote)
     take_over();
     tl_remote *remote = NULL;
     MUST(tl_remote_acquire(fx.ctx, &remote));
-    pthread_t thread;
-    EXPECT(pthread_create(&thread, NULL, wake_until_asleep, remote) == 0);
-    MUST(tl_loop_run(fx.loop));
-    EXPECT(pthread_join(thread, NULL) == 0);
+    run_until_woken(remote);
     close_loop();
     ck_assert_int_eq(waker_closes, 0);
     tl_remote_release(remote);
     EXPECT(waker_closes == 1 && is_open(wake_fd));
+}
+
+static int wait_and_drain(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    if (deadline != TL_DEADLINE_NOW)
+        await_fd(wake_fd, POLLIN);
+    drain(wake_fd);
+    return variant.backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
+}
+
+static int open_unwatched_waker(tl_driver *driver, tl_waker *out)
+{
+    MUST(open_own_waker(driver, out));
+    out->fd = -1;
+    return 0;
+}
+
+TEST(a_backend_can_see_to_its_own_waking)
+{
+    wake_fd = make_eventfd();
+    entries.waker_open = open_unwatched_waker;
+    own_wait = wait_and_drain;
+    take_over();
+    tl_remote *remote = NULL;
+    int fds = open_fd_count();
+    MUST(tl_remote_acquire(fx.ctx, &remote));
+    ck_assert_int_eq(open_fd_count(), fds);
+    run_until_woken(remote);
+    tl_remote_release(remote);
+}
+
+static bool has_no_position(tl_driver *driver UNUSED, int fd UNUSED, bool for_writing UNUSED)
+{
+    return false;
+}
+
+static void note_error(tl_ctx *ctx UNUSED, void *self UNUSED, tl_op *op, const tl_result *result)
+{
+    *(int *)op->arg = result->error;
+}
+
+TEST(a_backend_can_say_what_kind_of_file_an_fd_is)
+{
+    entries.fd_has_position = has_no_position;
+    take_over();
+    int error = 1;
+    char byte;
+    tl_op op = {.on_done = note_error, .arg = &error};
+    MUST(tl_pread(fx.ctx, add_paused(make_file()), &op, &byte, 1, 0));
+    RUN_UNTIL(error != 1);
+    ck_assert_int_eq(error, -ESPIPE);
+}
+
+static int child_fd, exit_code;
+
+static int open_played_child(tl_driver *driver UNUSED, pid_t pid UNUSED)
+{
+    return child_fd = make_eventfd();
+}
+
+static int reap_played_child(tl_driver *driver UNUSED, int fd, tl_child_event *event)
+{
+    if (event)
+        event->exit_code = 42;
+    return poll_now(fd, POLLIN) != 0;
+}
+
+static void on_child(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_child_event *event)
+{
+    exit_code = event->exit_code;
+}
+
+TEST(a_backend_can_play_a_child)
+{
+    entries.child_open = open_played_child;
+    entries.child_reap = reap_played_child;
+    take_over();
+    tl_child_opts opts = tl_child_make(getpid(), on_child, NULL);
+    MUST(tl_child_add(fx.ctx, &opts, NULL));
+    fire(child_fd);
+    RUN_UNTIL(exit_code == 42);
 }
 
 static int signal_fd, signals;

@@ -20,7 +20,8 @@ static enum stage stage_of(tl_phase phase)
 
 static void check_once_and_in_order(const struct hook *hook, tl_phase phase)
 {
-    REQUIRE(!((hook->seen | hook->missed) & phase));
+    /* One that a poll hook adds is in time for the flush, unless that was in a spin. */
+    REQUIRE(!((hook->seen | (hook->missed & ~TL_PHASE_FLUSH)) & phase));
     foreach (struct hook, other, hooks)
         if (is_live(&other->life) && other->life.serial > hook->life.serial)
             REQUIRE(!(other->seen & phase));
@@ -33,7 +34,7 @@ static bool on_phase(tl_ctx *ctx, void *arg, tl_phase phase)
         note("hook %d in phase %d", (int)(hook - hooks), (int)phase);
     REQUIRE(ctx == world.ctx && is_live(&hook->life) && (hook->phases & phase) && !world.freeing);
     enter_stage(stage_of(phase));
-    if (phase & (TL_PHASE_BEFORE_WAIT | TL_PHASE_END_OF_TURN))
+    if (phase & (TL_PHASE_BEFORE_WAIT | TL_PHASE_FLUSH | TL_PHASE_END_OF_TURN))
         check_once_and_in_order(hook, phase);
     /* Acting in each round of a spin would make the program depend on the machine's speed. */
     if (!(hook->seen & phase)) {
@@ -55,7 +56,7 @@ static uint32_t phases_begun(void)
 {
     if (world.stage == OUTSIDE)
         return 0;
-    return TL_PHASE_BEFORE_WAIT | (world.stage >= WAITING ? TL_PHASE_POLL : 0) |
+    return TL_PHASE_BEFORE_WAIT | (world.stage >= WAITING ? TL_PHASE_POLL | TL_PHASE_FLUSH : 0) |
            (world.stage == END_OF_TURN ? TL_PHASE_END_OF_TURN : 0);
 }
 
@@ -65,7 +66,7 @@ void add_hook(void)
     struct sub *owner = any_owner();
     if (hook->life.state != GONE)
         return;
-    uint32_t phases = 1 + (uint32_t)below(15);
+    uint32_t phases = (1 + (uint32_t)below(15)) | (one_in(3) ? TL_PHASE_FLUSH : 0);
     tl_hook_opts opts = tl_hook_make(phases, on_phase, hook);
     opts.on_drop = on_drop;
     opts.owner = id_of(owner);

@@ -143,7 +143,7 @@ static int turn(int64_t timeout_ns)
     if (took >= PATIENCE)
         note_pending();
     REQUIRE(took < PATIENCE); /* or else it slept on a callback that it owed */
-    check_hooks_ran(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_END_OF_TURN);
+    check_hooks_ran(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_FLUSH | TL_PHASE_END_OF_TURN);
     check_tasks_ran();
     check_outside();
     return calls == 0 && took >= timeout_ns ? -1 : calls;

@@ -175,17 +175,74 @@ static void *expect_more(void *arg UNUSED)
 
 LOOP_TEST(bytes_that_are_sent_just_after_a_write_has_started_follow_it_at_once)
 {
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, send_more_once, NULL);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_SLEEP, send_more_once, NULL);
     MUST(tl_hook_add(fx.ctx, &hook, NULL));
     serve(echo_opts(), expect_more);
     ck_assert_int_eq(reason, 0);
+}
+
+static int trigger;
+
+static void send_frame(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
+{
+    drain(event->fd);
+    ck_assert_uint_eq(tl_conn_queued(ctx, conn), 0);
+    MUST(tl_conn_send(ctx, conn, pattern(64), 64));
+}
+
+static void *ask_and_trigger(void *arg)
+{
+    ask_once(arg);
+    fire(trigger);
+    await_pattern(&(size_t){64}, 128);
+    SYS(shutdown(peer, SHUT_WR));
+    return NULL;
+}
+
+LOOP_TEST(a_handler_does_not_find_a_reply_queued_that_the_peer_has_read)
+{
+    if (backend_is("poll"))
+        not_applicable("the backend has no quiet sends");
+    tl_sub_opts sub = tl_sub_make(trigger = make_eventfd(), TL_READ, send_frame);
+    MUST(tl_add(fx.ctx, &sub, NULL, NULL));
+    tl_conn_opts opts = echo_opts();
+    opts.max_output = 100;
+    serve(opts, ask_and_trigger);
+    ck_assert_int_eq(reason, 0);
+}
+
+static int syncs;
+
+static bool sync_log(tl_ctx *ctx, void *arg UNUSED, tl_phase phase UNUSED)
+{
+    if (replies) {
+        EXPECT(tl_fd_unread(ctx, peer) == 0);
+        syncs++;
+        MUST(tl_quit(ctx));
+    }
+    return false;
+}
+
+/* As a server does that makes its log durable before it acknowledges. */
+LOOP_TEST(no_reply_leaves_before_the_before_wait_and_poll_hooks_have_run)
+{
+    fd_pair pair = make_socket_pair();
+    tl_conn_opts opts = echo_opts();
+    peer = pair.far;
+    MUST(tl_conn_adopt(fx.ctx, &opts, SYS(dup(pair.near)), &conn, NULL));
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL, sync_log, NULL);
+    MUST(tl_hook_add(fx.ctx, &hook, NULL));
+    put(peer, "x");
+    MUST(tl_loop_run(fx.loop));
+    EXPECT(syncs == 2 && drain(peer) == 1);
 }
 
 /* A backend with a clock of its own, whose quiet sends are confirmed half a second late. */
 static tl_backend table;
 static tl_host *its_host;
 static int64_t now = TL_SEC;
-static bool has_pending;
+static bool has_pending, has_slept_twice;
+static int waits_to_skip; /* before it confirms */
 
 static int64_t read_clock(tl_driver *driver UNUSED)
 {
@@ -199,12 +256,15 @@ static int64_t send_and_keep_quiet(tl_driver *driver UNUSED, tl_request *request
     return TL_SEND_PENDING;
 }
 
-static int wait_and_confirm(tl_driver *driver, tl_ready *records, int capacity,
-                            int64_t deadline UNUSED)
+static int wait_and_confirm(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
 {
-    now += has_pending ? TL_SEC / 2 : 0;
-    has_pending = false;
-    tl_host_confirm_sends(its_host);
+    if (has_pending && waits_to_skip-- > 0) {
+        has_slept_twice |= waits_to_skip == 0 && deadline != TL_DEADLINE_NOW;
+    } else {
+        now += has_pending ? TL_SEC / 2 : 0;
+        has_pending = false;
+        tl_host_confirm_sends(its_host);
+    }
     return variant.backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
 }
 
@@ -217,7 +277,7 @@ static int open_and_opt_in(tl_host *host, const tl_backend_opts *opts, tl_driver
     return variant.backend()->open(host, opts, out);
 }
 
-TEST(hearing_late_of_a_write_does_not_postpone_the_idle_timeout)
+static void open_on_late_backend(void)
 {
     table = *variant.backend();
     table.open = open_and_opt_in;
@@ -226,7 +286,32 @@ TEST(hearing_late_of_a_write_does_not_postpone_the_idle_timeout)
     tl_loop_opts loop = fixture_opts();
     loop.backend = &table;
     open_loop(loop);
+}
 
+static bool quit_when_confirmed(tl_ctx *ctx, void *arg UNUSED, tl_phase phase UNUSED)
+{
+    if (now > TL_SEC)
+        MUST(tl_quit(ctx));
+    return false;
+}
+
+TEST(the_loop_sleeps_through_a_write_only_once)
+{
+    open_on_late_backend();
+    waits_to_skip = 3;
+    fd_pair pair = make_socket_pair();
+    tl_conn_opts opts = echo_opts();
+    MUST(tl_conn_adopt(fx.ctx, &opts, SYS(dup(pair.near)), &conn, NULL));
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, quit_when_confirmed, NULL);
+    MUST(tl_hook_add(fx.ctx, &hook, NULL));
+    MUST(tl_conn_send(fx.ctx, conn, "x", 1));
+    MUST(tl_loop_run(fx.loop));
+    EXPECT(!has_slept_twice);
+}
+
+TEST(hearing_late_of_a_write_does_not_postpone_the_idle_timeout)
+{
+    open_on_late_backend();
     static probe a;
     tl_conn_opts opts = probe_opts();
     opts.on_drained = NULL;

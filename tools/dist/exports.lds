@@ -164,6 +164,7 @@ global:
     tl_fd_unread;
     tl_host_confirm_sends;
     tl_host_extend;
+    tl_host_wrapped;
     tl_path_status;
     tl_path_unlink;
     tl_recv_stream_bounded;

@@ -1,8 +1,9 @@
 /* A connection, which is its subscriber's payload.
  *
  * It is a state machine: one state for its life, and one for each direction. docs/architecture.md
- * draws them. Calls of the API and results of operations only change states. update.c then makes
- * the callbacks that are owed, and brings the socket into line. */
+ * draws them. Calls of the API only change states. update.c then makes the callbacks that are owed,
+ * and brings the socket into line. on_data and on_drained alone may come straight from an
+ * operation's result. */
 #ifndef THINLOOP_CORE_NET_CONN_CONN_H
 #define THINLOOP_CORE_NET_CONN_CONN_H
 
@@ -124,6 +125,19 @@ static inline bool has_peer_ended(const tl__conn *conn)
     return conn->input != INPUT_OPEN && conn->input != INPUT_DISCARDING;
 }
 
+/* What holds of a connection that is alive, whatever has happened to it. */
+static inline bool is_consistent(const tl__conn *conn)
+{
+    if (is_closing(conn) && conn->output == OUTPUT_OPEN)
+        return false;
+    if (conn->output >= OUTPUT_ENDED && conn->queued)
+        return false;
+    if (conn->life == CONN_CONNECTING)
+        return !has_peer_ended(conn) && conn->output <= OUTPUT_ENDING && !conn->unconsumed &&
+               conn->monitor == MONITOR_NONE;
+    return (conn->monitor == MONITOR_STREAM) == tl_op_in_flight(&conn->op);
+}
+
 /* Whether the callback was owed. Afterwards it is not. */
 static inline bool take_owed(tl__conn *conn, conn_callback callback)
 {
@@ -132,7 +146,7 @@ static inline bool take_owed(tl__conn *conn, conn_callback callback)
     return owed;
 }
 
-/* state.c has the changes of state. None makes a callback. */
+/* state.c has the changes of state that several files make. None makes a callback. */
 
 /* The socket is connected. Updating it then calls on_open and starts to receive. */
 void tl__conn_establish(tl__conn *conn);

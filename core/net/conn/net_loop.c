@@ -45,7 +45,7 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     list_init(&net->unsent);
     list_init(&net->pending);
     list_init(&net->sets);
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_WAIT, start_writes, net);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, start_writes, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
     if (error)

@@ -3,7 +3,7 @@
  * is freed.
  *
  * The API's calls only note what is wanted. Callbacks and closes follow from a task, so none runs
- * inside a call; writes start from a before-wait hook, so that a turn's sends leave together. */
+ * inside a call; writes start from a flush hook, so that a turn's sends leave together. */
 #ifndef THINLOOP_CORE_NET_CONN_NET_LOOP_H
 #define THINLOOP_CORE_NET_CONN_NET_LOOP_H
 

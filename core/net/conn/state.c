@@ -1,4 +1,4 @@
-/* How a connection moves from one state to another. */
+/* The changes of state that several of a connection's files make. */
 #include "core/net/conn/conn.h"
 
 void tl__conn_establish(tl__conn *conn)

@@ -32,7 +32,7 @@ static tl__spare_kind kind_of(size_t capacity)
 static void free_memory(tl__spares *spares, tl_buffer *buffer)
 {
     tl__spare_kind kind = kind_of(buffer->opaque.capacity);
-    if (kind < TL__SPARE_KINDS && buffer->opaque.ctx == spares->ctx)
+    if (buffer->opaque.memory && kind < TL__SPARE_KINDS && buffer->opaque.ctx == spares->ctx)
         spares_give(spares, kind, buffer->opaque.memory);
     else
         tl_buffer_free(buffer);

@@ -93,19 +93,6 @@ static int sync_io(tl__conn *conn)
     return tl__input_sync_io(conn);
 }
 
-/* What holds of a connection that is alive, whatever has happened to it. */
-static inline bool is_consistent(const tl__conn *conn)
-{
-    if (is_closing(conn) && conn->output == OUTPUT_OPEN)
-        return false;
-    if (conn->output >= OUTPUT_ENDED && conn->queued)
-        return false;
-    if (conn->life == CONN_CONNECTING)
-        return !has_peer_ended(conn) && conn->output <= OUTPUT_ENDING && !conn->unconsumed &&
-               conn->monitor == MONITOR_NONE;
-    return (conn->monitor == MONITOR_STREAM) == tl_op_in_flight(&conn->op);
-}
-
 void tl__conn_update(tl__conn *conn)
 {
     assert(is_dead(conn) || is_consistent(conn));

@@ -91,7 +91,7 @@ static void on_drop(tl_ctx *ctx, void *self)
 {
     acceptor *listener = self;
     mark_closed(ctx, listener);
-    tl__server_end_source(listener->slot->server);
+    tl__server_end_producer(listener->slot->server);
     tl__conn_set_release(listener->set);
 }
 
@@ -108,7 +108,7 @@ static int subscribe(tl_ctx *ctx, int fd, acceptor *initial, tl_sub *out)
     *(acceptor *)self = *initial;
     *out = initial->sub;
     initial->set->refs++;
-    atomic_fetch_add(&initial->slot->server->sources, 1);
+    atomic_fetch_add(&initial->slot->server->producers, 1);
     return 0;
 }
 

@@ -32,9 +32,9 @@ static void wake_shards(tl__server *server)
         (void)tl_remote_wake(server->slots[i].remote);
 }
 
-void tl__server_end_source(tl__server *server)
+void tl__server_end_producer(tl__server *server)
 {
-    if (atomic_fetch_sub(&server->sources, 1) == 1)
+    if (atomic_fetch_sub(&server->producers, 1) == 1)
         wake_shards(server);
 }
 

@@ -31,8 +31,8 @@ typedef struct {
 struct tl__server {
     atomic_size_t refs;
     atomic_size_t shards;
-    atomic_size_t conns;   /* counted from the accept */
-    atomic_size_t sources; /* of new connections: acceptors, and sockets between two loops */
+    atomic_size_t conns;     /* counted from the accept */
+    atomic_size_t producers; /* of new connections: acceptors, and sockets between two loops */
     atomic_bool started;
     _Atomic int64_t deadline;
 
@@ -52,8 +52,8 @@ static inline tl__server *tl__server_retain(tl__server *server)
 
 void tl__server_release(tl__server *server);
 
-/* Counts one source less. After the last, a shard that has no connections may end. */
-void tl__server_end_source(tl__server *server);
+/* Counts one producer less. After the last, a shard that has no connections may end. */
+void tl__server_end_producer(tl__server *server);
 
 /* Calls on_error. */
 void tl__server_report(tl_ctx *ctx, const tl__server *server, int error);

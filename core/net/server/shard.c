@@ -70,7 +70,7 @@ static void on_handed_over(tl_ctx *ctx, tl_task *task, int status)
     else
         serve(ctx, parcel->slot, parcel->fd);
     free(parcel);
-    tl__server_end_source(server);
+    tl__server_end_producer(server);
     tl__server_release(server);
 }
 
@@ -81,12 +81,12 @@ static int hand_over(tl__slot *to, int fd)
         return -ENOMEM;
     *parcel = (handover){.task = tl_task_make(on_handed_over, parcel), .slot = to, .fd = fd};
     tl__server *server = tl__server_retain(to->server);
-    atomic_fetch_add(&server->sources, 1);
+    atomic_fetch_add(&server->producers, 1);
     int error = tl_remote_post(to->remote, &parcel->task);
     if (error) {
         free(parcel);
         /* Never the last of either: the caller's acceptor and shard remain. */
-        atomic_fetch_sub(&server->sources, 1);
+        atomic_fetch_sub(&server->producers, 1);
         atomic_fetch_sub(&server->refs, 1);
     }
     return error;
@@ -156,7 +156,7 @@ static void wind_down(tl_ctx *ctx, tl__shard *shard)
 {
     if (tl__acceptor_close(ctx, shard->acceptor))
         (void)tl_delete(ctx, shard->acceptor);
-    if (list_empty(&shard->set.conns) && !atomic_load(&shard->slot->server->sources))
+    if (list_empty(&shard->set.conns) && !atomic_load(&shard->slot->server->producers))
         (void)tl_hook_delete(ctx, shard->hook);
 }
 

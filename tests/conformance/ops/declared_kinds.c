@@ -16,8 +16,10 @@ static int open_and_declare(tl_host *host, const tl_backend_opts *opts, tl_drive
     its_host = host;
     tl_extension extension = tl_extension_make(&table);
     extension.kinds = declared;
-    int error = tl_host_extend(host, &extension);
-    return error ? error : variant.backend()->open(host, opts, out);
+    int error = variant.backend()->open(host, opts, out);
+    if (!error && (error = tl_host_extend(host, &extension)))
+        variant.backend()->close(*out, false);
+    return error;
 }
 
 static void open_on_table(void)
@@ -92,6 +94,21 @@ static void cancel_every_kind(void)
     }
 }
 
+static void fail_to_connect_beside_a_receive(void)
+{
+    static recorder in;
+    static char byte;
+    static struct sockaddr_in address;
+    int listener = make_private_listener();
+    address = address_of(listener);
+    SYS(shutdown(listener, SHUT_RD));
+    tl_sub sub = add_paused(
+        close_at_end(SYS(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))));
+    MUST(tl_connect(fx.ctx, sub, op_of(&a), (struct sockaddr *)&address, sizeof address));
+    MUST(tl_recv(fx.ctx, sub, op_of(&in), &byte, 1, 0));
+    EXPECT_END(&a, -ECONNREFUSED, 0);
+}
+
 /* Its `open` is the built-in one, which declares more for its own table. */
 TEST(a_backend_for_1_0_is_given_no_kind_and_no_flag_that_it_does_not_know)
 {
@@ -119,13 +136,14 @@ TEST(a_backend_for_1_0_is_given_no_kind_and_no_flag_that_it_does_not_know)
 
 TEST_EACH(native_and_emulated_kinds_mix_in_one_loop, 4)
 {
-    static const uint64_t shares[] = {0x15555, 0x0aaaa, 0x0001f, 0x1ffe0};
+    static const uint64_t shares[] = {0x15575, 0x0aaaa, 0x0003f, 0x1ffc1};
     wrap_submit();
     table.open = open_and_declare;
     declared = shares[_i];
     open_on_table();
     run_every_kind();
     cancel_every_kind();
+    fail_to_connect_beside_a_receive();
     EXPECT(seen && !(seen & ~declared));
 }
 
@@ -135,7 +153,7 @@ TEST_EACH(a_native_and_an_emulated_operation_share_a_subscriber, 2)
     static char byte;
     wrap_submit();
     table.open = open_and_declare;
-    declared = TL_KIND(_i ? TL_REQ_SEND : TL_REQ_RECV);
+    declared = _i ? TL_KIND(TL_REQ_SEND) : TL_KIND(TL_REQ_RECV) | TL_KIND(TL_REQ_CONNECT);
     open_on_table();
     fd_pair pair = make_narrow_pair(0);
     tl_sub sub = add_paused(pair.near);
@@ -145,7 +163,7 @@ TEST_EACH(a_native_and_an_emulated_operation_share_a_subscriber, 2)
     EXPECT_END(&a, 0, MIB);
     put(pair.far, "x");
     EXPECT_END(&in, 0, 1);
-    EXPECT(seen == declared);
+    EXPECT(seen == (declared & ~TL_KIND(TL_REQ_CONNECT)));
     expect_idle();
 }
 
@@ -159,6 +177,7 @@ static bool submit_inline(tl_driver *driver UNUSED, tl_request *request)
         MUST(tl_address_parse("192.0.2.7:1", resolved->addresses, NULL));
         resolved->addresses->as.ipv4.sin_port = htons((uint16_t)request->offset);
         resolved->count = 1;
+        resolved->why = NULL;
     } else {
         ck_assert_int_eq(request->kind, TL_REQ_WORK);
         result = tl_request_run(request);
@@ -216,6 +235,31 @@ TEST(a_backend_can_take_over_blocking_work_and_look_ups_alone)
     ck_assert_str_eq(tl_address_name(resolved.addresses, &text), "192.0.2.7:5432");
 
     run_every_kind();
+}
+
+TEST(a_kind_that_receives_needs_the_connect)
+{
+    wrap_submit();
+    table.open = open_and_declare;
+    declared = TL_KINDS_1_0 & ~TL_KIND(TL_REQ_CONNECT);
+    tl_loop_opts opts = fixture_opts();
+    opts.backend = &table;
+    tl_loop *loop = NULL;
+    ck_assert_int_eq(tl_loop_new(&opts, &loop), -EINVAL);
+}
+
+TEST(a_plain_copy_of_a_table_is_given_no_more_than_the_original)
+{
+    static tl_backend copy;
+    wrap_submit();
+    table.open = open_and_declare;
+    declared = TL_KIND(TL_REQ_SEND);
+    copy = table;
+    tl_loop_opts opts = fixture_opts();
+    opts.backend = &copy;
+    open_loop(opts);
+    run_every_kind();
+    EXPECT(seen == declared);
 }
 
 TEST(kinds_need_a_submit_and_are_declared_only_while_opening)

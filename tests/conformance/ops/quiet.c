@@ -185,6 +185,59 @@ LOOP_TEST_EACH(a_cancel_a_delete_and_an_operation_behind_it_wake_the_loop, 3)
     EXPECT(!sender.drops || sender.dropped_at > a.ended_at);
 }
 
+static void expect_ended(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
+{
+    EXPECT(!can_be_quiet() || !tl_op_in_flight(&a.op));
+    read_pattern(ctx, NULL, event);
+}
+
+LOOP_TEST(no_handler_finds_a_quiet_send_in_flight_after_its_success)
+{
+    prepare(make_socket_pair(), 100, 1);
+    tl_sub_opts opts = tl_sub_make(pair.far, TL_READ, expect_ended);
+    MUST(tl_add(fx.ctx, &opts, NULL, NULL));
+    run(send_quietly, has_arrived);
+}
+
+static tl_buf *lent;
+
+static void give_back(recorder *record UNUSED)
+{
+    MUST(tl_buf_release(fx.ctx, lent));
+    lent = NULL;
+}
+
+static void send_lent_buffer(void)
+{
+    iov[0] = (struct iovec){lent->data, lent->size};
+    if (MUST(tl_send_quietly(fx.ctx, sender.sub, op_of(&a), iov, 1)) == TL_SENT)
+        give_back(&a);
+}
+
+static void keep(recorder *record)
+{
+    if (record->last.buf)
+        MUST(tl_buf_keep(fx.ctx, lent = record->last.buf));
+}
+
+static bool has_second_buffer(void)
+{
+    return b.calls == 2;
+}
+
+LOOP_TEST(a_stream_that_waits_for_the_buffer_of_a_quiet_send_wakes_the_loop)
+{
+    prepare(make_socket_pair(), 1, 1);
+    a.then = give_back;
+    b.then = keep;
+    MUST(tl_recv_stream(fx.ctx, sender.sub, op_of(&b), make_pool(1, 4)));
+    put(pair.far, "12345678");
+    RUN_UNTIL(b.calls == 1);
+    settle();
+    run(send_lent_buffer, has_second_buffer);
+    ck_assert_mem_eq(lent->data, "5678", 4);
+}
+
 static void behind_another(void)
 {
     MUST(tl_send(fx.ctx, sender.sub, op_of(&b), iov[0].iov_base, iov[0].iov_len, 0));
