@@ -63,7 +63,7 @@ static ALWAYS_INLINE void run_extras(tl_ctx *ctx, size_t count)
         tl__deferred_run(ctx, 0);
     if (unlikely(ctx->mailbox.posted || ctx->mailbox.quit))
         tl__posted_run(ctx, 0);
-    ctx->hooks.have_more = run_hooks(ctx, TL_PHASE_END_OF_TURN);
+    ctx->hooks.have_more = run_each_hook(ctx, TL_PHASE_END_OF_TURN);
 }
 
 static NOINLINE void run_handlers_with_care(tl_ctx *ctx, size_t count)

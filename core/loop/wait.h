@@ -98,7 +98,7 @@ static ALWAYS_INLINE int wait_with_extras(tl_ctx *ctx, int64_t timeout_ns)
         limit = TL_DEADLINE_NOW;
     if (run_hooks(ctx, TL_PHASE_POLL))
         limit = TL_DEADLINE_NOW;
-    if (run_hooks(ctx, TL_PHASE_FLUSH))
+    if (run_each_hook(ctx, TL_PHASE_FLUSH))
         limit = TL_DEADLINE_NOW;
     bool skipped = ctx->skipped_wait;
     ctx->skipped_wait = false;

@@ -1,21 +1,12 @@
 /* Hooks. Each phase has a list of its own, so running one touches no hook of another. */
 #include "core/sources/hook.h"
 
-#include "core/sources/source.h"
-
 enum {
     ALL_PHASES = TL_PHASE_BEFORE_WAIT | TL_PHASE_POLL | TL_PHASE_FLUSH | TL_PHASE_BEFORE_SLEEP |
                  TL_PHASE_END_OF_TURN
 };
 
 _Static_assert(ALL_PHASES < 1 << PHASE_COUNT, "a phase's bit gives its list");
-
-struct hook {
-    struct source source;
-    tl_hook_fn *on_phase;
-    uint64_t serial; /* how many were added before it */
-    struct link links[PHASE_COUNT];
-};
 
 void tl__hooks_init(struct hooks *hooks)
 {
@@ -42,7 +33,7 @@ static void stop(tl_ctx *ctx, struct dependant *dependant)
 
 static const struct dependant_kind hook_kind = {.stop = stop, .finish = tl__source_finish};
 
-static NOINLINE bool call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase)
+bool tl__hook_call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 {
     bool found;
     TIMED(ctx, TL_CALLBACK_HOOK, box_sub(hook->source.dependant.owner), hook->on_phase,
@@ -50,31 +41,9 @@ static NOINLINE bool call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase)
     return found;
 }
 
-static inline bool call(tl_ctx *ctx, struct hook *hook, tl_phase phase)
-{
-    source_enter(&hook->source);
-    bool found = unlikely(ctx->slow.on_slow) ? call_timed(ctx, hook, phase)
-                                             : hook->on_phase(ctx, hook->source.arg, phase);
-    source_leave(ctx, &hook->source);
-    return found;
-}
-
 bool tl__hooks_run(tl_ctx *ctx, tl_phase phase)
 {
-    struct hooks *hooks = &ctx->hooks;
-    int index = __builtin_ctz(phase);
-    const struct link *head = &hooks->by_phase[index];
-    uint64_t added = hooks->added;
-    bool found = false;
-    /* A hook may delete any other, so the place in the list is kept where stop() can move it on. */
-    for (struct link *link = head->next; link != head; link = hooks->next_to_run) {
-        struct hook *hook = container_of(link - index, struct hook, links);
-        if (unlikely(hook->serial >= added))
-            break;
-        hooks->next_to_run = link->next;
-        found |= call(ctx, hook, phase);
-    }
-    return found;
+    return run_each_hook(ctx, phase);
 }
 
 void tl__hooks_close(tl_ctx *ctx)

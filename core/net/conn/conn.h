@@ -11,6 +11,7 @@
 #include <stdalign.h>
 #include <sys/types.h>
 
+#include <thinloop/hook.h>
 #include <thinloop/sub.h>
 
 #include "core/net/conn/set.h"
@@ -235,8 +236,8 @@ void tl__input_free(tl__conn *conn);
 /* Has anything queued written when the loop next waits. */
 void tl__output_schedule(tl__conn *conn);
 
-/* Starts those writes. */
-void tl__output_flush(tl__net_loop *net);
+/* The hook that starts those writes. Its `arg` is the net loop. */
+bool tl__output_flush(tl_ctx *ctx, void *arg, tl_phase phase);
 
 /* Discards the queue. */
 void tl__output_free(tl__conn *conn);

@@ -21,13 +21,6 @@ static void update_pending(tl_ctx *ctx, tl_task *task, int status)
         tl__conn_update(container_of(due.next, tl__conn, pending));
 }
 
-static bool start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
-{
-    (void)ctx, (void)phase;
-    tl__output_flush(arg);
-    return false;
-}
-
 static void on_hook_drop(tl_ctx *ctx, void *arg)
 {
     (void)ctx;
@@ -45,7 +38,7 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     list_init(&net->unsent);
     list_init(&net->pending);
     list_init(&net->sets);
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, start_writes, net);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, tl__output_flush, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
     if (error)

@@ -141,13 +141,16 @@ static bool held_back(const tl__conn *conn)
            (conn->owed & (OWES_OPEN | OWES_HIGH_WATER) && !is_closing(conn));
 }
 
-void tl__output_flush(tl__net_loop *net)
+bool tl__output_flush(tl_ctx *ctx, void *arg, tl_phase phase)
 {
+    (void)ctx, (void)phase;
+    tl__net_loop *net = arg;
     for (struct link *link; (link = list_pop(&net->unsent));) {
         tl__output *output = container_of(link, tl__output, place);
         if (likely(!held_back(output->conn)))
             start_write(net, output);
     }
+    return false;
 }
 
 /* For whoever comes to wait for a write that was started quietly. The task ends the loop's sleep.
