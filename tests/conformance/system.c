@@ -323,11 +323,11 @@ TEST(a_backend_can_say_what_kind_of_file_an_fd_is)
 {
     entries.fd_has_position = has_no_position;
     take_over();
-    int error = 1;
+    int error = 0;
     char byte;
     tl_op op = {.on_done = note_error, .arg = &error};
     MUST(tl_pread(fx.ctx, add_paused(make_file()), &op, &byte, 1, 0));
-    RUN_UNTIL(error != 1);
+    RUN_UNTIL(!tl_op_in_flight(&op));
     ck_assert_int_eq(error, -ESPIPE);
 }
 

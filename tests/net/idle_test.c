@@ -148,3 +148,21 @@ LOOP_TEST_EACH(a_silent_peer_times_out, 2)
         MUST(tl_conn_pause(fx.ctx, a.conn));
     EXPECT_CLOSE(&a, -ETIMEDOUT);
 }
+
+/* Linux puts off acknowledging a FIN for 40 ms, which is many of these timeouts. */
+LOOP_TEST(an_unacknowledged_fin_is_not_output_that_has_stalled)
+{
+    fd_pair pair = make_tcp_pair();
+    put(pair.far, "unread");
+    await_fd(pair.near, POLLIN);
+    tl_conn_opts opts = probe_opts();
+    opts.idle_ns = 2 * TL_MSEC;
+    adopt_pair(&a, opts, pair);
+    MUST(tl_conn_pause(fx.ctx, a.conn));
+    run_for(20 * TL_MSEC);
+    MUST(tl_conn_shutdown(fx.ctx, a.conn));
+    run_for(100 * TL_MSEC);
+    MUST(tl_conn_resume(fx.ctx, a.conn));
+    RUN_UNTIL(a.got || a.closed);
+    ck_assert_str_eq(a.text, "unread");
+}

@@ -46,6 +46,7 @@ static void serve(tl_conn_opts opts, void *(*play_peer)(void *))
     close(pair.near);
     tl_timer_opts timer = tl_timer_make(give_up, NULL);
     MUST(tl_timer_after(fx.ctx, &timer, patience_ns(), NULL));
+    (void)pattern(0); /* which the first call makes */
     pthread_t thread;
     EXPECT(pthread_create(&thread, NULL, play_peer, NULL) == 0);
     MUST(tl_loop_run(fx.loop));

@@ -25,7 +25,8 @@ static bool input_is_waiting(tl__conn *conn)
 /* Looks for traffic that no callback has told of. */
 static bool is_idle(tl__conn *conn)
 {
-    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, conn->set->opts.idle_ns);
+    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, conn->fin_counted,
+                                           conn->set->opts.idle_ns);
     /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
      * that it was offered is waiting for us. */
     if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->queued))

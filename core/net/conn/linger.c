@@ -28,11 +28,9 @@ void tl__conn_send_fin(tl__conn *conn)
     conn->fin_counted = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
 }
 
-/* Bytes, without the FIN. */
 static size_t unacknowledged(const tl__conn *conn)
 {
-    size_t left = tl__socket_unacknowledged(conn_ctx(conn), conn->fd);
-    return left ? left - conn->fin_counted : 0;
+    return tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted);
 }
 
 static void note_progress(linger *self, size_t left, int64_t now)
