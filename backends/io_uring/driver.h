@@ -61,6 +61,7 @@ struct tl_driver {
     int64_t alarm; /* when the timeout in flight ends; TL_DEADLINE_NEVER if there is none */
     struct __kernel_timespec alarm_time;
     bool fencing;        /* a TAG_FENCE is in flight */
+    bool released;       /* since the last park */
     bool napi;           /* only inside io_uring_enter does the kernel poll the device */
     bool host_clock;     /* CLOCK_MONOTONIC is known to have no time namespace's offset */
     unsigned idle_flags; /* of an enter that sleeps without counting as iowait; 0 if none can */
@@ -136,6 +137,9 @@ void tl__uring_remove(tl_driver *driver, tl_watch *watch, uint32_t before);
 
 /* Writes the SQEs that the dirty watches need. */
 void tl__uring_arm(tl_driver *driver);
+
+/* Whether that might allocate, for a relay. */
+bool tl__uring_arming_allocates(const tl_driver *driver);
 
 /* Takes in the CQE of a watch's poll. */
 void tl__uring_polled(tl_driver *driver, tl_watch *watch, int result, bool more);

@@ -265,13 +265,19 @@ void tl__uring_release(tl_driver *driver)
     if (driver->ring.flags & IORING_SETUP_SQPOLL)
         fence(driver);
     driver->stale = driver->ready.length;
+    driver->released = true;
 }
 
 int tl__uring_park(tl_driver *driver)
 {
-    tl__uring_arm(driver);
+    /* After a release this may be part of a delete, which never allocates. The next turn arms. */
+    bool defers = driver->released && tl__uring_arming_allocates(driver);
+    driver->released = false;
+    if (!defers)
+        tl__uring_arm(driver);
     /* A watch that waits to be reported may have no poll, the loop's own wake-up fd included. */
-    struct io_uring_sqe *sqe = driver->ready.length ? next_sqe(driver, &driver->ring) : NULL;
+    struct io_uring_sqe *sqe =
+        defers || driver->ready.length ? next_sqe(driver, &driver->ring) : NULL;
     if (sqe) {
         io_uring_prep_nop(sqe);
         sqe->user_data = TAG_IGNORE;

@@ -156,6 +156,15 @@ void tl__uring_arm(tl_driver *driver)
     }
 }
 
+bool tl__uring_arming_allocates(const tl_driver *driver)
+{
+    const tl_watch *watch = driver->dirty.first;
+    for (size_t left = driver->dirty.length; left; left--, watch = watch->link)
+        if (watch->state & PEERLESS && needs_poll(watch))
+            return true;
+    return false;
+}
+
 static void note_result(tl_watch *watch, int result)
 {
     if (unlikely(result < 0)) {

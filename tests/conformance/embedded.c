@@ -303,3 +303,18 @@ TEST(deleting_after_prepare_misses_nothing_even_when_the_ring_has_overflowed)
     ck_assert(outer_sleep(patience_ns()));
     OUTER_RUN_UNTIL(done == 1);
 }
+
+/* On io_uring, the first watch of a listener allocates. */
+EMBEDDED_TEST(a_delete_while_the_outer_loop_sleeps_allocates_nothing)
+{
+    probe_add(&a, make_listener(), 0);
+    probe_add(&b, make_eventfd(), TL_READ);
+    prepare();
+    MUST(tl_modify(fx.ctx, a.sub, TL_READ));
+    size_t calls = fx.memory.calls;
+    MUST(tl_delete(fx.ctx, b.sub));
+    ck_assert_uint_eq(fx.memory.calls, calls);
+    connect_to(address_of(a.fd));
+    await_fd(inner_fd, POLLIN);
+    ck_assert_uint_eq(probe_next(&a), TL_READ);
+}
