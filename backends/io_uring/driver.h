@@ -120,6 +120,9 @@ static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *
                                                                                  : NULL;
 }
 
+/* Queues a NOP, for the sake of its CQE. False if there is no room. */
+bool tl__uring_queue_nop(tl_driver *driver, enum tag tag);
+
 /* Submits without waiting. */
 int tl__uring_flush(tl_driver *driver, struct io_uring *ring);
 

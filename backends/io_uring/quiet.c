@@ -41,10 +41,6 @@ void tl__uring_quiet_completed(tl_driver *driver, tl_request *request, int resul
 void tl__uring_fence_sends(tl_driver *driver)
 {
     assert(driver->quiet == QUIET_PENDING);
-    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
-    if (!sqe)
-        return;
-    io_uring_prep_nop(sqe);
-    sqe->user_data = TAG_QUIET;
-    driver->quiet = QUIET_FENCED;
+    if (tl__uring_queue_nop(driver, TAG_QUIET))
+        driver->quiet = QUIET_FENCED;
 }

@@ -194,13 +194,13 @@ bool tl__uring_relay_submit(tl_driver *driver, tl_request *request)
     assert(!relays->request);
     relays->request = request;
     request->state |= RELAYED;
-    struct io_uring_sqe *sqe = io_uring_get_sqe(&driver->ring);
+    struct io_uring_sqe *sqe = take_sqe(&driver->ring);
     io_uring_prep_poll_add(sqe, relays->for_input, POLLIN);
     sqe->user_data = tagged(request, TAG_REQUEST);
     if (linked) {
         /* The pair has one CQE: the poll's if that fails, and otherwise the second's. */
         sqe->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
-        prepare_sqe(driver, io_uring_get_sqe(&driver->ring), request);
+        prepare_sqe(driver, take_sqe(&driver->ring), request);
     }
     return true;
 }

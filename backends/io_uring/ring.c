@@ -21,3 +21,13 @@ bool tl__uring_reserve_sqes(tl_driver *driver, struct io_uring *ring, unsigned c
     }
     return io_uring_sq_space_left(ring) >= count;
 }
+
+bool tl__uring_queue_nop(tl_driver *driver, enum tag tag)
+{
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
+    if (!sqe)
+        return false;
+    io_uring_prep_nop(sqe);
+    sqe->user_data = tag;
+    return true;
+}

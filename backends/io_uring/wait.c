@@ -247,11 +247,8 @@ static void await_releases(tl_driver *driver)
  * SQE until it has. */
 static void fence(tl_driver *driver)
 {
-    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
-    if (!sqe)
+    if (!tl__uring_queue_nop(driver, TAG_FENCE))
         return;
-    io_uring_prep_nop(sqe);
-    sqe->user_data = TAG_FENCE;
     driver->fencing = true;
     await_releases(driver);
 }
@@ -276,12 +273,8 @@ int tl__uring_park(tl_driver *driver)
     if (!defers)
         tl__uring_arm(driver);
     /* A watch that waits to be reported may have no poll, the loop's own wake-up fd included. */
-    struct io_uring_sqe *sqe =
-        defers || driver->ready.length ? next_sqe(driver, &driver->ring) : NULL;
-    if (sqe) {
-        io_uring_prep_nop(sqe);
-        sqe->user_data = TAG_IGNORE;
-    }
+    if (defers || driver->ready.length)
+        (void)tl__uring_queue_nop(driver, TAG_IGNORE);
     int error = error_of(tl__uring_flush(driver, &driver->ring));
     bool unsent = !(driver->ring.flags & IORING_SETUP_SQPOLL) && io_uring_sq_ready(&driver->ring);
     return error ? error : has_work(driver) || unsent;

@@ -165,6 +165,12 @@ bool tl__uring_arming_allocates(const tl_driver *driver)
     return false;
 }
 
+/* The conditions in a poll's result that its watch is to be told of. */
+static inline uint32_t reportable(const tl_watch *watch, int result)
+{
+    return (uint32_t)result & ((watch->wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
+}
+
 static void note_result(tl_watch *watch, int result)
 {
     if (unlikely(result < 0)) {
@@ -172,7 +178,7 @@ static void note_result(tl_watch *watch, int result)
             watch->state |= QUIET; /* closed before its delete */
         return;
     }
-    uint32_t seen = (uint32_t)result & ((watch->wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
+    uint32_t seen = reportable(watch, result);
     if (unlikely(!seen) && result & POLLRDHUP)
         watch->state |= HALF_CLOSED;
     /* A wake-up's bits are passed on unchecked, and a socket's has PRI and RDBAND for any data.
@@ -204,12 +210,11 @@ bool tl__uring_report_alone(tl_driver *driver, tl_watch *watch, int result, bool
                             tl_ready *record)
 {
     assert(!driver->ready.length);
-    uint32_t wanted = watch->wanted;
-    uint32_t ready = (uint32_t)result & ((wanted & TL_CONDITIONS) | TL_ERROR | TL_HANGUP);
+    uint32_t ready = reportable(watch, result);
     uint32_t mode = more ? TL_EDGE : 0;
     if (unlikely(watch->state != (more ? ARMED | MULTISHOT : ARMED) ||
-                 (wanted & TL_MODES) != mode || result < 0 || result & POLLRDBAND || !ready ||
-                 driver->large_turns))
+                 (watch->wanted & TL_MODES) != mode || result < 0 || result & POLLRDBAND ||
+                 !ready || driver->large_turns))
         return false;
     *record = (tl_ready){.ready = ready, .watch = watch};
     if (!more) {

@@ -5,6 +5,11 @@
 #include "core/io/bufpool.h"
 #include "core/io/file.h"
 
+static struct op *op_of_dependant(struct dependant *dependant)
+{
+    return is_operation(dependant) ? container_of(dependant, struct op, dependant) : NULL;
+}
+
 static void join_box(struct op *op, enum lane place)
 {
     assert(!op->dependant.owner && (place == LANE_NONE || !lane_head(op_box(op), place)));

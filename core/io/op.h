@@ -128,11 +128,6 @@ static inline struct box *op_box(const struct op *op)
     return box_of_watch(op->request.watch);
 }
 
-static inline struct op *op_of_dependant(struct dependant *dependant)
-{
-    return is_operation(dependant) ? container_of(dependant, struct op, dependant) : NULL;
-}
-
 /* The operation at the head of a box's lane, or NULL. The heads are the first three, at most, of
  * its dependants. */
 static inline struct op *lane_head(const struct box *box, enum lane lane)

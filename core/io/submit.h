@@ -9,15 +9,6 @@
 /* For an operation that has flags, or whose subscriber has no fd. */
 int tl__op_check_further(tl_ctx *ctx, const struct box *box, const tl_op *op, uint8_t kind);
 
-static ALWAYS_INLINE int check_op(tl_ctx *ctx, const struct box *box, tl_op *op, uint8_t kind)
-{
-    if (unlikely(op_inside(op)->stage != OP_IDLE))
-        return -EBUSY;
-    if (unlikely(!op->on_done || box->watch.interest & TL_MODES))
-        return -EINVAL;
-    return unlikely(op->flags || box->watch.fd < 0) ? tl__op_check_further(ctx, box, op, kind) : 0;
-}
-
 /* Whether the operation may be submitted, and if so the box that it is for. */
 static ALWAYS_INLINE int op_check(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind,
                                   struct box **box)
@@ -25,7 +16,12 @@ static ALWAYS_INLINE int op_check(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t ki
     int error = check_open(ctx);
     if (unlikely(error || (error = find_box(ctx, sub, box))))
         return error;
-    return check_op(ctx, *box, op, kind);
+    if (unlikely(op_inside(op)->stage != OP_IDLE))
+        return -EBUSY;
+    const tl_watch *watch = &(*box)->watch;
+    if (unlikely(!op->on_done || watch->interest & TL_MODES))
+        return -EINVAL;
+    return unlikely(op->flags || watch->fd < 0) ? tl__op_check_further(ctx, *box, op, kind) : 0;
 }
 
 /* Readies all of an operation but its request. */

@@ -71,6 +71,16 @@ static bool hold(int fd, tl_sub *sub)
     return add_for_this_run(tl_sub_make(fd, 0, NULL), sub);
 }
 
+/* Waits for a stream of all that is in `sent` to end, and frees its pool. */
+static bool all_is_received(void)
+{
+    if (!all_succeed())
+        return false;
+    CHECK(received_size == sizeof sent && memcmp(sent, received, sizeof sent) == 0);
+    CHECK(tl_bufpool_free(fx.ctx, pool) == 0);
+    return true;
+}
+
 static bool stream_through_a_pool(void)
 {
     static struct iovec iov[] = {{sent + PART, 100}, {sent + PART + 100, PART - 100}};
@@ -86,11 +96,7 @@ static bool stream_through_a_pool(void)
     submit(tl_sendv(fx.ctx, near, next_op(), iov, 2, 0));
     submit(tl_write(fx.ctx, near, next_op(), sent + 2 * PART, PART));
     submit(tl_shutdown(fx.ctx, near, next_op(), SHUT_WR));
-    if (!all_succeed())
-        return false;
-    CHECK(received_size == sizeof sent && memcmp(sent, received, sizeof sent) == 0);
-    CHECK(tl_bufpool_free(fx.ctx, pool) == 0);
-    return true;
+    return all_is_received();
 }
 
 SWEEP(sends_and_a_receive_stream, stream_through_a_pool)
@@ -113,11 +119,7 @@ static bool send_quietly(void)
     submit(tl_recv_stream(fx.ctx, far, next_op(), pool));
     submit(tl_send_quietly(fx.ctx, near, next_op(), iov + 1, 2));
     submit(tl_shutdown(fx.ctx, near, next_op(), SHUT_WR));
-    if (!all_succeed())
-        return false;
-    CHECK(received_size == sizeof sent && memcmp(sent, received, sizeof sent) == 0);
-    CHECK(tl_bufpool_free(fx.ctx, pool) == 0);
-    return true;
+    return all_is_received();
 }
 
 SWEEP(quiet_sends, send_quietly)

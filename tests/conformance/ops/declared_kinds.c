@@ -29,6 +29,14 @@ static void open_on_table(void)
     open_loop(opts);
 }
 
+static void expect_table_refused(void)
+{
+    tl_loop_opts opts = fixture_opts();
+    opts.backend = &table;
+    tl_loop *loop = NULL;
+    ck_assert_int_eq(tl_loop_new(&opts, &loop), -EINVAL);
+}
+
 /* All that the headers of 1.0 allow. */
 static int flags_of_1_0(tl_request_kind kind)
 {
@@ -242,10 +250,7 @@ TEST(a_kind_that_receives_needs_the_connect)
     wrap_submit();
     table.open = open_and_declare;
     declared = TL_KINDS_1_0 & ~TL_KIND(TL_REQ_CONNECT);
-    tl_loop_opts opts = fixture_opts();
-    opts.backend = &table;
-    tl_loop *loop = NULL;
-    ck_assert_int_eq(tl_loop_new(&opts, &loop), -EINVAL);
+    expect_table_refused();
 }
 
 TEST(a_plain_copy_of_a_table_is_given_no_more_than_the_original)
@@ -272,10 +277,7 @@ TEST(kinds_need_a_submit_and_are_declared_only_while_opening)
     table.group_give = NULL;
     table.group_close = NULL;
     declared = TL_KIND(TL_REQ_WORK);
-    tl_loop_opts opts = fixture_opts();
-    opts.backend = &table;
-    tl_loop *loop = NULL;
-    ck_assert_int_eq(tl_loop_new(&opts, &loop), -EINVAL);
+    expect_table_refused();
 
     declared = 0;
     open_on_table();
