@@ -188,7 +188,7 @@ static int epoll_add(tl_driver *driver, tl_watch *watch)
 {
     if (watch->wanted)
         return enrol(driver, watch);
-    if (tl_watch_is_connected(driver->host, watch))
+    if (tl_watch_flags(driver->host, watch) & TL_CONNECTED_FD)
         return 0;
     driver->host->syscalls++;
     return fcntl(watch->fd, F_GETFD) < 0 ? -EBADF : 0;

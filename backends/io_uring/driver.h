@@ -24,7 +24,8 @@ enum tag {
 
 /* The part of a watch's state that is not watch.c's alone. */
 enum {
-    PEERLESS = 1 << 29,   /* a socket with no peer when it was added, so it may need relays */
+    PEERLESS =
+        1 << 29, /* it had no peer when it was added, or reads datagrams: it may need relays */
     HAS_RELAYS = 1 << 30, /* it does, and has an entry in driver->relays */
 };
 

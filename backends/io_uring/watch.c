@@ -31,6 +31,7 @@ enum {
     HALF_CLOSED = 1 << 24, /* a one-shot poll would end at once with RDHUP, wanted or not */
     REMOVED = 1 << 25,
     VIA_RELAY = 1 << 26, /* the last poll was of a relay, which says only that there is news */
+    READS_DATAGRAMS = 1 << 27, /* TL_DATAGRAM_READER */
 };
 
 enum {
@@ -181,6 +182,10 @@ static void note_result(tl_watch *watch, int result)
     uint32_t seen = reportable(watch, result);
     if (unlikely(!seen) && result & POLLRDHUP)
         watch->state |= HALF_CLOSED;
+    if (unlikely(watch->state & READS_DATAGRAMS) && watch->wanted == (TL_READ | TL_EDGE)) {
+        watch->state |= TL_READ;
+        return;
+    }
     /* A wake-up's bits are passed on unchecked, and a socket's has PRI and RDBAND for any data.
      * Other files must be believed, since some, such as /proc/self/mounts, tell only the first who
      * asks. */
@@ -363,9 +368,13 @@ static int check_fd(tl_driver *driver, tl_watch *watch)
 
 int tl__uring_add(tl_driver *driver, tl_watch *watch)
 {
-    int error = tl_watch_is_connected(driver->host, watch) ? 0 : check_fd(driver, watch);
+    uint64_t flags = tl_watch_flags(driver->host, watch);
+    int error = flags & TL_CONNECTED_FD ? 0 : check_fd(driver, watch);
     if (error)
         return error;
+    clear(watch, READS_DATAGRAMS);
+    if (unlikely(flags & TL_DATAGRAM_READER))
+        watch->state |= READS_DATAGRAMS | PEERLESS;
     driver->dead -= (watch->state & (QUEUED | REMOVED)) == (QUEUED | REMOVED);
     clear(watch, REMOVED | QUIET | HALF_CLOSED);
     if (watch->wanted)

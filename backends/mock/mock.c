@@ -2,11 +2,18 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <thinloop/extension.h>
+
 #include "backends/mock/driver.h"
 
 static int mock_open(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
 {
     (void)opts;
+    tl_extension extension = tl_extension_make(tl_mock_backend());
+    extension.kinds = TL_KINDS_1_0 | TL_KIND(TL_REQ_SENDFILE);
+    int error = tl_host_extend(host, &extension);
+    if (error)
+        return error;
     tl_driver *mock = mock_alloc(host, sizeof *mock);
     if (!mock)
         return -ENOMEM;

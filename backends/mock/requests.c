@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "backends/mock/driver.h"
 
@@ -160,6 +161,7 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_FALLOCATE:
     case TL_REQ_WORK:
     case TL_REQ_LOOKUP:
+    case TL_REQ_SENDFILE:
         break;
     }
     return MOVES_NOTHING;
@@ -189,7 +191,7 @@ static int64_t largest_result(const tl_request *request)
     bool truncates = direction_of(request) == MOVES_IN && request->flags & MSG_TRUNC;
     if (request->kind == TL_REQ_ACCEPT || truncates)
         return INT32_MAX;
-    size_t room = 0;
+    size_t room = request->kind == TL_REQ_SENDFILE ? request->size : 0;
     struct iovec piece;
     for (size_t i = 0; piece_of(request, i, &piece); i++)
         room += piece.iov_len;
@@ -215,6 +217,12 @@ static size_t copy(const tl_request *request, const unsigned char *source, unsig
         done += part;
     }
     return done;
+}
+
+static int64_t read_source(const tl_request *request, void *data, size_t size)
+{
+    ssize_t count = pread(request->flags, data, least(size, request->size), request->offset);
+    return count < 0 ? -errno : count;
 }
 
 static size_t feed_stream(tl_driver *mock, mock_request *held, const unsigned char *data,
@@ -292,9 +300,11 @@ int64_t tl_mock_drain(tl_ctx *ctx, const tl_request *request, void *data, size_t
     mock_request *held = find_held(mock, request);
     if (!held)
         return not_held(ctx);
-    if (!data || !size || direction_of(request) != MOVES_OUT)
+    bool is_file = request->kind == TL_REQ_SENDFILE;
+    if (!data || !size || (direction_of(request) != MOVES_OUT && !is_file))
         return -EINVAL;
-    complete(mock, held, (int64_t)copy(request, NULL, data, size));
+    complete(mock, held,
+             is_file ? read_source(request, data, size) : (int64_t)copy(request, NULL, data, size));
     return held->result;
 }
 

@@ -72,7 +72,7 @@ static void poll_close(tl_driver *driver, bool forked)
  * paused watch only has to be open. */
 static int check_fd(const tl_driver *driver, const tl_watch *watch)
 {
-    if (tl_watch_is_connected(driver->host, watch))
+    if (tl_watch_flags(driver->host, watch) & TL_CONNECTED_FD)
         return 0;
     driver->host->syscalls++;
     int result = watch->wanted ? epoll_ctl(driver->judge, EPOLL_CTL_DEL, watch->fd, NULL)

@@ -25,6 +25,12 @@ struct slow_reports {
     int64_t threshold_ns;
 };
 
+/* See tl_set_user_data. */
+struct user_data {
+    void *data;
+    tl_drop_fn *on_drop;
+};
+
 /* What a backend that is wrapped by the loop's own has declared. See loop/backend.c. */
 struct wrapped {
     tl_extension extension; /* of size 0 if there is none */
@@ -67,6 +73,8 @@ struct tl_ctx {
     struct wrapped wrapped;
     tl_backend_opts *backend_opts;
     pid_t pid;
+    size_t index; /* in its pool */
+    struct user_data user;
     char reason[REASON_SIZE];
 };
 
@@ -101,6 +109,14 @@ static inline int check_idle(const tl_ctx *ctx)
 static inline tl_ctx *ctx_of_host(tl_host *host)
 {
     return container_of(host, tl_ctx, host);
+}
+
+/* A backend that has its own clock and its own way of being woken stands in for the kernel. Unless
+ * it answers for its fds, they are mere numbers, which may happen to name anything in the real one.
+ */
+static inline bool plays_kernel(const tl_ctx *ctx)
+{
+    return ctx->backend.clock && ctx->backend.wake_on;
 }
 
 /* Calls an entry of the loop's tl_system. */

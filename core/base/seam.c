@@ -1,6 +1,7 @@
 /* The public calls that reach the outside world through a loop's tl_system. */
 #include <thinloop/system.h>
 
+#include "core/base/command.h"
 #include "core/base/ctx.h"
 
 int tl_socket_open(tl_ctx *ctx, int family, int type, int protocol)
@@ -13,6 +14,18 @@ int tl_socket_bind(tl_ctx *ctx, int fd, const tl_address *address)
     if (address->size > sizeof address->as)
         return -EINVAL;
     return on_thread(ctx) ? SYSTEM(ctx, socket_bind, fd, address) : -EPERM;
+}
+
+int tl_socket_pair(tl_ctx *ctx, int fds[2])
+{
+    return on_thread(ctx) ? SYSTEM(ctx, socket_pair, fds) : -EPERM;
+}
+
+int tl_socket_connect(tl_ctx *ctx, int fd, const tl_address *address)
+{
+    if (address->size > sizeof address->as)
+        return -EINVAL;
+    return on_thread(ctx) ? SYSTEM(ctx, socket_connect, fd, address) : -EPERM;
 }
 
 int tl_socket_listen(tl_ctx *ctx, int fd, int backlog)
@@ -51,6 +64,28 @@ int64_t tl_socket_receive(tl_ctx *ctx, int fd, void *data, size_t size, int flag
     return on_thread(ctx) ? SYSTEM(ctx, socket_receive, fd, data, size, flags) : -EPERM;
 }
 
+/* These three stand in for operations, so they are counted as those are. They must not go behind
+ * the back of a backend that plays the kernel and knows nothing of them. */
+#define TRANSFER(ctx, entry, ...)                                                                  \
+    (unlikely(plays_kernel(ctx)) && (ctx)->system.entry == tl_system_defaults()->entry             \
+         ? -ENOSYS                                                                                 \
+         : ((ctx)->host.syscalls++, SYSTEM(ctx, entry, __VA_ARGS__)))
+
+int64_t tl_socket_send(tl_ctx *ctx, int fd, const struct iovec *iov, size_t count)
+{
+    return on_thread(ctx) ? TRANSFER(ctx, socket_send, fd, iov, count) : -EPERM;
+}
+
+int tl_socket_send_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count)
+{
+    return on_thread(ctx) ? TRANSFER(ctx, socket_send_many, fd, messages, count) : -EPERM;
+}
+
+int tl_socket_receive_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    return on_thread(ctx) ? TRANSFER(ctx, socket_receive_many, fd, messages, count, flags) : -EPERM;
+}
+
 int64_t tl_socket_unacknowledged(tl_ctx *ctx, int fd)
 {
     return on_thread(ctx) ? SYSTEM(ctx, socket_unacknowledged, fd) : -EPERM;
@@ -59,6 +94,21 @@ int64_t tl_socket_unacknowledged(tl_ctx *ctx, int fd)
 int64_t tl_fd_unread(tl_ctx *ctx, int fd)
 {
     return on_thread(ctx) ? SYSTEM(ctx, fd_unread, fd) : -EPERM;
+}
+
+int tl_fd_flags(tl_ctx *ctx, int fd)
+{
+    return on_thread(ctx) ? SYSTEM(ctx, fd_flags, fd) : -EPERM;
+}
+
+int tl_fd_status(tl_ctx *ctx, int fd, struct stat *out)
+{
+    return on_thread(ctx) ? SYSTEM(ctx, fd_status, fd, out) : -EPERM;
+}
+
+int tl_fd_readiness(tl_ctx *ctx, int fd, uint32_t conditions)
+{
+    return on_thread(ctx) ? SYSTEM(ctx, fd_readiness, fd, conditions) : -EPERM;
 }
 
 int tl_fd_adopt(tl_ctx *ctx, int fd)
@@ -79,4 +129,25 @@ int tl_path_status(tl_ctx *ctx, const char *path, struct stat *out)
 int tl_path_unlink(tl_ctx *ctx, const char *path)
 {
     return on_thread(ctx) ? SYSTEM(ctx, path_unlink, path) : -EPERM;
+}
+
+pid_t tl_process_start(tl_ctx *ctx, const tl_command *command)
+{
+    tl_command read;
+    int error = ctx ? check_open(ctx) : 0;
+    if (error || (error = tl_opts_read(&read, sizeof read, command)))
+        return error;
+    if (!read.argv || !read.argv[0] ||
+        read.flags & ~(TL_COMMAND_NEW_GROUP | TL_COMMAND_MERGE_ERRORS))
+        return -EINVAL;
+    if (read.stdio[0] < -1 || read.stdio[1] < -1 || read.stdio[2] < -1)
+        return -EBADF;
+    return ctx ? SYSTEM(ctx, process_start, &read) : tl__command_run(&read);
+}
+
+int tl_process_abort(tl_ctx *ctx, pid_t pid)
+{
+    if (pid <= 0)
+        return -EINVAL;
+    return on_thread(ctx) ? SYSTEM(ctx, process_abort, pid) : -EPERM;
 }

@@ -14,6 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/command.h"
+#include "core/base/compiler.h"
+
 /* P_PIDFD, which glibc has only from 2.36, and as an enumerator that #ifdef cannot see. */
 #define ID_IS_PIDFD ((idtype_t)3)
 
@@ -39,6 +42,33 @@ int64_t tl__monotonic_ns(void)
 static int socket_open(tl_driver *driver UNUSED, int family, int type, int protocol)
 {
     return checked(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
+}
+
+/* Returns the fd under a number that cannot be taken for a standard stream's, or an error. */
+static int clear_of_streams(int fd)
+{
+    if (fd > STDERR_FILENO)
+        return fd;
+    int moved = checked(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    close(fd);
+    return moved;
+}
+
+static int socket_pair(tl_driver *driver UNUSED, int fds[2])
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return -errno;
+    int first = fds[0] = clear_of_streams(fds[0]), second = fds[1] = clear_of_streams(fds[1]);
+    if (first >= 0 && second >= 0)
+        return 0;
+    if (first >= 0 || second >= 0)
+        close(first >= 0 ? first : second);
+    return first < 0 ? first : second;
+}
+
+static int socket_connect(tl_driver *driver UNUSED, int fd, const tl_address *address)
+{
+    return checked(connect(fd, &address->as.any, address->size));
 }
 
 static int socket_bind(tl_driver *driver UNUSED, int fd, const tl_address *address)
@@ -89,6 +119,38 @@ static int64_t socket_receive(tl_driver *driver UNUSED, int fd, void *data, size
     return count < 0 ? -errno : count;
 }
 
+static int64_t socket_send(tl_driver *driver UNUSED, int fd, const struct iovec *iov, size_t count)
+{
+    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    ssize_t size =
+        count == 1
+            ? send(fd, iov->iov_base, iov->iov_len, flags)
+            : sendmsg(fd, &(struct msghdr){.msg_iov = writable(iov), .msg_iovlen = count}, flags);
+    return size < 0 ? -errno : size;
+}
+
+static int socket_send_many(tl_driver *driver UNUSED, int fd, struct mmsghdr *messages,
+                            unsigned count)
+{
+    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    const struct msghdr *first = &messages->msg_hdr;
+    if (count != 1 || first->msg_iovlen != 1 || first->msg_controllen)
+        return checked(sendmmsg(fd, messages, count, flags));
+    /* The kernel then has no headers to copy in. */
+    ssize_t size = sendto(fd, first->msg_iov->iov_base, first->msg_iov->iov_len, flags,
+                          first->msg_name, first->msg_namelen);
+    if (size < 0)
+        return -errno;
+    messages->msg_len = (unsigned)size;
+    return 1;
+}
+
+static int socket_receive_many(tl_driver *driver UNUSED, int fd, struct mmsghdr *messages,
+                               unsigned count, int flags)
+{
+    return checked(recvmmsg(fd, messages, count, flags | MSG_DONTWAIT, NULL));
+}
+
 static int64_t socket_unacknowledged(tl_driver *driver UNUSED, int fd)
 {
     int size = 0;
@@ -126,6 +188,11 @@ static int path_unlink(tl_driver *driver UNUSED, const char *path)
 static int fd_flags(tl_driver *driver UNUSED, int fd)
 {
     return checked(fcntl(fd, F_GETFL));
+}
+
+static int fd_status(tl_driver *driver UNUSED, int fd, struct stat *out)
+{
+    return checked(fstat(fd, out));
 }
 
 static int fd_readiness(tl_driver *driver UNUSED, int fd, uint32_t conditions)
@@ -185,6 +252,22 @@ static int child_reap(tl_driver *driver UNUSED, int fd, tl_child_event *event)
     return info.si_pid != 0;
 }
 
+static pid_t process_start(tl_driver *driver UNUSED, const tl_command *command)
+{
+    return tl__command_run(command);
+}
+
+static int process_abort(tl_driver *driver UNUSED, pid_t pid)
+{
+    /* A pid that is not an unreaped child's may be anybody's by now. */
+    if (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+        kill(pid, SIGKILL) < 0)
+        return -errno;
+    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return 0;
+}
+
 static void write_eventfd(const tl_waker *waker)
 {
     (void)eventfd_write(waker->fd, 1); /* fails only after 2^64 writes that nobody read */
@@ -217,11 +300,13 @@ static uint32_t id_seed(tl_driver *driver UNUSED)
 
 /* clang-format off */
 #define EACH_ENTRY(X) \
-    X(socket_open) X(socket_bind) X(socket_listen) X(socket_set_option) X(socket_get_option) \
-    X(socket_local) X(socket_peer) X(socket_shutdown) X(socket_receive) X(socket_unacknowledged) \
-    X(fd_unread) X(fd_adopt) X(fd_close) X(path_status) X(path_unlink) X(fd_flags) \
-    X(fd_readiness) X(fd_has_position) X(fd_duplicate) X(signal_open) X(signal_take) \
-    X(child_open) X(child_reap) X(waker_open) X(id_seed)
+    X(socket_open) X(socket_pair) X(socket_bind) X(socket_connect) X(socket_listen) \
+    X(socket_set_option) X(socket_get_option) X(socket_local) X(socket_peer) X(socket_shutdown) \
+    X(socket_receive) X(socket_send) X(socket_send_many) X(socket_receive_many) \
+    X(socket_unacknowledged) X(fd_unread) X(fd_flags) X(fd_status) X(fd_adopt) X(fd_close) \
+    X(path_status) X(path_unlink) X(fd_readiness) X(fd_has_position) X(fd_duplicate) \
+    X(signal_open) X(signal_take) X(child_open) X(child_reap) X(process_start) X(process_abort) \
+    X(waker_open) X(id_seed)
 /* clang-format on */
 
 const tl_system *tl_system_defaults(void)

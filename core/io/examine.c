@@ -3,12 +3,9 @@
 
 #include "core/io/file.h"
 
-/* A backend that has its own clock and its own way of being woken stands in for the kernel. Unless
- * it answers for its fds, they are mere numbers, which may happen to name anything in the real one.
- */
 static bool is_simulated(const tl_ctx *ctx)
 {
-    return ctx->backend.clock && ctx->backend.wake_on &&
+    return plays_kernel(ctx) &&
            ctx->system.fd_has_position == tl_system_defaults()->fd_has_position;
 }
 

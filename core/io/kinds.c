@@ -1,6 +1,9 @@
 #include "core/io/kinds.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -53,6 +56,34 @@ static int64_t run_send(const tl_request *request)
 static int64_t run_sendmsg(const tl_request *request)
 {
     return result_of(sendmsg(request->watch->fd, request->message, request->flags | MSG_DONTWAIT));
+}
+
+/* sendfile has no MSG_NOSIGNAL, and may raise SIGPIPE even when it has sent some bytes. So the
+ * signal is blocked, and taken if it was not pending before. */
+static int64_t run_sendfile(const tl_request *request)
+{
+    sigset_t sigpipe, mask, pending;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &mask);
+    sigpending(&pending);
+    int64_t result = result_of(
+        sendfile(request->watch->fd, request->flags, &(off_t){request->offset}, request->size));
+    if (result != (int64_t)request->size && !sigismember(&pending, SIGPIPE))
+        (void)sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
+    if (!sigismember(&mask, SIGPIPE))
+        pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return result;
+}
+
+/* A hang-up or a failure is for the next write to name. An error that is only in the socket's error
+ * queue is not one, and would be reported for ever. */
+static int64_t run_await_room(const tl_request *request)
+{
+    struct pollfd asked = {.fd = request->watch->fd, .events = POLLOUT};
+    if (poll(&asked, 1, 0) < 0)
+        return -errno;
+    return asked.revents & ~POLLERR ? 0 : -EAGAIN;
 }
 
 static int64_t run_shutdown(const tl_request *request)
@@ -131,6 +162,9 @@ const struct kind tl__kinds[KIND_LIMIT] = {
     [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_USER_RESULT, 0},
     [TL_REQ_LOOKUP]      = {tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},
     [REQ_NUMERIC_LOOKUP] = {tl__run_numeric_lookup, NO_FD, RUN_AT_ONCE,     REPEAT_NEVER, 0, 0},
+
+    [TL_REQ_SENDFILE]    = {run_sendfile,   2, LANE_OUT, RUN_ON_WORKER, REPEAT_TRANSIENT, KIND_SENDS_FILE, ~0},
+    [REQ_AWAIT_ROOM]     = {run_await_room, OUTBOUND,                   REPEAT_TRANSIENT, KIND_SENDS_FILE, 0},
 };
 /* clang-format on */
 

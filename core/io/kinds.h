@@ -13,11 +13,12 @@
 
 /* The kinds that no backend may declare count down from the top of a set. */
 enum {
-    REQ_NUMERIC_LOOKUP = 63, /* tl_resolve of an address that has no name in it */
+    REQ_AWAIT_ROOM = 62, /* until a socket is writable, between two steps of a tl_sendfile */
+    REQ_NUMERIC_LOOKUP,  /* tl_resolve of an address that has no name in it */
     KIND_LIMIT,
 };
 
-#define PRIVATE_KINDS TL_KIND(REQ_NUMERIC_LOOKUP)
+#define PRIVATE_KINDS (TL_KIND(REQ_AWAIT_ROOM) | TL_KIND(REQ_NUMERIC_LOOKUP))
 
 enum {
     RECV_FLAGS = MSG_PEEK | MSG_TRUNC | MSG_OOB,
@@ -58,6 +59,7 @@ enum trait {
     KIND_GIVES_FD = 0x10,    /* its result, which must be closed if nobody is left to take it */
     KIND_MULTISHOT = 0x20,   /* buffers come in completions of their own, ahead of its result */
     KIND_USER_RESULT = 0x40, /* a function of the user's gives the result, so any error is meant */
+    KIND_SENDS_FILE = 0x80,  /* a step of a tl_sendfile */
 };
 
 struct kind {

@@ -1,4 +1,4 @@
-/* Closing a listener without waiting for its accepts to end.
+/* Closing a listener, or giving it up, without waiting for its accepts to end.
  *
  * Any other operation keeps its fd until its final callback, because the kernel may be using it. A
  * backend lets go of a listener as soon as the watch is removed and the accept cancelled. */
@@ -32,7 +32,7 @@ static bool only_accepts(const struct box *box)
     return true;
 }
 
-int tl_close_listener(tl_ctx *ctx, tl_sub sub)
+int tl_take_listener(tl_ctx *ctx, tl_sub sub)
 {
     struct box *box;
     int error = find_box(ctx, sub, &box);
@@ -48,7 +48,15 @@ int tl_close_listener(tl_ctx *ctx, tl_sub sub)
         head->dependant.kind->stop(ctx, &head->dependant);
     tl__release_fds(ctx);
     tl__registry_set_aside(ctx, box->watch.fd, false);
-    (void)SYSTEM(ctx, fd_close, box->watch.fd);
+    int fd = box->watch.fd;
     box->watch.fd = -1;
-    return 0;
+    return fd;
+}
+
+int tl_close_listener(tl_ctx *ctx, tl_sub sub)
+{
+    int fd = tl_take_listener(ctx, sub);
+    if (fd >= 0)
+        (void)SYSTEM(ctx, fd_close, fd);
+    return fd < 0 ? fd : 0;
 }

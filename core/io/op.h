@@ -104,6 +104,11 @@ struct __attribute__((may_alias)) op {
             struct buffer *first, *last;
         } received;
         struct file_op file;
+        struct {
+            int fd;
+            int64_t offset;
+            size_t size;
+        } source; /* of a tl_sendfile, as it was given */
         tl_work_fn *work;
     };
 };
@@ -264,6 +269,9 @@ enum {
 
 /* Accounts for a step's result. Returns the final error or 0, or OP_GOES_ON. */
 int tl__op_advance(struct op *op);
+
+/* Aims a tl_sendfile's request at the bytes that it has yet to send. */
+void tl__op_aim_at_source(struct op *op);
 
 /* urgent.c */
 

@@ -135,6 +135,22 @@ int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t
     return tl_sendmsg(ctx, sub, op, &message, flags);
 }
 
+int tl_sendfile(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, int64_t offset, size_t size)
+{
+    if (offset < 0 || size > (uint64_t)(INT64_MAX - offset))
+        return -EINVAL;
+    int error = file < 0 ? -EBADF : tl__op_prepare(ctx, sub, op, TL_REQ_SENDFILE);
+    if (error)
+        return error;
+    struct op *inside = op_inside(op);
+    inside->source.fd = file;
+    inside->source.offset = offset;
+    inside->source.size = size;
+    tl__op_aim_at_source(inside);
+    tl__op_queue(ctx, inside);
+    return 0;
+}
+
 int tl_shutdown(tl_ctx *ctx, tl_sub sub, tl_op *op, int how)
 {
     if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)

@@ -3,6 +3,9 @@
 
 #include "core/io/op.h"
 
+/* A step cannot be cancelled, and one that sends a file goes on while the peer keeps up. */
+#define LARGEST_FILE_STEP ((size_t)4 << 20)
+
 /* Passes over the vectors that `done` bytes cover, and returns how far they reach into the next. */
 static size_t skip_vectors(struct msghdr *unsent, size_t done)
 {
@@ -98,6 +101,32 @@ static int after_write(struct op *op, size_t done)
     return OP_GOES_ON;
 }
 
+void tl__op_aim_at_source(struct op *op)
+{
+    size_t left = op->source.size - op->bytes;
+    op->request = (tl_request){.watch = op->request.watch,
+                               .kind = TL_REQ_SENDFILE,
+                               .flags = op->source.fd,
+                               .offset = op->source.offset + (int64_t)op->bytes,
+                               .size = left < LARGEST_FILE_STEP ? left : LARGEST_FILE_STEP};
+}
+
+/* A worker must not wait for a slow peer, so when it finds the socket full the loop does. */
+static int after_sendfile(struct op *op)
+{
+    tl_request *request = &op->request;
+    bool has_tried = request->kind == TL_REQ_SENDFILE;
+    if (op->bytes >= op->source.size)
+        return 0;
+    if (has_tried && !op->result)
+        return -ENODATA;
+    if (has_tried && op->result < (int64_t)request->size && !is_native(op->ctx, TL_REQ_SENDFILE))
+        *request = (tl_request){.watch = request->watch, .kind = REQ_AWAIT_ROOM};
+    else
+        tl__op_aim_at_source(op);
+    return OP_GOES_ON;
+}
+
 static bool is_worth_repeating(const struct op *op, int error)
 {
     enum repeat repeat = kind_of(&op->request)->repeat;
@@ -117,7 +146,9 @@ static int after_error(struct op *op, int error)
         op->request.kind = TL_REQ_WRITE;
         return OP_GOES_ON;
     }
-    return is_worth_repeating(op, error) ? OP_GOES_ON : error;
+    if (!is_worth_repeating(op, error))
+        return error;
+    return has_traits(&op->request, KIND_SENDS_FILE) ? after_sendfile(op) : OP_GOES_ON;
 }
 
 int tl__op_advance(struct op *op)
@@ -125,5 +156,7 @@ int tl__op_advance(struct op *op)
     if (op->result < 0)
         return after_error(op, (int)op->result);
     op->bytes += (size_t)op->result;
-    return has_traits(&op->request, KIND_WRITES) ? after_write(op, (size_t)op->result) : 0;
+    if (has_traits(&op->request, KIND_WRITES))
+        return after_write(op, (size_t)op->result);
+    return has_traits(&op->request, KIND_SENDS_FILE) ? after_sendfile(op) : 0;
 }

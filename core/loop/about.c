@@ -1,4 +1,5 @@
 /* What a program may ask about the library and a loop. */
+#include <thinloop/thread.h>
 #include <thinloop/version.h>
 
 #include "core/base/ctx.h"
@@ -21,4 +22,9 @@ const tl_backend *tl_backend_of(const tl_ctx *ctx)
 const char *tl_backend_reason(const tl_ctx *ctx)
 {
     return ctx->reason;
+}
+
+size_t tl_loop_index(const tl_ctx *ctx)
+{
+    return ctx->index;
 }

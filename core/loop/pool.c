@@ -54,6 +54,23 @@ static int use_base(tl_pool *pool, tl_ctx *base, const tl_thread_opts *opts)
     return error < 0 ? error : 0;
 }
 
+static int stop(tl_pool *pool)
+{
+    /* A loop may reach for any other's remote until it ends, so none goes before all have ended. */
+    for (size_t i = 0; i < pool->count; i++)
+        (void)tl_remote_quit(tl_pool_by_hash(pool, i));
+    for (size_t i = 0; i < pool->count; i++)
+        tl__thread_join(pool->threads[i]);
+    int result = 0;
+    for (size_t i = 0; i < pool->count; i++) {
+        int error = tl__thread_free(pool->threads[i]);
+        result = result ? result : error;
+    }
+    tl_remote_release(pool->base);
+    free(pool);
+    return result;
+}
+
 int tl_pool_start(tl_ctx *base, size_t threads, const tl_thread_opts *opts, tl_pool **out)
 {
     tl_thread_opts read;
@@ -67,7 +84,7 @@ int tl_pool_start(tl_ctx *base, size_t threads, const tl_thread_opts *opts, tl_p
         return -ENOMEM;
     error = threads ? start_threads(pool, base, threads, read) : use_base(pool, base, &read);
     if (error)
-        tl_pool_stop(pool);
+        (void)stop(pool);
     else
         *out = pool;
     return error;
@@ -88,24 +105,17 @@ tl_remote *tl_pool_next(tl_pool *pool)
     return tl_pool_by_hash(pool, atomic_fetch_add_explicit(&pool->turn, 1, memory_order_relaxed));
 }
 
+bool tl__pool_owns_caller(const tl_pool *pool)
+{
+    for (size_t i = 0; i < pool->count; i++)
+        if (remote_is_home(tl_pool_by_hash(pool, i)))
+            return true;
+    return false;
+}
+
 int tl_pool_stop(tl_pool *pool)
 {
     if (!pool)
         return 0;
-    for (size_t i = 0; i < pool->count; i++)
-        if (remote_is_home(tl_pool_by_hash(pool, i)))
-            return -EDEADLK;
-    /* A loop may reach for any other's remote until it ends, so none goes before all have ended. */
-    for (size_t i = 0; i < pool->count; i++)
-        (void)tl_remote_quit(tl_pool_by_hash(pool, i));
-    for (size_t i = 0; i < pool->count; i++)
-        tl__thread_join(pool->threads[i]);
-    int result = 0;
-    for (size_t i = 0; i < pool->count; i++) {
-        int error = tl__thread_free(pool->threads[i]);
-        result = result ? result : error;
-    }
-    tl_remote_release(pool->base);
-    free(pool);
-    return result;
+    return tl__pool_owns_caller(pool) ? -EDEADLK : stop(pool);
 }

@@ -1,6 +1,7 @@
 #include "core/loop/teardown.h"
 
 #include "core/io/io.h"
+#include "core/loop/user_data.h"
 #include "core/loop/wait.h"
 #include "core/sources/hook.h"
 #include "core/sources/task.h"
@@ -79,6 +80,7 @@ int tl__teardown(tl_ctx *ctx)
     tl__hooks_close(ctx);
     for (struct name *newest; (newest = ids_newest(&ctx->registry.ids));)
         tl__delete(ctx, box_of_name(newest));
+    tl__user_data_close(ctx);
     tl__bufpools_close(ctx);
     return 0;
 }

@@ -62,6 +62,7 @@ static int set_up(tl_thread *thread, tl_loop **loop)
     if (error || (error = thread->make(opts->loop, loop)) ||
         (error = tl_remote_acquire(tl_loop_ctx(*loop), &thread->remote)))
         return error;
+    tl_loop_ctx(*loop)->index = index;
     error = opts->on_init ? opts->on_init(tl_loop_ctx(*loop), opts->arg, index) : 0;
     return error < 0 ? error : 0;
 }

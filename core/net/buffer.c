@@ -116,3 +116,31 @@ size_t tl_buffer_find_line_from(const tl_buffer *buffer, size_t *searched, size_
         *length = before && end[-1] == '\r' ? before - 1 : before;
     return before + 1;
 }
+
+static const struct {
+    size_t size;
+    bool is_little_endian;
+} prefixes[] = {
+    [TL_PREFIX_8] = {1, false},     [TL_PREFIX_16_BE] = {2, false}, [TL_PREFIX_16_LE] = {2, true},
+    [TL_PREFIX_32_BE] = {4, false}, [TL_PREFIX_32_LE] = {4, true},  [TL_PREFIX_64_BE] = {8, false},
+    [TL_PREFIX_64_LE] = {8, true},
+};
+
+int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit, tl_frame *frame)
+{
+    if ((size_t)prefix >= sizeof prefixes / sizeof prefixes[0])
+        return -EINVAL;
+    size_t size = prefixes[prefix].size;
+    if (buffer->size < size)
+        return 0;
+    size_t length = 0;
+    for (size_t i = 0; i < size; i++)
+        length = length << 8 |
+                 (unsigned char)buffer->data[prefixes[prefix].is_little_endian ? size - 1 - i : i];
+    if (length > limit)
+        return -EMSGSIZE;
+    if (length > buffer->size - size)
+        return 0;
+    *frame = (tl_frame){.body = buffer->data + size, .length = length, .size = size + length};
+    return 1;
+}

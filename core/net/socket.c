@@ -5,8 +5,6 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
-#include <thinloop/server.h>
-
 #include "core/net/traffic.h"
 
 /* The most that TCP_KEEPIDLE and TCP_KEEPINTVL take. */
@@ -14,7 +12,7 @@ enum {
     KEEPALIVE_LIMIT_SECONDS = 32767
 };
 
-static int set_option(tl_ctx *ctx, int fd, int level, int name, int value)
+int tl__socket_set(tl_ctx *ctx, int fd, int level, int name, int value)
 {
     return tl_socket_set_option(ctx, fd, level, name, &value, sizeof value);
 }
@@ -32,10 +30,10 @@ static int keep_alive(tl_ctx *ctx, int fd, int64_t silence_ns)
 {
     int64_t whole = (silence_ns - 1) / TL_SEC + 1;
     int seconds = whole < KEEPALIVE_LIMIT_SECONDS ? (int)whole : KEEPALIVE_LIMIT_SECONDS;
-    int error = set_option(ctx, fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-    if (error || (error = set_option(ctx, fd, IPPROTO_TCP, TCP_KEEPINTVL, (seconds + 8) / 9)))
+    int error = tl__socket_set(ctx, fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    if (error || (error = tl__socket_set(ctx, fd, IPPROTO_TCP, TCP_KEEPINTVL, (seconds + 8) / 9)))
         return error;
-    return set_option(ctx, fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    return tl__socket_set(ctx, fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 static bool is_ip(int family)
@@ -43,29 +41,27 @@ static bool is_ip(int family)
     return family == AF_INET || family == AF_INET6;
 }
 
-static int tune(tl_ctx *ctx, int fd, int family, const tl_conn_opts *opts)
+int tl__socket_tune(tl_ctx *ctx, int fd, int family, const tl_conn_opts *opts)
 {
     if (!is_ip(family))
         return 0;
     int error =
-        opts->flags & TL_CONN_NODELAY ? set_option(ctx, fd, IPPROTO_TCP, TCP_NODELAY, 1) : 0;
+        opts->flags & TL_CONN_NODELAY ? tl__socket_set(ctx, fd, IPPROTO_TCP, TCP_NODELAY, 1) : 0;
     return error || !opts->keepalive_ns ? error : keep_alive(ctx, fd, opts->keepalive_ns);
 }
 
-static int bind_to(tl_ctx *ctx, int fd, const tl_address *address)
+static int reuse_address(tl_ctx *ctx, int fd)
 {
-    int error = set_option(ctx, fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    return error ? error : tl_socket_bind(ctx, fd, address);
+    return tl__socket_set(ctx, fd, SOL_SOCKET, SO_REUSEADDR, 1);
 }
 
 /* A port that bind picks is lost to every other connection. One that connect picks is shared among
  * connections to different places. */
-static int bind_client(tl_ctx *ctx, int fd, const tl_address *from)
+static int prepare_to_bind_client(tl_ctx *ctx, int fd, const tl_address *from)
 {
-    if (!is_ip(from->as.any.sa_family) || tl_address_port(from))
-        return bind_to(ctx, fd, from);
-    int error = set_option(ctx, fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-    return error ? error : tl_socket_bind(ctx, fd, from);
+    return is_ip(from->as.any.sa_family) && !tl_address_port(from)
+               ? tl__socket_set(ctx, fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+               : reuse_address(ctx, fd);
 }
 
 static int unless_failed(tl_ctx *ctx, int fd, int error)
@@ -76,14 +72,18 @@ static int unless_failed(tl_ctx *ctx, int fd, int error)
 }
 
 int tl__socket_open(tl_ctx *ctx, const tl_address *to, const tl_address *from,
-                    const tl_conn_opts *opts)
+                    const tl_conn_opts *opts, tl__socket_hook hook)
 {
     int family = to->as.any.sa_family;
     int fd = tl_socket_open(ctx, family, SOCK_STREAM, 0);
     if (fd < 0)
         return fd;
-    int error = tune(ctx, fd, family, opts);
-    return unless_failed(ctx, fd, error || !from ? error : bind_client(ctx, fd, from));
+    int error = tl__socket_tune(ctx, fd, family, opts);
+    if (!error && from)
+        error = prepare_to_bind_client(ctx, fd, from);
+    if (!error)
+        error = call_socket_hook(ctx, hook, fd, to);
+    return unless_failed(ctx, fd, error || !from ? error : tl_socket_bind(ctx, fd, from));
 }
 
 /* With nobody listening on a local port, the kernel may pick that very port to connect from, and
@@ -111,31 +111,54 @@ int tl__socket_connect_result(tl_ctx *ctx, int fd, const tl_address *to, int err
 
 static int apply_server_flags(tl_ctx *ctx, int fd, int family, uint32_t flags)
 {
-    int error = flags & TL_SERVER_REUSEPORT ? set_option(ctx, fd, SOL_SOCKET, SO_REUSEPORT, 1) : 0;
+    int error =
+        flags & TL_SERVER_REUSEPORT ? tl__socket_set(ctx, fd, SOL_SOCKET, SO_REUSEPORT, 1) : 0;
     if (error || family != AF_INET6 || !(flags & (TL_SERVER_IPV6_ONLY | TL_SERVER_DUAL_STACK)))
         return error;
-    return set_option(ctx, fd, IPPROTO_IPV6, IPV6_V6ONLY, (flags & TL_SERVER_IPV6_ONLY) != 0);
+    return tl__socket_set(ctx, fd, IPPROTO_IPV6, IPV6_V6ONLY, (flags & TL_SERVER_IPV6_ONLY) != 0);
 }
 
-int tl__socket_listen(tl_ctx *ctx, const tl_address *address, const tl_conn_opts *opts,
-                      uint32_t backlog, uint32_t server_flags)
+int tl__socket_listen(tl_ctx *ctx, const tl_server_opts *opts)
 {
-    int fd = tl__socket_open(ctx, address, NULL, opts);
+    const tl_address *address = opts->address;
+    int fd = tl__socket_open(ctx, address, NULL, opts->conn, (tl__socket_hook){0});
     if (fd < 0)
         return fd;
-    int error = apply_server_flags(ctx, fd, address->as.any.sa_family, server_flags);
-    if (!error && !(error = bind_to(ctx, fd, address)))
-        error = tl_socket_listen(ctx, fd, backlog && backlog < INT_MAX ? (int)backlog : INT_MAX);
+    int backlog = opts->backlog && opts->backlog < INT_MAX ? (int)opts->backlog : INT_MAX;
+    int error = apply_server_flags(ctx, fd, address->as.any.sa_family, opts->flags);
+    if (!error && !(error = reuse_address(ctx, fd)) &&
+        !(error =
+              call_socket_hook(ctx, (tl__socket_hook){opts->on_socket, opts->arg}, fd, address)) &&
+        !(error = tl_socket_bind(ctx, fd, address)))
+        error = tl_socket_listen(ctx, fd, backlog);
     return unless_failed(ctx, fd, error);
+}
+
+static int check_stream(tl_ctx *ctx, int fd)
+{
+    int type = tl__socket_option(ctx, fd, SO_TYPE);
+    if (type < 0)
+        return type;
+    return type == SOCK_STREAM ? 0 : -EPROTOTYPE;
 }
 
 int tl__socket_adopt(tl_ctx *ctx, int fd, const tl_conn_opts *opts)
 {
-    int type = tl__socket_option(ctx, fd, SO_TYPE);
-    if (type != SOCK_STREAM)
-        return type < 0 ? type : -EPROTOTYPE;
-    int error = tune(ctx, fd, tl__socket_option(ctx, fd, SO_DOMAIN), opts);
-    return error ? error : tl_fd_adopt(ctx, fd);
+    int error = check_stream(ctx, fd);
+    if (error || (error = tl__socket_tune(ctx, fd, tl__socket_option(ctx, fd, SO_DOMAIN), opts)))
+        return error;
+    return tl_fd_adopt(ctx, fd);
+}
+
+int tl__socket_adopt_listener(tl_ctx *ctx, int fd)
+{
+    int error = check_stream(ctx, fd);
+    if (error)
+        return error;
+    int listens = tl__socket_option(ctx, fd, SO_ACCEPTCONN);
+    if (listens <= 0)
+        return listens < 0 ? listens : -EINVAL;
+    return tl_fd_adopt(ctx, fd);
 }
 
 int tl__socket_error(tl_ctx *ctx, int fd)

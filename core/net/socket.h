@@ -1,16 +1,30 @@
-/* Setting stream sockets up, through the loop. */
+/* Setting sockets up, through the loop. */
 #ifndef THINLOOP_CORE_NET_SOCKET_H
 #define THINLOOP_CORE_NET_SOCKET_H
 
-#include <thinloop/conn.h>
-#include <thinloop/system.h>
+#include <thinloop/server.h>
 
-/* Return a new stream socket with the TCP options of `opts`: a listening one, whose connections
- * inherit them, and one that is ready to connect, from `from` unless that is NULL. */
-int tl__socket_listen(tl_ctx *ctx, const tl_address *address, const tl_conn_opts *opts,
-                      uint32_t backlog, uint32_t server_flags);
+/* A user's tl_socket_fn, which may be NULL, with its argument. */
+typedef struct {
+    tl_socket_fn *fn;
+    void *arg;
+} tl__socket_hook;
+
+static inline int call_socket_hook(tl_ctx *ctx, tl__socket_hook hook, int fd,
+                                   const tl_address *address)
+{
+    int error = hook.fn ? hook.fn(ctx, hook.arg, fd, address) : 0;
+    return error < 0 ? error : 0;
+}
+
+/* Return a new stream socket with the TCP options of the connections: a listening one, whose
+ * connections inherit them, and one that is ready to connect, from `from` unless that is NULL. */
+int tl__socket_listen(tl_ctx *ctx, const tl_server_opts *opts);
 int tl__socket_open(tl_ctx *ctx, const tl_address *to, const tl_address *from,
-                    const tl_conn_opts *opts);
+                    const tl_conn_opts *opts, tl__socket_hook hook);
+
+/* Sets those options on a stream socket of that family. */
+int tl__socket_tune(tl_ctx *ctx, int fd, int family, const tl_conn_opts *opts);
 
 /* Takes the `error` that a connect ended with, and returns 0 if the socket is fit to use. Otherwise
  * it returns why not, and closing the socket leaves no port in TIME_WAIT.
@@ -21,6 +35,12 @@ int tl__socket_connect_result(tl_ctx *ctx, int fd, const tl_address *to, int err
 
 /* Checks that the user's fd is a stream socket, and sets it up like one of those. */
 int tl__socket_adopt(tl_ctx *ctx, int fd, const tl_conn_opts *opts);
+
+/* Checks that it is a listening one, and makes it non-blocking and close-on-exec. */
+int tl__socket_adopt_listener(tl_ctx *ctx, int fd);
+
+/* Sets an option that is an int. */
+int tl__socket_set(tl_ctx *ctx, int fd, int level, int name, int value);
 
 /* The value of an option of SOL_SOCKET that is an int, or an error. */
 int tl__socket_option(tl_ctx *ctx, int fd, int name);

@@ -18,9 +18,10 @@ tl_sub tl_watch_sub(const tl_watch *watch)
     return box_sub((const struct box *)(const void *)watch);
 }
 
-bool tl_watch_is_connected(tl_host *host, const tl_watch *watch)
+uint64_t tl_watch_flags(tl_host *host, const tl_watch *watch)
 {
-    return ctx_of_host(host)->registry.adding_connected == watch;
+    const struct registry *registry = &ctx_of_host(host)->registry;
+    return registry->adding == watch ? registry->adding_flags : 0;
 }
 
 tl_driver *tl_driver_of(tl_ctx *ctx, const tl_backend *backend)

@@ -31,7 +31,8 @@ struct registry {
     struct ids ids;
     uint32_t *by_fd; /* see registry.c */
     uint32_t fd_capacity;
-    const tl_watch *adding_connected; /* while the backend adds one with TL_CONNECTED_FD */
+    const tl_watch *adding; /* while tl_add is in the backend */
+    uint64_t adding_flags;
 };
 
 #endif

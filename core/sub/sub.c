@@ -22,8 +22,9 @@ static int check_interest(const tl_ctx *ctx, int fd, uint32_t interest, tl_event
 
 static int check_opts(const tl_ctx *ctx, const tl_sub_opts *opts)
 {
-    if (opts->flags & ~(uint64_t)(TL_OWN_FD | TL_CONNECTED_FD) || opts->size > TL_PAYLOAD_LIMIT ||
-        opts->align > TL_ALIGN_LIMIT || opts->align & (opts->align - 1))
+    if (opts->flags & ~(uint64_t)(TL_OWN_FD | TL_CONNECTED_FD | TL_DATAGRAM_READER) ||
+        opts->size > TL_PAYLOAD_LIMIT || opts->align > TL_ALIGN_LIMIT ||
+        opts->align & (opts->align - 1))
         return -EINVAL;
     return check_interest(ctx, opts->fd, opts->interest, opts->on_event);
 }
@@ -57,9 +58,10 @@ static int add(tl_ctx *ctx, const tl_sub_opts *opts, struct box **out)
     set_interest(box, opts->interest, 0);
     /* Named first, so that the backend can ask for the id. */
     tl__registry_enter(ctx, box);
-    ctx->registry.adding_connected = opts->flags & TL_CONNECTED_FD ? &box->watch : NULL;
+    ctx->registry.adding = &box->watch;
+    ctx->registry.adding_flags = opts->flags;
     error = opts->fd >= 0 ? ctx->backend.add(ctx->driver, &box->watch) : 0;
-    ctx->registry.adding_connected = NULL;
+    ctx->registry.adding = NULL;
     if (error) {
         assert(box->watch.pins == 0);
         tl__registry_leave(ctx, box);

@@ -1,8 +1,7 @@
 /* Blocking calls into a loop. */
-#include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "core/base/condition.h"
 #include "core/base/stopwatch.h"
 #include "core/sources/task.h"
 #include "core/thread/mailbox.h"
@@ -22,16 +21,6 @@ struct call {
     int status;
     int64_t result;
 };
-
-/* On Linux none of these calls allocates or fails. */
-static void init_monotonic(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
 
 static void free_call(struct call *call)
 {
@@ -61,18 +50,12 @@ static void serve_call(tl_ctx *ctx, tl_task *task, int status)
     pthread_mutex_unlock(&call->lock);
 }
 
-static struct timespec deadline_after(int64_t timeout_ns)
-{
-    int64_t deadline = time_add(tl__monotonic_ns(), timeout_ns);
-    return (struct timespec){.tv_sec = deadline / TL_SEC, .tv_nsec = deadline % TL_SEC};
-}
-
 /* Returns false if the call was abandoned, and so is no longer the caller's. */
 static bool await(struct call *call, int64_t timeout_ns)
 {
     pthread_mutex_lock(&call->lock);
     if (timeout_ns != TL_FOREVER) {
-        struct timespec deadline = deadline_after(timeout_ns);
+        struct timespec deadline = condition_deadline(timeout_ns);
         while (call->stage == WAITING)
             if (pthread_cond_timedwait(&call->ended, &call->lock, &deadline) &&
                 call->stage == WAITING)
@@ -98,7 +81,7 @@ int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout
     *call = (struct call){
         .task = tl_task_make(serve_call, arg), .fn = fn, .lock = PTHREAD_MUTEX_INITIALIZER};
     task_inside(&call->task)->times_itself = true;
-    init_monotonic(&call->ended);
+    condition_init(&call->ended);
     int error = tl_remote_post(remote, &call->task);
     if (!error) {
         if (!await(call, timeout_ns))

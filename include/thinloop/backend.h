@@ -54,8 +54,9 @@ tl_watch *tl_watch_next(tl_host *host, const tl_watch *after);
 /* The subscriber that a watch is, or was, part of; the zero id for the loop's own. */
 tl_sub tl_watch_sub(const tl_watch *watch);
 
-/* In `add`: whether the user has said, by TL_CONNECTED_FD, that the fd needs no check. */
-bool tl_watch_is_connected(tl_host *host, const tl_watch *watch);
+/* In `add`: the subscriber flags, such as TL_CONNECTED_FD, by which the user has vouched for the
+ * fd. A backend may ignore them. After tl_set_fd there are none. */
+uint64_t tl_watch_flags(tl_host *host, const tl_watch *watch);
 
 /* What `wait` reports. It has the layout of struct epoll_event, so the kernel can fill it. */
 typedef struct
@@ -94,6 +95,7 @@ typedef enum {
     TL_REQ_FALLOCATE, /* flags is the mode; offset, size */
     TL_REQ_WORK,      /* tl_work, whose function tl_request_run calls; the watch may have no fd */
     TL_REQ_LOOKUP,    /* tl_resolve of a name, likewise with no fd: see tl_request_host_name */
+    TL_REQ_SENDFILE,  /* flags is the file's fd; offset, size. It must raise no SIGPIPE. */
 } tl_request_kind;
 
 /* The one flag of a TL_REQ_RECV_STREAM: the fd may be no socket, so read(2) it. */

@@ -49,6 +49,29 @@ size_t tl_buffer_find_line(const tl_buffer *buffer, size_t *length);
  * consume or prepend anything but a line that was found. */
 size_t tl_buffer_find_line_from(const tl_buffer *buffer, size_t *searched, size_t *length);
 
+/* How a frame's length is written in front of it: an unsigned integer of so many bits, big-endian
+ * or little-endian, which counts the body alone. */
+typedef enum {
+    TL_PREFIX_8,
+    TL_PREFIX_16_BE,
+    TL_PREFIX_16_LE,
+    TL_PREFIX_32_BE,
+    TL_PREFIX_32_LE,
+    TL_PREFIX_64_BE,
+    TL_PREFIX_64_LE,
+} tl_prefix;
+
+/* A frame at the front of a buffer. */
+typedef struct {
+    const char *body;
+    size_t length; /* of the body, which may be 0 */
+    size_t size;   /* with the prefix: what to consume */
+} tl_frame;
+
+/* Returns 1 and fills in `frame` if the first frame is complete, or else 0. -EMSGSIZE: its body is
+ * longer than `limit`, which is known as soon as the prefix has come. -EINVAL: no such prefix. */
+int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit, tl_frame *frame);
+
 TL_END_DECLS_
 
 #endif

@@ -2,12 +2,13 @@
  * makes, or tl_conn_adopt takes over.
  *
  * A connection belongs to one loop, where all of its callbacks run, none from inside a call
- * declared here. It ends in exactly one on_close. */
+ * declared here. It ends in exactly one on_close, unless it is detached. */
 #ifndef THINLOOP_CONN_H
 #define THINLOOP_CONN_H
 
 #include <thinloop/address.h>
 #include <thinloop/buffer.h>
+#include <thinloop/piece.h>
 #include <thinloop/remote.h>
 
 TL_BEGIN_DECLS_
@@ -39,9 +40,10 @@ typedef void tl_conn_data_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *i
 /* The final callback: release what `self` holds. The id is already dead. `reason` is
  *     0           it was closed or both directions had ended, and the peer's kernel has all output
  *     -ECANCELED  its server's deadline passed, or its loop is being freed
- *     -ETIMEDOUT  the idle, linger or connect timeout passed, or TCP gave up
+ *     -ETIMEDOUT  the idle, receive, linger or connect timeout passed, or TCP gave up
  *     -EMSGSIZE   on_data left more than max_input
  *     -ENOBUFS    a tl_sender passed max_output
+ *     -ENODATA    a file ended before the range that was being sent
  * or what tl_conn_abort was given, or the system's error, such as -ECONNRESET or -EPIPE. Before
  * such an error, on_data gets the input that is readable by then, unless the connection is paused.
  */
@@ -49,6 +51,9 @@ typedef void tl_conn_close_fn(tl_ctx *ctx, void *self, tl_conn conn, int reason)
 
 /* Connection flag: set TCP_NODELAY. Like keepalive_ns, it means nothing to a Unix socket. */
 #define TL_CONN_NODELAY 0x1u
+
+/* Connection flag: each of its callbacks is followed by a tl_conn_flush. */
+#define TL_CONN_FLUSH 0x2u
 
 /* How connections behave. Every callback is optional, and zero always means the default. As a
  * span, TL_FOREVER means never. */
@@ -72,6 +77,7 @@ typedef struct {
     int64_t keepalive_ns; /* TCP probes after this much silence, rounded up to seconds (none) */
     uint64_t flags;       /* connection flags */
     int64_t linger_ns;    /* how long a close on TCP waits without progress (30 s) */
+    int64_t receive_ns;   /* close after this long with no input, whatever we send (never) */
 } tl_conn_opts;
 
 /* Options for connections with no payload. */
@@ -97,7 +103,31 @@ int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, 
  * -ENOBUFS: they would pass max_output. -EPIPE: after tl_conn_shutdown or tl_conn_close. */
 int tl_conn_send(tl_ctx *ctx, tl_conn conn, const void *data, size_t size);
 
-/* How many bytes are queued or being written; 0 for a dead id. */
+/* The same for several pieces, which are queued together or not at all. -EINVAL: a piece lacks its
+ * loan, or has a negative offset. -EBADF: a file's fd is not open for reading. */
+int tl_conn_sendv(tl_ctx *ctx, tl_conn conn, const tl_piece *pieces, size_t count);
+
+/* tl_conn_sendv of one tl_piece_lent. */
+int tl_conn_lend(tl_ctx *ctx, tl_conn conn, const void *data, size_t size, tl_loan *loan);
+
+/* As the size for tl_conn_send_file: up to where a regular file now ends, by fstat(2). */
+#define TL_TO_END SIZE_MAX
+
+/* tl_conn_sendv of one tl_piece_of_file, which goes by tl_sendfile. Its bytes count toward
+ * high_water and tl_conn_queued, but only TL_FILE_PIECE_COST toward max_output. If the file cannot
+ * be read, or has shrunk, the connection closes with that error and resets the peer.
+ * With TL_TO_END, -EISDIR or -EINVAL: it is not a regular file, or ends before `offset`. */
+int tl_conn_send_file(tl_ctx *ctx, tl_conn conn, int fd, int64_t offset, size_t size,
+                      tl_loan *loan);
+
+/* Writes what the socket takes at once, and returns how many bytes are still queued. It stops at a
+ * file, and writes nothing while the connection is being made or an earlier write is under way. The
+ * rest leaves as usual. on_drained, the release of a loan and an error of the socket's all come
+ * later, as callbacks. */
+int64_t tl_conn_flush(tl_ctx *ctx, tl_conn conn);
+
+/* How many bytes are queued or being written; 0 for a dead id. Those that other threads have posted
+ * count only once the loop has taken them. */
 size_t tl_conn_queued(tl_ctx *ctx, tl_conn conn);
 
 /* Stops on_data and on_end at once, and soon stops reading, so that the peer is held back; and
@@ -115,7 +145,8 @@ int tl_conn_shutdown(tl_ctx *ctx, tl_conn conn);
 /* Closes once the queued output is sent. Input is discarded, and on_close is the only callback
  * left. On TCP the close lingers once the kernel has all output: the FIN follows, and the socket
  * stays open until the peer has acknowledged every byte. After linger_ns with no progress, it
- * closes with -ETIMEDOUT and no reset. While output is queued, only idle_ns limits the wait. */
+ * closes with -ETIMEDOUT and no reset. While output is queued, only idle_ns limits the wait,
+ * and on TCP receive_ns too, once the peer has stopped reading. */
 int tl_conn_close(tl_ctx *ctx, tl_conn conn);
 
 /* Kills the id, discards the output and resets the peer. on_close follows with `reason`.
@@ -129,7 +160,36 @@ void *tl_conn_get(tl_ctx *ctx, tl_conn conn);
 int tl_conn_local(tl_ctx *ctx, tl_conn conn, tl_address *out);
 int tl_conn_peer(tl_ctx *ctx, tl_conn conn, tl_address *out);
 
-/* A connection as other threads see it. It may outlive both the connection and the loop. */
+/* A connection that belongs to no loop: its socket, its unconsumed input and its unsent output. It
+ * comes from malloc, and may be passed to any thread. */
+typedef struct tl_detached tl_detached;
+
+/* The final callback of a connection that has been detached, in place of on_close. The id is
+ * already dead, and `self` ends with the call, so move what it holds. `detached` is now yours. */
+typedef void tl_conn_detach_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_detached *detached,
+                               void *arg);
+
+/* Takes a connection off its loop. Reading and writing stop, and on_detached follows once the
+ * kernel has let go. Until then the id works and sends are taken along, but the only other callback
+ * is an on_open that is still owed. Should it be closed, aborted or timed out first, or memory be
+ * short, it ends in on_close after all. -ENOTCONN: it is not established. -EPIPE: it is closing.
+ * -EALREADY: it is being detached.
+ * -EBUSY: it is sending a file whose loan is in its payload; bytes lent from there are copied. */
+int tl_conn_detach(tl_ctx *ctx, tl_conn conn, tl_conn_detach_fn *on_detached, void *arg);
+
+/* tl_conn_adopt of a detached connection, which it frees. The new one has another id and payload,
+ * and is not paused. After on_open, on_data gets the input that was unconsumed, and the output goes
+ * on where it stopped, even if it is more than max_output. A shutdown stays in force, and the
+ * peer's FIN or an error is reported anew. */
+int tl_conn_adopt_detached(tl_ctx *ctx, const tl_conn_opts *opts, tl_detached *detached,
+                           tl_conn *conn, void **self);
+
+/* Resets the peer and frees a detached connection, on the thread of any loop; NULL is allowed. It
+ * gives up its loans as tl_loan_release does. */
+int tl_detached_free(tl_ctx *ctx, tl_detached *detached);
+
+/* A connection as other threads see it. It may outlive both the connection and the loop. Nothing
+ * bounds what is on its way to the loop: for that, use <thinloop/producer.h>. */
 typedef struct {
     tl_remote *remote; /* a reference, which tl_sender_release gives up */
     tl_conn conn;

@@ -33,7 +33,9 @@ typedef struct {
 
     /* As the calls of the same names in <thinloop/system.h>. */
     int (*socket_open)(tl_driver *driver, int family, int type, int protocol);
+    int (*socket_pair)(tl_driver *driver, int fds[2]);
     int (*socket_bind)(tl_driver *driver, int fd, const tl_address *address);
+    int (*socket_connect)(tl_driver *driver, int fd, const tl_address *address);
     int (*socket_listen)(tl_driver *driver, int fd, int backlog);
     int (*socket_set_option)(tl_driver *driver, int fd, int level, int name, const void *value,
                              socklen_t size);
@@ -43,17 +45,20 @@ typedef struct {
     int (*socket_peer)(tl_driver *driver, int fd, tl_address *out);
     int (*socket_shutdown)(tl_driver *driver, int fd, int how);
     int64_t (*socket_receive)(tl_driver *driver, int fd, void *data, size_t size, int flags);
+    int64_t (*socket_send)(tl_driver *driver, int fd, const struct iovec *iov, size_t count);
+    int (*socket_send_many)(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count);
+    int (*socket_receive_many)(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count,
+                               int flags);
     int64_t (*socket_unacknowledged)(tl_driver *driver, int fd);
     int64_t (*fd_unread)(tl_driver *driver, int fd);
+    int (*fd_flags)(tl_driver *driver, int fd);
+    int (*fd_status)(tl_driver *driver, int fd, struct stat *out);
+    int (*fd_readiness)(tl_driver *driver, int fd, uint32_t conditions);
     int (*fd_adopt)(tl_driver *driver, int fd);
     int (*fd_close)(tl_driver *driver, int fd); /* also by tl_loop_free in a forked child */
     int (*path_status)(tl_driver *driver, const char *path, struct stat *out);
     int (*path_unlink)(tl_driver *driver, const char *path);
 
-    /* The fd's status flags, such as O_DIRECT. */
-    int (*fd_flags)(tl_driver *driver, int fd);
-    /* Which of `conditions` hold now, with TL_ERROR and TL_HANGUP. */
-    int (*fd_readiness)(tl_driver *driver, int fd, uint32_t conditions);
     /* Whether it can be read, or written, at an offset. True if that cannot be told. */
     bool (*fd_has_position)(tl_driver *driver, int fd, bool for_writing);
     /* A close-on-exec duplicate whose number is at least `lowest`. */
@@ -67,6 +72,10 @@ typedef struct {
      * an `event` it is reaped, and exit_code or signo filled in. */
     int (*child_open)(tl_driver *driver, pid_t pid);
     int (*child_reap)(tl_driver *driver, int fd, tl_child_event *event);
+    /* As the calls of the same names in <thinloop/process.h>, with a command that has been checked.
+     */
+    pid_t (*process_start)(tl_driver *driver, const tl_command *command);
+    int (*process_abort)(tl_driver *driver, pid_t pid);
 
     /* Called when the loop first needs to be woken by another thread. */
     int (*waker_open)(tl_driver *driver, tl_waker *out);
@@ -123,7 +132,8 @@ const tl_extension *tl_host_wrapped(tl_host *host);
 void tl_host_confirm_sends(tl_host *host);
 
 /* Makes a request's system call as the core would, and returns its result. Any thread. It blocks
- * for a file, for work and for a look-up, but not for a non-blocking socket or pipe.
+ * for a file, even one that it sends, for work and for a look-up, but not for a non-blocking socket
+ * or pipe.
  *
  * If one of those gives -EAGAIN, or a connect gives -EINPROGRESS or -EALREADY, call it again once
  * the fd is ready. Complete the request with any other result, and with the -EAGAIN of a connect.

@@ -107,6 +107,13 @@ tl_ctx *tl_current(void);
 /* Whether the calling thread is the loop's. Any thread. */
 bool tl_on_loop_thread(const tl_ctx *ctx);
 
+/* Keeps a pointer of yours with the loop. `on_drop`, unless NULL, gets it back: during the call
+ * that replaces it with another, or in tl_loop_free after every other callback. */
+int tl_set_user_data(tl_ctx *ctx, void *data, tl_drop_fn *on_drop);
+
+/* That pointer, or NULL. */
+void *tl_user_data(tl_ctx *ctx);
+
 /* Memory from the loop's allocator, for layers built on the loop: NULL on failure. Give it back,
  * before tl_loop_free returns, with tl_dealloc, which allows NULL. */
 void *tl_alloc(tl_ctx *ctx, size_t size);

@@ -86,7 +86,8 @@ int tl_mock_complete(tl_ctx *ctx, const tl_request *request, int64_t result);
 int64_t tl_mock_feed(tl_ctx *ctx, const tl_request *request, const void *data, size_t size);
 
 /* Takes up to `size` bytes from a write or send, completes it with that count, and returns the
- * count. -EINVAL: another kind of request, or no room. */
+ * count. For TL_REQ_SENDFILE it reads them from the real file. -EINVAL: another kind of request, or
+ * no room. */
 int64_t tl_mock_drain(tl_ctx *ctx, const tl_request *request, void *data, size_t size);
 
 /* Keeps a request held through a cancel, like a disk write that has begun. It gives way to the

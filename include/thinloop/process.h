@@ -87,6 +87,48 @@ static inline tl_child_opts tl_child_make(pid_t pid, tl_child_fn *on_exit, void 
  * neither kills nor reaps it. -ESRCH: no such process. -ECHILD: not our child. */
 int tl_child_add(tl_ctx *ctx, const tl_child_opts *opts, tl_sub *sub);
 
+/* Command flag: the child leads a new process group, so kill(-pid) reaches its children too. */
+#define TL_COMMAND_NEW_GROUP 0x1u
+
+/* Command flag: the child's standard error goes wherever its standard output does. */
+#define TL_COMMAND_MERGE_ERRORS 0x2u
+
+/* A program to run. */
+typedef struct {
+    size_t struct_size;
+    const char *const *argv; /* up to a NULL */
+    const char *program;     /* looked for in our PATH unless it has a slash (argv[0]) */
+    const char *const *envp; /* up to a NULL (our environment) */
+    const char *directory;   /* to run in (ours); with glibc before 2.29, -EOPNOTSUPP */
+    /* What become its fds 0, 1 and 2, or -1 for /dev/null. They stay the caller's, and share
+     * O_NONBLOCK with the child's, which few programs expect. A stream that is given its own number
+     * is inherited; if that is closed, or has gone to an fd that is close-on-exec, it is /dev/null.
+     */
+    int stdio[3];
+    uint32_t flags; /* command flags */
+} tl_command;
+
+/* A command that has our standard streams. */
+static inline tl_command tl_command_make(const char *const *argv)
+{
+    tl_command command = TL_ZERO_;
+    command.struct_size = sizeof command;
+    command.argv = argv;
+    command.stdio[1] = 1;
+    command.stdio[2] = 2;
+    return command;
+}
+
+/* Starts a child with posix_spawn and returns its pid, once the program has been loaded. The child
+ * has no signal blocked or ignored, whatever the calling thread has. Any thread may call this with
+ * a NULL `ctx`, as tl_work's must. tl_spawn also reports the child's end.
+ * Errors: those of execve, as -ENOENT or -EACCES; -EBADF for one of `stdio`. */
+pid_t tl_process_start(tl_ctx *ctx, const tl_command *command);
+
+/* Kills a child that has not been reaped, and waits to reap it: for when tl_child_add has failed.
+ */
+int tl_process_abort(tl_ctx *ctx, pid_t pid);
+
 TL_END_DECLS_
 
 #endif

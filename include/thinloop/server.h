@@ -3,6 +3,7 @@
 #define THINLOOP_SERVER_H
 
 #include <thinloop/conn.h>
+#include <thinloop/system.h>
 #include <thinloop/thread.h>
 
 TL_BEGIN_DECLS_
@@ -19,6 +20,18 @@ typedef struct {
  * -EUSERS: it closed a new connection because max_conns are open.
  * -ENOMEM, or an error of tl_remote_post: it closed one that it could not set up or hand over. */
 typedef void tl_server_error_fn(tl_ctx *ctx, void *arg, int error);
+
+/* A socket that has just been accepted, and is not yet a connection. */
+typedef struct {
+    int fd;          /* for setsockopt; it stays the server's */
+    tl_address peer; /* of size 0 if the peer has reset it already */
+    /* The tl_loop_index of the pool's loop that is to serve it. The callback may put any number
+     * here, such as a hash, which is taken modulo tl_pool_size. */
+    size_t loop;
+} tl_accepted;
+
+/* Called on the loop that accepts. With false the peer is reset, and nothing else is told of it. */
+typedef bool tl_server_accept_fn(tl_ctx *ctx, void *arg, tl_accepted *accepted);
 
 /* Server flag: listen with SO_REUSEPORT, and with a pool on each of its loops, so that the kernel
  * shares out connections. Not for Unix sockets. */
@@ -41,10 +54,12 @@ typedef struct {
      * is being freed. In that case stop the pool first, or its connections close only afterwards.
      */
     tl_drop_fn *on_drop;
-    void *arg;        /* for on_error and on_drop */
-    size_t max_conns; /* open at once, over all loops (no limit) */
-    uint32_t backlog; /* (the system's most) */
-    uint32_t flags;   /* server flags */
+    void *arg;                      /* for the callbacks here */
+    size_t max_conns;               /* open at once, over all loops (no limit) */
+    uint32_t backlog;               /* (the system's most) */
+    uint32_t flags;                 /* server flags */
+    tl_socket_fn *on_socket;        /* optional: configures each listening socket */
+    tl_server_accept_fn *on_accept; /* optional: comes after the check of max_conns */
 } tl_server_opts;
 
 /* Options for a server that stays on one loop. */
@@ -61,6 +76,27 @@ static inline tl_server_opts tl_server_make(const tl_address *address, const tl_
  * waits for each loop, as tl_remote_call does. A Unix socket's file must not exist, and is removed
  * when the server stops listening. Errors: those of socket, bind and listen, as -EADDRINUSE. */
 int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server);
+
+/* Starts a server on a socket that is listening already, such as systemd's or a predecessor's. It
+ * then owns the fd, and makes it non-blocking and close-on-exec. It never shuts the socket down or
+ * removes its file, so others who have it go on accepting. `address`, `backlog` and on_socket are
+ * ignored. -ENOTSOCK, -EPROTOTYPE: not a stream socket. -EINVAL: it is not listening, or a server
+ * flag is set. */
+int tl_server_adopt(tl_ctx *ctx, const tl_server_opts *opts, int fd, tl_server *server);
+
+/* Stops accepting for good, and returns the listening socket, which is now the caller's. It goes on
+ * listening, so new connections wait in its backlog for a successor, and its file is never removed.
+ * The server serves the connections that it has until tl_server_stop.
+ * -EBADF: it has been stopped or has given the socket up. -EOPNOTSUPP: a pool's loops have one
+ * each.
+ */
+int tl_server_take_listener(tl_ctx *ctx, tl_server server);
+
+/* Stop accepting, while new connections wait in the backlog; and start again. Calls do not nest. A
+ * pause holds at once on this loop, but a pool's loops may still open those on their way to them.
+ */
+int tl_server_pause(tl_ctx *ctx, tl_server server);
+int tl_server_resume(tl_ctx *ctx, tl_server server);
 
 /* The address that it listens on, with the port that was picked. */
 int tl_server_address(tl_ctx *ctx, tl_server server, tl_address *out);

@@ -27,6 +27,9 @@ int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op);
  * -EBADF: it owns no fd. -EBUSY: it is not paused, or has other operations than accepts. */
 int tl_close_listener(tl_ctx *ctx, tl_sub sub);
 
+/* The same, but it returns the fd, open and listening, which is now the caller's. */
+int tl_take_listener(tl_ctx *ctx, tl_sub sub);
+
 /* Reads up to `size` bytes, which must not be 0, as soon as there are any. tl_recv is for sockets,
  * and its `flags` may have MSG_PEEK, MSG_TRUNC and MSG_OOB. */
 int tl_read(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size);
@@ -79,6 +82,11 @@ int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov,
 
 /* Sends one message. On a stream socket any rest follows, without the ancillary data. */
 int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message, int flags);
+
+/* Sends `size` bytes of `file` from `offset` to a socket, with sendfile(2). That call blocks on
+ * pages that are not cached, so a worker makes it, though none waits for the socket. `file` must
+ * stay open until the callback. -ENODATA as the result: the file ended first. */
+int tl_sendfile(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, int64_t offset, size_t size);
 
 /* Calls shutdown(2) once the outbound operations before it have ended. */
 int tl_shutdown(tl_ctx *ctx, tl_sub sub, tl_op *op, int how);

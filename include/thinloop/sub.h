@@ -29,6 +29,11 @@ TL_BEGIN_DECLS_
 /* Subscriber flag: the fd is known to be a connected socket, as one that was just accepted is. That
  * may spare tl_add the system call that checks it. */
 #define TL_CONNECTED_FD 0x2u
+/* Subscriber flag: the fd is a datagram socket, whose handler learns of errors by reading. While
+ * its interest is TL_READ | TL_EDGE, any event may come as TL_READ, which can spare a system call.
+ * And even if the socket is connected, its port is free as soon as a killed process has been
+ * reaped. */
+#define TL_DATAGRAM_READER 0x4u
 
 /* The strictest payload alignment, and the largest payload. */
 #define TL_ALIGN_LIMIT 4096u

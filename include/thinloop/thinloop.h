@@ -16,16 +16,20 @@
 #include <thinloop/io_uring.h>
 #include <thinloop/loop.h>
 #include <thinloop/op.h>
+#include <thinloop/piece.h>
 #include <thinloop/process.h>
+#include <thinloop/producer.h>
 #include <thinloop/remote.h>
 #include <thinloop/server.h>
 #include <thinloop/socket.h>
+#include <thinloop/spawn.h>
 #include <thinloop/stats.h>
 #include <thinloop/sub.h>
 #include <thinloop/system.h>
 #include <thinloop/task.h>
 #include <thinloop/thread.h>
 #include <thinloop/timer.h>
+#include <thinloop/udp.h>
 #include <thinloop/version.h>
 
 #endif

@@ -68,6 +68,24 @@ size_t tl_pool_size(const tl_pool *pool);
 tl_remote *tl_pool_next(tl_pool *pool);
 tl_remote *tl_pool_by_hash(const tl_pool *pool, uint64_t hash);
 
+/* A loop's place in its pool, from 0; and 0 for any other loop. Any thread. */
+size_t tl_loop_index(const tl_ctx *ctx);
+
+/* Runs `fn` on each loop in order, one at a time, and blocks until all have. So it may gather into
+ * `arg` with no lock. A negative result ends the round and is returned; other errors as for
+ * tl_remote_call. Any thread but the pool's own, which get -EDEADLK; in a pool of no threads, its
+ * loop's thread runs `fn` during the call. */
+int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg);
+
+/* The end of a tl_pool_post. `error` is 0, or else one that `fn` gave or that kept a loop from
+ * running it, as -ECANCELED. */
+typedef void tl_pool_done_fn(tl_ctx *ctx, void *arg, int error);
+
+/* Has each loop run `fn`, all at once, and waits for none. `on_done`, unless NULL, follows on one
+ * of them when the last has finished. Any thread, the pool's own too. Errors: -ENOMEM, and those of
+ * tl_remote_post. */
+int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *arg);
+
 /* Stops every thread and frees the pool, before or after its base loop; NULL is allowed. Returns
  * the first error of a tl_loop_run. Any thread but the pool's own, which get -EDEADLK. */
 int tl_pool_stop(tl_pool *pool);

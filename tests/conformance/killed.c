@@ -210,3 +210,17 @@ LOOP_TEST(a_datagram_socket_is_watched_for_writing_while_a_receive_waits)
     connect_and_send(&served);
     EXPECT_END(&waiting, 0, 1);
 }
+
+LOOP_TEST_EACH(a_datagram_reader_hears_of_each_arrival_and_then_sleeps, 2)
+{
+    need_mode(TL_EDGE);
+    endpoint served = make_endpoint(_i ? UNIX_DATAGRAM : UDP);
+    add_watched(&watch, close_at_end(served.fd), TL_READ | TL_EDGE, TL_DATAGRAM_READER);
+    for (int arrivals = 1; arrivals <= 3; arrivals++) {
+        expect_idle();
+        connect_and_send(&served);
+        RUN_UNTIL(watch.events == arrivals);
+    }
+    ck_assert_uint_eq(watch.ready, TL_READ);
+    close_loop();
+}

@@ -115,3 +115,41 @@ TEST(a_search_for_a_line_resumes_where_it_stopped)
     ck_assert_uint_eq(tl_buffer_find_line_from(&buffer, &searched, NULL), 1);
     tl_buffer_free(&buffer);
 }
+
+TEST_EACH(a_frame_is_found_once_it_is_whole, 7)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+    } prefixes[] = {
+        [TL_PREFIX_8] = {"\x82", 1},
+        [TL_PREFIX_16_BE] = {"\0\x82", 2},
+        [TL_PREFIX_16_LE] = {"\x82\0", 2},
+        [TL_PREFIX_32_BE] = {"\0\0\0\x82", 4},
+        [TL_PREFIX_32_LE] = {"\x82\0\0\0", 4},
+        [TL_PREFIX_64_BE] = {"\0\0\0\0\0\0\0\x82", 8},
+        [TL_PREFIX_64_LE] = {"\x82\0\0\0\0\0\0\0", 8},
+    };
+    const size_t length = 0x82, size = prefixes[_i].size;
+    char bytes[200] = {0};
+    memcpy(bytes, prefixes[_i].bytes, size);
+    tl_frame frame = {0};
+    for (size_t have = 0; have <= size + length + 1; have++) {
+        tl_buffer view = {.data = bytes, .size = have};
+        ck_assert_int_eq(tl_buffer_find_frame(&view, _i, length - 1, &frame),
+                         have < size ? 0 : -EMSGSIZE);
+        ck_assert_int_eq(tl_buffer_find_frame(&view, _i, length, &frame), have >= size + length);
+    }
+    ck_assert(frame.body == bytes + size && frame.length == length && frame.size == size + length);
+}
+
+TEST(a_frame_may_be_empty_or_absurd)
+{
+    tl_frame frame;
+    tl_buffer empty = {.data = "\0\0", .size = 2};
+    ck_assert_int_eq(tl_buffer_find_frame(&empty, TL_PREFIX_16_BE, 0, &frame), 1);
+    ck_assert(frame.length == 0 && frame.size == 2);
+    ck_assert_int_eq(tl_buffer_find_frame(&empty, TL_PREFIX_64_LE + 1, 0, &frame), -EINVAL);
+    tl_buffer absurd = {.data = "\xff\xff\xff\xff\xff\xff\xff\xff.", .size = 9};
+    ck_assert_int_eq(tl_buffer_find_frame(&absurd, TL_PREFIX_64_BE, SIZE_MAX, &frame), 0);
+}

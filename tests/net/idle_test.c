@@ -1,4 +1,4 @@
-/* The idle timeout spares whoever is sending. mock_idle_test.c has its exact times. */
+/* The timeouts spare whoever is sending. The tests on the mock have their exact times. */
 #include "tests/net/probe.h"
 
 #define IDLE (200 * TL_MSEC)
@@ -165,4 +165,15 @@ LOOP_TEST(an_unacknowledged_fin_is_not_output_that_has_stalled)
     MUST(tl_conn_resume(fx.ctx, a.conn));
     RUN_UNTIL(a.got || a.closed);
     ck_assert_str_eq(a.text, "unread");
+}
+
+LOOP_TEST(the_receive_timeout_runs_for_a_connection_that_was_closed_before_it_opened)
+{
+    tl_conn_opts opts = probe_opts();
+    opts.receive_ns = 20 * TL_MSEC;
+    adopt_pair(&a, opts, make_slow_pair());
+    send_pattern(&a, 2 * MIB);
+    MUST(tl_conn_close(fx.ctx, a.conn));
+    EXPECT_CLOSE(&a, -ETIMEDOUT);
+    ck_assert(!saw(&a, 'o'));
 }

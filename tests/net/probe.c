@@ -1,5 +1,7 @@
 #include "tests/net/probe.h"
 
+#include <stdlib.h>
+
 probe served[300], model;
 atomic_int served_count;
 server_record server;
@@ -268,6 +270,50 @@ int await_end(int fd)
     int error;
     REPEAT_UNTIL(has_ended(fd, &error), turn(TL_MSEC));
     return error;
+}
+
+static void on_release(tl_loan *loan)
+{
+    lent *self = loan->arg;
+    free(self->bytes);
+    self->bytes = NULL;
+    self->releases++;
+}
+
+void make_lent(lent *self, size_t offset, size_t size)
+{
+    *self = (lent){.loan = tl_loan_make(on_release, self), .bytes = malloc(size + 1), .fd = -1};
+    for (size_t at = 0; at < size; at += MIB)
+        memcpy(self->bytes + at, pattern(offset + at), size - at < MIB ? size - at : MIB);
+}
+
+void make_lent_file(lent *self, size_t size)
+{
+    make_lent(self, 0, size);
+    self->fd = make_file();
+    EXPECT(write(self->fd, self->bytes, size) == (ssize_t)size);
+}
+
+fd_pair make_slow_pair(void)
+{
+    fd_pair pair = make_tcp_pair();
+    SYS(setsockopt(pair.near, SOL_SOCKET, SO_SNDBUF, &(int){64 * KIB}, sizeof(int)));
+    SYS(setsockopt(pair.far, SOL_SOCKET, SO_RCVBUF, &(int){128 * KIB}, sizeof(int)));
+    return pair;
+}
+
+static void give_up(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)
+{
+    fail_at(__FILE__, __LINE__, "run_until_quit", "nothing quit the loop");
+}
+
+void run_until_quit(void)
+{
+    tl_timer timer;
+    tl_timer_opts opts = tl_timer_make(give_up, NULL);
+    MUST(tl_timer_after(fx.ctx, &opts, patience_ns(), &timer));
+    MUST(tl_loop_run(fx.loop));
+    MUST(tl_timer_cancel(fx.ctx, timer));
 }
 
 int int_option(tl_conn conn, int level, int name)

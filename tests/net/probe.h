@@ -104,6 +104,24 @@ void expect_text(int fd, const char *text);
 void expect_pattern(int fd, size_t size);
 int await_end(int fd);
 
+/* A copy of some of the pattern, which is freed on release so that ASan sees any later use; or with
+ * make_lent_file, a file that holds the pattern. */
+typedef struct {
+    tl_loan loan;
+    char *bytes;
+    int fd;
+    atomic_int releases;
+} lent;
+
+void make_lent(lent *self, size_t offset, size_t size);
+void make_lent_file(lent *self, size_t size);
+
+/* A TCP connection whose kernel holds little, so that output waits in the queue. */
+fd_pair make_slow_pair(void);
+
+/* Calls tl_loop_run until a callback quits, and fails if none does. */
+void run_until_quit(void);
+
 int int_option(tl_conn conn, int level, int name);
 
 #endif

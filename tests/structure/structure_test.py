@@ -14,7 +14,7 @@ LARGEST_CIRCLE = 6
 # All that any file of the core may use of libc. None of it touches the outside world.
 PURE = re.compile(
     r"(__)?(mem(chr|cmp|cpy|move|set)|str(c?spn|r?chr|n?cmp|n?len|sep|str|toul)|stpcpy"
-    r"|snprintf|[mc]alloc|aligned_alloc|free|ntohs|htons|inet_ntop|inet_pton)(_chk)?"
+    r"|snprintf|[mc]alloc|aligned_alloc|free|ntoh[sl]|hton[sl]|inet_ntop|inet_pton|cmsg_nxthdr)(_chk)?"
     r"|__(assert_fail|errno_location|stack_chk_fail|tls_get_addr)|_GLOBAL_OFFSET_TABLE_"
 )
 THREADS = re.compile(r"pthread_\w+|sem_\w+|sigfillset")
@@ -22,6 +22,7 @@ THREADS = re.compile(r"pthread_\w+|sem_\w+|sigfillset")
 # The files of the core that reach the outside world, and with what besides THREADS.
 SEAM = {
     "core/base/system": r".*",  # the defaults of tl_system
+    "core/base/command": r".*",  # that of running a program
     "core/io/kinds": r".*",  # the blocking form of each kind of request
     "core/io/readiness": r"(__)?(recv|read)(_chk)?",  # that of a stream, which is inline
     "core/io/names": r".*",  # and that of a look-up
@@ -29,7 +30,13 @@ SEAM = {
     "core/base/address": r"if_nametoindex|if_indextoname",
     "core/io/region": r"fopen|fclose|ferror|(__isoc\d+_)?fscanf",
     "core/loop/loop": r"getpid",
+    # Another thread that waits for a loop does so in real time.
+    "core/thread/call": r"clock_gettime",
+    "core/net/producer": r"clock_gettime",
 }
+
+# The one file of the TCP layer that other threads wait in.
+BLOCKS_OTHER_THREADS = "core/net/producer"
 
 
 class File(NamedTuple):
@@ -102,7 +109,8 @@ class Structure(unittest.TestCase):
         for file in net:
             private = {name for name in file.uses if name.startswith("tl__")}
             self.assertEqual({name for name in private if DEFINERS[name] not in net}, set())
-            self.assertEqual(from_libc(file), set(), file.name)
+            if file.name != BLOCKS_OTHER_THREADS:
+                self.assertEqual(from_libc(file), set(), file.name)
 
     def test_the_rest_of_the_core_reaches_the_outside_only_through_the_seam(self) -> None:
         for file in CORE:

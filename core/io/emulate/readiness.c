@@ -92,12 +92,19 @@ void tl__emulate_start(tl_ctx *ctx, struct op *op)
         op_stepped(ctx, op, error);
 }
 
+/* Whether a step is this file's to take. Only an outbound one can be a worker's. */
+static ALWAYS_INLINE bool is_ours(const tl_ctx *ctx, const struct op *op, enum lane lane)
+{
+    return lane == LANE_IN ? !is_native(ctx, op->request.kind)
+                           : runner_of(ctx, &op->request) == RUN_WHEN_READY;
+}
+
 /* A step on a socket or a pipe has no other use for its offset, nor the emulation for its state. So
  * they hold the id of the timer that it waits for, and the number of rounds. */
 static void resume_lane(tl_ctx *ctx, struct box *box, enum lane lane, tl_timer timer)
 {
     struct op *op = lane_head(box, lane);
-    if (!op || op->stage != OP_ACTIVE || is_native(ctx, op->request.kind) ||
+    if (!op || op->stage != OP_ACTIVE || !is_ours(ctx, op, lane) ||
         (uint64_t)op->request.offset != timer.bits)
         return;
     op->request.offset = 0;
@@ -212,7 +219,7 @@ static ALWAYS_INLINE void serve_lane(tl_ctx *ctx, struct box *box, enum lane lan
     if (!(box->op_wants & lane) || !(ready & (lane | TL_ERROR | TL_HANGUP)))
         return;
     struct op *op = lane_head(box, lane);
-    if (unlikely(!op || op->stage == OP_NEEDS_BUFFER || is_native(ctx, op->request.kind)))
+    if (unlikely(!op || op->stage == OP_NEEDS_BUFFER || !is_ours(ctx, op, lane)))
         (void)watch_lanes(ctx, box, box->op_wants & ~(uint32_t)lane);
     else if (unlikely(op->stage != OP_ACTIVE))
         return;

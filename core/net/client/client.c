@@ -1,22 +1,23 @@
 /* Connecting: resolve, connect, back off, and again. Several addresses go to race.c. Every other
  * step is an operation or a timer of the connection's own subscriber, so whatever ends the
  * connection ends it. */
-#include <thinloop/client.h>
+#include "core/net/client/client.h"
+
 #include <thinloop/socket.h>
 
 #include "core/net/client/race.h"
-#include "core/net/conn/conn.h"
 #include "core/net/socket.h"
 
 #define DEFAULT_BACKOFF (100 * TL_MSEC)
 #define DEFAULT_MAX_BACKOFF (30 * TL_SEC)
+#define DEFAULT_STABLE (10 * TL_SEC)
 
 /* What RFC 8305 recommends, and the least that it allows. */
 #define DEFAULT_ATTEMPT_DELAY (250 * TL_MSEC)
 #define MIN_ATTEMPT_DELAY (10 * TL_MSEC)
 
 typedef struct {
-    tl__origin origin;
+    tl__observer observer; /* until it is established and has no file to remove */
     tl_resolved to;
     tl_address from; /* of size 0 for none */
     tl__socket_file from_file;
@@ -27,12 +28,13 @@ typedef struct {
     int64_t max_backoff_ns;
 } tl__connector;
 
+static tl__observer_fn observe;
+static void begin_round(tl_ctx *ctx, tl__conn *conn);
+
 static tl__connector *connector_of(const tl__conn *conn)
 {
-    return container_of(conn->origin, tl__connector, origin);
+    return container_of(tl__observer_find(conn, observe), tl__connector, observer);
 }
-
-static void begin_round(tl_ctx *ctx, tl__conn *conn);
 
 static void free_connector(tl__conn *conn)
 {
@@ -40,8 +42,15 @@ static void free_connector(tl__conn *conn)
     tl__connector *connector = connector_of(conn);
     tl__race_cancel(ctx, &connector->race);
     tl__socket_file_remove(ctx, &connector->from_file, &connector->from);
+    tl__observer_remove(conn, &connector->observer);
     tl_dealloc(ctx, connector);
-    conn->origin = NULL;
+}
+
+static void observe(tl__observer *observer, tl__conn *conn, conn_event event)
+{
+    (void)observer;
+    if (event == EVENT_CLOSING)
+        free_connector(conn);
 }
 
 static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
@@ -55,9 +64,7 @@ static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 static int back_off(tl_ctx *ctx, tl__conn *conn)
 {
     tl__connector *connector = connector_of(conn);
-    int64_t delay = connector->backoff_ns < connector->max_backoff_ns ? connector->backoff_ns
-                                                                      : connector->max_backoff_ns;
-    connector->backoff_ns = time_add(delay, delay);
+    int64_t delay = next_backoff(&connector->backoff_ns, connector->max_backoff_ns);
     if (connector->retries != TL_RETRY_FOREVER)
         connector->retries--;
     tl_timer_opts timer = tl_timer_make(on_backoff_over, conn);
@@ -195,27 +202,41 @@ static int64_t attempt_delay(int64_t asked_ns)
     return asked_ns != TL_FOREVER && asked_ns < MIN_ATTEMPT_DELAY ? MIN_ATTEMPT_DELAY : asked_ns;
 }
 
-static int read_opts(const tl_client_opts *opts, tl__connector *connector)
+int tl__client_read_opts(const tl_client_opts *opts, tl_client_opts *out)
 {
-    if (opts->timeout_ns < TL_FOREVER || opts->backoff_ns < TL_FOREVER ||
-        opts->max_backoff_ns < TL_FOREVER || opts->attempt_delay_ns < TL_FOREVER ||
-        (opts->from && opts->from->size > sizeof opts->from->as))
+    int error = tl_opts_read(out, sizeof *out, opts);
+    if (error)
+        return error;
+    if (out->timeout_ns < TL_FOREVER || out->backoff_ns < TL_FOREVER ||
+        out->max_backoff_ns < TL_FOREVER || out->attempt_delay_ns < TL_FOREVER ||
+        out->stable_ns < TL_FOREVER || (out->from && out->from->size > sizeof out->from->as))
         return -EINVAL;
-    int64_t backoff_ns = opts->backoff_ns ? opts->backoff_ns : DEFAULT_BACKOFF;
-    int64_t usual_max_ns = backoff_ns > DEFAULT_MAX_BACKOFF ? backoff_ns : DEFAULT_MAX_BACKOFF;
+    out->from = out->from && out->from->size ? out->from : NULL;
+    out->timeout_ns = out->timeout_ns == TL_FOREVER ? 0 : out->timeout_ns;
+    out->attempt_delay_ns = attempt_delay(out->attempt_delay_ns);
+    out->stable_ns = out->stable_ns ? out->stable_ns : DEFAULT_STABLE;
+    out->backoff_ns = out->backoff_ns ? out->backoff_ns : DEFAULT_BACKOFF;
+    if (!out->max_backoff_ns)
+        out->max_backoff_ns =
+            out->backoff_ns > DEFAULT_MAX_BACKOFF ? out->backoff_ns : DEFAULT_MAX_BACKOFF;
+    else if (out->max_backoff_ns == TL_FOREVER)
+        out->max_backoff_ns = INT64_MAX;
+    return 0;
+}
+
+static int init_connector(tl__connector *connector, const tl_client_opts *opts)
+{
     *connector = (tl__connector){
-        .origin.free = free_connector,
-        .race.opts.from = opts->from && opts->from->size ? &connector->from : NULL,
+        .race.opts.from = opts->from ? &connector->from : NULL,
         .race.opts.from_file = &connector->from_file,
-        .race.opts.timeout_ns = opts->timeout_ns == TL_FOREVER ? 0 : opts->timeout_ns,
-        .race.opts.delay_ns = attempt_delay(opts->attempt_delay_ns),
+        .race.opts.on_socket = {opts->on_socket, opts->arg},
+        .race.opts.timeout_ns = opts->timeout_ns,
+        .race.opts.delay_ns = opts->attempt_delay_ns,
         .race.on_end = on_race_end,
-        .retries = backoff_ns == TL_FOREVER ? 0 : opts->retries,
-        .backoff_ns = backoff_ns,
-        .max_backoff_ns = opts->max_backoff_ns ? opts->max_backoff_ns : usual_max_ns,
+        .retries = opts->backoff_ns == TL_FOREVER ? 0 : opts->retries,
+        .backoff_ns = opts->backoff_ns,
+        .max_backoff_ns = opts->max_backoff_ns,
     };
-    if (connector->max_backoff_ns == TL_FOREVER)
-        connector->max_backoff_ns = INT64_MAX;
     if (opts->from)
         connector->from = *opts->from;
     connector->to.count = 1;
@@ -230,29 +251,35 @@ static int new_client(tl__conn_set *set, const tl_client_opts *opts, tl__conn **
 {
     tl_ctx *ctx = set->net->ctx;
     tl__connector *connector = tl_alloc(ctx, sizeof *connector);
-    int error = connector ? read_opts(opts, connector) : -ENOMEM;
+    int error = connector ? init_connector(connector, opts) : -ENOMEM;
     if (error || (error = tl__conn_new(set, -1, out))) {
         tl_dealloc(ctx, connector);
         return error;
     }
     connector->race.opts.conn = &set->opts;
     connector->race.conn = (*out)->id;
-    (*out)->origin = &connector->origin;
+    tl__observer_add(*out, &connector->observer, observe);
     return 0;
+}
+
+int tl__client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl__conn **out)
+{
+    tl__conn_set *set = NULL;
+    int error = tl__conn_set_get(ctx, opts->conn, &set);
+    if (error)
+        return error;
+    if (!(error = new_client(set, opts, out)))
+        begin_round(ctx, *out);
+    tl__conn_set_release(set);
+    return error;
 }
 
 int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, void **self)
 {
-    tl__conn_set *set = NULL;
     tl__conn *made = NULL;
     tl_client_opts full;
-    int error = tl_opts_read(&full, sizeof full, opts);
-    if (error || (error = tl__conn_set_get(ctx, full.conn, &set)))
-        return error;
-    if (!(error = new_client(set, &full, &made))) {
+    int error = tl__client_read_opts(opts, &full);
+    if (!error && !(error = tl__client_connect(ctx, &full, &made)))
         tl__conn_expose(made, conn, self);
-        begin_round(ctx, made);
-    }
-    tl__conn_set_release(set);
     return error;
 }

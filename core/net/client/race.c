@@ -179,7 +179,7 @@ static void on_connected(tl_ctx *ctx, void *self, tl_op *op, const tl_result *re
 
 int tl__race_open_socket(tl_ctx *ctx, const tl__race_opts *opts, const tl_address *to)
 {
-    int fd = tl__socket_open(ctx, to, opts->from, opts->conn);
+    int fd = tl__socket_open(ctx, to, opts->from, opts->conn, opts->on_socket);
     if (fd >= 0 && opts->from)
         *opts->from_file = tl__socket_file_of(ctx, opts->from);
     return fd;

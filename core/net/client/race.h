@@ -8,6 +8,7 @@
 #include <thinloop/conn.h>
 #include <thinloop/timer.h>
 
+#include "core/net/socket.h"
 #include "core/net/socket_file.h"
 
 typedef struct tl__race tl__race;
@@ -21,6 +22,7 @@ typedef struct {
     const tl_address *from;     /* may be NULL */
     tl__socket_file *from_file; /* gets the file that binding to that makes */
     const tl_conn_opts *conn;
+    tl__socket_hook on_socket;
     int64_t timeout_ns; /* 0 for none */
     int64_t delay_ns;   /* between the starts of two attempts, or TL_FOREVER */
 } tl__race_opts;

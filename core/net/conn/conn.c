@@ -1,24 +1,28 @@
 /* Making and dropping a connection, and the calls by which the user changes its state. */
-#include "core/net/conn/conn.h"
-
+#include "core/net/conn/loan.h"
+#include "core/net/conn/output.h"
 #include "core/net/socket.h"
 
 static void on_drop(tl_ctx *ctx, void *self)
 {
     tl__conn *conn = self;
     tl__conn_die(conn, -ECANCELED);
-    int reason = tl__linger_end(conn);
+    bool is_detached = conn->life == CONN_DETACHED;
+    if (!is_detached)
+        conn->reason = tl__linger_end(conn);
     list_leave(&conn->pending);
     tl__output_free(conn);
     tl__input_free(conn);
-    if (conn->origin)
-        conn->origin->free(conn);
-    if (conn->set->opts.on_close)
-        conn->set->opts.on_close(ctx, conn->payload, conn->id, reason);
+    if (!conn->is_unknown)
+        return_loans(conn->set->net);
+    tell_observers(conn, EVENT_CLOSING);
+    if (conn->set->opts.on_close && !is_detached && !conn->is_unknown)
+        conn->set->opts.on_close(ctx, conn->payload, conn->id, conn->reason);
+    tell_observers(conn, EVENT_CLOSED);
     tl__conn_set_leave(conn);
 }
 
-int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
+static int subscribe(tl__conn_set *set, int fd, tl__conn **out)
 {
     tl_sub_opts opts = tl_sub_make(fd, 0, tl__trouble_on_event);
     opts.size = sizeof(tl__conn) + set->opts.size;
@@ -26,14 +30,26 @@ int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
     opts.on_drop = on_drop;
     tl_sub sub;
     void *self = NULL;
-    int error = tl__idle_watch(set);
-    if (error || (error = tl_add(set->net->ctx, &opts, &sub, &self)))
+    int error = tl_add(set->net->ctx, &opts, &sub, &self);
+    if (error)
         return error;
     tl__conn *conn = *out = self;
     conn->id.sub = sub;
     conn->fd = fd;
     tl__conn_set_join(set, conn);
     return 0;
+}
+
+int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
+{
+    tl__observer *silence = NULL;
+    int error = tl__idle_watch(set);
+    if (error || (error = tl__silence_new(set, &silence)))
+        return error;
+    error = subscribe(set, fd, out);
+    if (silence)
+        tl__silence_settle(set, silence, error ? NULL : *out);
+    return error;
 }
 
 void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self)
@@ -44,20 +60,39 @@ void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self)
         *self = conn->payload;
 }
 
-int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self)
+int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out)
 {
     tl__conn_set *set = NULL;
-    tl__conn *made = NULL;
     int error = tl__conn_set_get(ctx, opts, &set);
     if (error)
         return error;
-    if (!(error = tl__socket_adopt(ctx, fd, &set->opts)) &&
-        !(error = tl__conn_new(set, fd, &made))) {
-        tl__conn_establish(made);
-        tl__conn_update_soon(made);
-        tl__conn_expose(made, conn, self);
-    }
+    if (!(error = tl__socket_adopt(ctx, fd, &set->opts)))
+        error = tl__conn_new(set, fd, out);
     tl__conn_set_release(set);
+    return error;
+}
+
+void tl__conn_launch(tl__conn *conn, tl_conn *id, void **self)
+{
+    tl__conn_establish(conn);
+    tl__conn_update_soon(conn);
+    tl__conn_expose(conn, id, self);
+}
+
+void tl__conn_discard(tl__conn *conn)
+{
+    assert(conn->life == CONN_CONNECTING && !conn->queued);
+    conn->is_unknown = true;
+    (void)tl_disown_fd(conn_ctx(conn), conn->id.sub);
+    (void)tl_delete(conn_ctx(conn), conn->id.sub);
+}
+
+int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self)
+{
+    tl__conn *made = NULL;
+    int error = tl__conn_prepare(ctx, opts, fd, &made);
+    if (!error)
+        tl__conn_launch(made, conn, self);
     return error;
 }
 
@@ -73,15 +108,11 @@ static int find_to_change(tl_ctx *ctx, tl_conn id, tl__conn **out)
 int tl_conn_pause(tl_ctx *ctx, tl_conn conn)
 {
     tl__conn *found = NULL;
-    int error = find_to_change(ctx, conn, &found);
+    int error = find_conn(ctx, conn, &found);
     if (error)
         return error;
     const tl__conn *overfull = found->set->net->overfull;
-    if (found->pause != PAUSED_BY_RELAY)
-        found->pause = overfull && overfull != found ? PAUSED_BY_RELAY : PAUSED_BY_USER;
-    /* Not left to the update, which may be a turn away, and a pool's worth of input with it. */
-    if (found->monitor == MONITOR_STREAM)
-        (void)tl_op_cancel(ctx, &found->op);
+    tl__conn_pause(found, overfull && overfull != found ? PAUSED_BY_RELAY : PAUSED_BY_USER);
     return 0;
 }
 
@@ -89,7 +120,7 @@ int tl_conn_resume(tl_ctx *ctx, tl_conn conn)
 {
     tl__conn *found = NULL;
     int error = find_conn(ctx, conn, &found);
-    if (error || !found->pause)
+    if (error || !found->pause || found->pause == PAUSED_TO_DETACH)
         return error;
     found->pause = NOT_PAUSED;
     found->owed |= OWES_DATA;
@@ -119,12 +150,9 @@ int tl_conn_abort(tl_ctx *ctx, tl_conn conn, int reason)
 {
     tl__conn *found = NULL;
     int error = reason < 0 ? find_conn(ctx, conn, &found) : -EINVAL;
-    if (error)
-        return error;
-    found->life = CONN_ABORTED;
-    found->reason = reason;
-    tl__conn_update_soon(found);
-    return 0;
+    if (!error)
+        tl__conn_abort(found, reason);
+    return error;
 }
 
 void *tl_conn_get(tl_ctx *ctx, tl_conn conn)

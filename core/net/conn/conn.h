@@ -27,6 +27,7 @@ typedef enum PACKED {
     CONN_CLOSED,    /* while open */
     CONN_FAILED,    /* while broken */
     CONN_ABORTED,   /* by tl_conn_abort */
+    CONN_DETACHED,  /* its socket and its bytes have left it */
 } conn_life;
 
 typedef enum PACKED {
@@ -45,10 +46,12 @@ typedef enum PACKED {
     OUTPUT_LINGERING, /* all is over, but for the peer's acknowledgement */
 } output_state;
 
+/* A later cause overrides an earlier one. */
 typedef enum PACKED {
     NOT_PAUSED,
     PAUSED_BY_USER,
     PAUSED_BY_RELAY, /* from another connection's on_high_water */
+    PAUSED_TO_DETACH,
 } conn_pause;
 
 /* What would bring news of a reset. */
@@ -64,14 +67,35 @@ typedef enum {
     OWES_DATA = 0x2,
     OWES_HIGH_WATER = 0x4,
     OWES_STOPPING = 0x8,
+    OWES_DRAINED = 0x10, /* unless more has been queued since */
+    OWES_DETACHED = 0x20,
+    OWES_RELEASES = 0x40, /* of loans that a flush has written, which come before on_drained */
 } conn_callback;
 
 typedef struct tl__output tl__output;
 
-/* The start of a client's state. */
-typedef struct {
-    void (*free)(tl__conn *conn); /* gives up connecting, and removes a Unix socket's file */
-} tl__origin;
+/* What a connection tells its observers. Only at the last two may they make callbacks. */
+typedef enum {
+    EVENT_ESTABLISHED,   /* there is no on_open after this if the user has closed it already */
+    EVENT_OPENING,       /* on_open is next */
+    EVENT_RECEIVED,      /* bytes, if the set is not plain */
+    EVENT_QUEUE_WANTED,  /* the user is about to add to it or flush it, if there is a producer */
+    EVENT_QUEUE_CHANGED, /* other than by a quiet write, or by a send that has succeeded */
+    EVENT_OUTPUT_ENDING, /* this is the last chance to add to the queue */
+    EVENT_DEAD,          /* to the user; on_close may yet wait for work in flight */
+    EVENT_CLOSING,       /* on_close is next */
+    EVENT_CLOSED,        /* it has returned, and the observer must let go if it has not */
+} conn_event;
+
+/* The start of the state of a feature that few connections use: a client that is connecting or that
+ * stays connected, a producer, a receive timeout or a detach. Its function tells which. */
+typedef struct tl__observer tl__observer;
+typedef void tl__observer_fn(tl__observer *observer, tl__conn *conn, conn_event event);
+
+struct tl__observer {
+    tl__observer *next;
+    tl__observer_fn *on_event;
+};
 
 /* This is all that an idle connection costs, beside its subscriber. */
 struct tl__conn {
@@ -89,10 +113,14 @@ struct tl__conn {
     uint8_t bulk_credit;  /* small reads until it leaves the bulk pool; 0 on the small one */
     bool fin_counted : 1; /* shutdown(2) succeeded, so the kernel counts a FIN among the output */
     bool seemed_idle : 1; /* to the idle timer, with no traffic since */
+    bool is_recalling_input : 1; /* a timeout waits for the end of a stream that it has cancelled */
+    bool still_high : 1; /* the queue has emptied since on_high_water, with no on_drained yet */
+    bool has_producer : 1;
+    bool is_unknown : 1; /* to the user until on_open, so before that it ends with no on_close */
 
     int fd;
-    int reason;          /* for on_close, once it is broken or dead */
-    tl__origin *origin;  /* of a client, until it is established and has no file to remove */
+    int reason; /* for on_close, once it is broken or dead */
+    tl__observer *observers;
     struct link pending; /* in the net loop's pending */
     struct link member;  /* in the set's connections */
     int64_t idle_at;
@@ -121,6 +149,12 @@ static inline bool is_closing(const tl__conn *conn)
     return conn->input >= INPUT_DISCARDING;
 }
 
+/* A close calls a detach off. */
+static inline bool is_detaching(const tl__conn *conn)
+{
+    return conn->owed & OWES_DETACHED && !is_closing(conn);
+}
+
 static inline bool has_peer_ended(const tl__conn *conn)
 {
     return conn->input != INPUT_OPEN && conn->input != INPUT_DISCARDING;
@@ -147,6 +181,23 @@ static inline bool take_owed(tl__conn *conn, conn_callback callback)
     return owed;
 }
 
+/* observer.c */
+
+void tl__observer_add(tl__conn *conn, tl__observer *observer, tl__observer_fn *on_event);
+void tl__observer_remove(tl__conn *conn, const tl__observer *observer);
+
+/* The observer that has this function, or NULL. */
+tl__observer *tl__observer_find(const tl__conn *conn, tl__observer_fn *on_event);
+
+/* Each observer may remove and free itself. */
+void tl__observers_tell(tl__conn *conn, conn_event event);
+
+static inline void tell_observers(tl__conn *conn, conn_event event)
+{
+    if (unlikely(conn->observers))
+        tl__observers_tell(conn, event);
+}
+
 /* state.c has the changes of state that several files make. None makes a callback. */
 
 /* The socket is connected. Updating it then calls on_open and starts to receive. */
@@ -154,6 +205,9 @@ void tl__conn_establish(tl__conn *conn);
 
 /* The peer's FIN has come. */
 void tl__conn_end_input(tl__conn *conn);
+
+/* Stops its callbacks for input at once, and its reading soon. */
+void tl__conn_pause(tl__conn *conn, conn_pause cause);
 
 /* Our FIN is to follow the queue. With the second, input is to be discarded too. */
 void tl__conn_end_output(tl__conn *conn);
@@ -165,7 +219,10 @@ void tl__conn_die(tl__conn *conn, int reason);
 /* Kills it likewise, and has it deleted soon. */
 void tl__conn_fail(tl__conn *conn, int reason);
 
-/* The same for an error of the socket's, but the input that is readable is delivered first. */
+/* Kills one that is alive, whatever has happened to it, and has the peer reset. */
+void tl__conn_abort(tl__conn *conn, int reason);
+
+/* tl__conn_fail for an error of the socket's, but the input that is readable is delivered first. */
 void tl__conn_break(tl__conn *conn, int error);
 
 /* Has tl__conn_update called from a task. */
@@ -189,7 +246,7 @@ static inline int find_conn(tl_ctx *ctx, tl_conn id, tl__conn **out)
     *out = tl_get_as(ctx, id.sub, tl__trouble_on_event);
     if (likely(*out && !is_dead(*out)))
         return 0;
-    return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
+    return not_found(ctx);
 }
 
 /* idle.c */
@@ -205,6 +262,23 @@ static inline void note_traffic(tl__conn *conn)
     if (unlikely(conn->set->opts.idle_ns))
         tl__idle_restart(conn);
 }
+
+/* Whether input that has arrived waits to be read or delivered. */
+bool tl__input_is_waiting(tl__conn *conn);
+
+/* For a timeout that is about to close it. A ring may have taken input whose completion is turns
+ * away, behind others. Only the stream's final callback rules that out, and then a new stream
+ * starts. */
+void tl__input_recall(tl__conn *conn);
+
+/* silence.c has the receive timeout. */
+
+/* Makes its state for a connection that is about to be added; or gives NULL, if the set has none.
+ */
+int tl__silence_new(tl__conn_set *set, tl__observer **out);
+
+/* Hands that to its connection, or with NULL frees it. */
+void tl__silence_settle(tl__conn_set *set, tl__observer *observer, tl__conn *conn);
 
 /* linger.c */
 
@@ -231,27 +305,27 @@ void tl__input_read_last(tl__conn *conn);
 /* Discards the unconsumed input. */
 void tl__input_free(tl__conn *conn);
 
-/* output.c */
-
-/* Has anything queued written when the loop next waits. */
-void tl__output_schedule(tl__conn *conn);
-
-/* The hook that starts those writes. Its `arg` is the net loop. */
-bool tl__output_flush(tl_ctx *ctx, void *arg, tl_phase phase);
-
-/* Discards the queue. */
-void tl__output_free(tl__conn *conn);
-
 /* update.c */
 
 /* Makes the callbacks that are owed, then brings the socket into line with the states. Not from
  * inside the API's calls, which use tl__conn_update_soon. The connection may be gone afterwards. */
 void tl__conn_update(tl__conn *conn);
 
+/* detach.c */
+
+/* Stops a detaching connection's reads and writes, and once they have ended, kills it. */
+void tl__detach_proceed(tl__conn *conn);
+
 /* conn.c */
 
 /* Adds a connection that owns `fd`, which may be -1. Nothing happens until it is established. */
 int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out);
+
+/* tl_conn_adopt in two halves, with one that undoes the first. That leaves the socket open and the
+ * caller's, and makes no callback. */
+int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out);
+void tl__conn_launch(tl__conn *conn, tl_conn *id, void **self);
+void tl__conn_discard(tl__conn *conn);
 
 /* Gives a new connection's id and payload to whichever outputs the user wants. */
 void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self);

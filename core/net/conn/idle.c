@@ -13,13 +13,20 @@ void tl__idle_restart(tl__conn *conn)
     list_append(&set->conns, &conn->member);
 }
 
-static bool input_is_waiting(tl__conn *conn)
+bool tl__input_is_waiting(tl__conn *conn)
 {
     if (conn->unconsumed && (conn->pause || conn->owed & OWES_DATA))
         return true;
     ssize_t peeked = has_peer_ended(conn) ? -EAGAIN : tl__trouble_peek(conn);
     /* An end or an error that we are about to read has its own consequences. */
     return peeked > 0 || (peeked != -EAGAIN && !conn->pause);
+}
+
+void tl__input_recall(tl__conn *conn)
+{
+    conn->is_recalling_input = conn->monitor == MONITOR_STREAM;
+    if (conn->is_recalling_input)
+        (void)tl_op_cancel(conn_ctx(conn), &conn->op);
 }
 
 /* Looks for traffic that no callback has told of. */
@@ -33,7 +40,7 @@ static bool is_idle(tl__conn *conn)
         return false;
     /* A pause for a peer that does not read would never end. */
     bool stalled = flow == TL__FLOW_STALLED || conn->queued;
-    return is_closing(conn) || (conn->pause && stalled) || !input_is_waiting(conn);
+    return is_closing(conn) || (conn->pause && stalled) || !tl__input_is_waiting(conn);
 }
 
 /* Closes only what seemed idle at the tick before too. In the turn between the two, a loop that was
@@ -50,7 +57,9 @@ static void close_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
             break;
         next = at->next;
         bool idle = is_established(conn) && is_idle(conn);
-        if (idle && !conn->seemed_idle) {
+        if (idle && !conn->seemed_idle)
+            tl__input_recall(conn);
+        if (idle && (!conn->seemed_idle || conn->is_recalling_input)) {
             conn->seemed_idle = true;
             continue;
         }

@@ -3,7 +3,7 @@
 #include <thinloop/socket.h>
 #include <thinloop/system.h>
 
-#include "core/net/conn/conn.h"
+#include "core/net/conn/output.h"
 #include "core/net/conn/unconsumed.h"
 #include "core/net/traffic.h"
 
@@ -81,9 +81,9 @@ static NOINLINE void keep_remainder(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, tl
     tl__net_loop *net = conn->set->net;
     if (!has_same_end(view, buf))
         net->given_away = buf;
-    if (net->delivering_is_lent || net->given_away)
+    if (net->delivering_is_queued || net->given_away)
         (void)tl_buf_keep(ctx, buf);
-    net->delivering_is_lent = false;
+    net->delivering_is_queued = false;
     check_cap(conn, view->size);
     if (view->size && !is_dead(conn))
         add_unconsumed(conn, view->data, view->size);
@@ -98,7 +98,7 @@ static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *
     net->delivering = buf;
     conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
     net->delivering = NULL;
-    if (unlikely(view.size || !has_same_end(&view, buf) || net->delivering_is_lent))
+    if (unlikely(view.size || !has_same_end(&view, buf) || net->delivering_is_queued))
         keep_remainder(ctx, conn, buf, &view);
 }
 
@@ -121,29 +121,45 @@ static inline bool can_deliver_in_place(const tl__conn *conn)
 
 static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
+    tell_observers(conn, EVENT_RECEIVED);
     if (is_dead(conn) || is_closing(conn))
         return;
     note_traffic(conn);
     choose_pool(ctx, conn, buf->size);
-    if (!conn->set->opts.on_data)
+    if (is_detaching(conn))
+        add_unconsumed(conn, (const char *)buf->data, buf->size);
+    else if (!conn->set->opts.on_data)
         return;
-    if (can_deliver_in_place(conn))
+    else if (can_deliver_in_place(conn))
         deliver_in_place(ctx, conn, buf);
     else
         deliver_copy(conn, (const char *)buf->data, buf->size);
+    flush_after_callback(conn);
 }
 
 /* Whether on_bytes would have nothing to do but deliver them in place. */
 static inline bool is_plain_request(const tl__conn *conn, const tl_buf *buf)
 {
     return conn->life == CONN_OPEN && conn->input == INPUT_OPEN && !conn->bulk_credit &&
-           buf->size < TL__SMALL_BUFFER_SIZE && !conn->set->opts.idle_ns &&
-           conn->set->opts.on_data && can_deliver_in_place(conn);
+           buf->size < TL__SMALL_BUFFER_SIZE && conn->set->is_plain && can_deliver_in_place(conn);
+}
+
+/* A worker that sends a file may have taken the socket's one error, and its result may be turns
+ * away. Our FIN has yet to follow the file, so only a reset can have left the socket unconnected.
+ */
+static bool hides_reset(const tl__conn *conn)
+{
+    tl_address peer;
+    return conn->queued && conn->queued->queue.files &&
+           tl_socket_peer(conn_ctx(conn), conn->fd, &peer) == -ENOTCONN;
 }
 
 static NOINLINE void on_stream_end(tl__conn *conn, int error)
 {
     conn->monitor = MONITOR_NONE;
+    conn->is_recalling_input = false;
+    if (!error && hides_reset(conn))
+        error = -ECONNRESET;
     if (!error)
         tl__conn_end_input(conn);
     else if (error != -ECANCELED)
@@ -249,6 +265,9 @@ void tl__input_read_last(tl__conn *conn)
         if (!deliver_again(ctx, sub, conn))
             return;
     }
+    /* A detach takes the rest of the input along, and has asked for an update. */
+    if (is_detaching(conn) && !is_dead(conn))
+        return;
     tl__conn_die(conn, conn->reason);
     (void)tl_delete(ctx, sub);
 }

@@ -2,7 +2,8 @@
 
 #include <thinloop/hook.h>
 
-#include "core/net/conn/conn.h"
+#include "core/net/conn/loan.h"
+#include "core/net/conn/output.h"
 
 /* A loop never leaves its thread, which nearly always has just the one. */
 static _Thread_local tl__net_loop *net_loops_of_thread;
@@ -13,6 +14,7 @@ static void update_pending(tl_ctx *ctx, tl_task *task, int status)
     (void)ctx;
     tl__net_loop *net = task->arg;
     net->task_queued = false;
+    return_loans(net);
     if (status || list_empty(&net->pending))
         return;
     struct link due;
@@ -37,8 +39,9 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     tl__spares_init(ctx, &net->spares);
     list_init(&net->unsent);
     list_init(&net->pending);
+    list_init(&net->released);
     list_init(&net->sets);
-    tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, tl__output_flush, net);
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, tl__output_start_writes, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
     if (error)
@@ -74,5 +77,6 @@ void tl__net_loop_release(tl__net_loop *net)
         return;
     *find_net_loop(net->ctx) = net->next_on_thread;
     tl__spares_free(&net->spares);
+    tl_dealloc(net->ctx, net->udp);
     tl_dealloc(net->ctx, net);
 }

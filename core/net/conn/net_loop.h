@@ -32,38 +32,53 @@ enum {
 
 typedef struct tl__net_loop {
     tl_ctx *ctx;
-    tl_buf *delivering;      /* the buffer that on_data is reading in place */
-    bool delivering_is_lent; /* to an output queue */
+    tl_buf *delivering;        /* the buffer that on_data is reading in place */
+    bool delivering_is_queued; /* for output */
     /* A buffer that on_data may have moved a tl_buffer of. It never goes back to its pool, and so
      * that it stays the only one, on_data is given copies from then on. */
     tl_buf *given_away;
-    size_t loans;        /* pool buffers that wait in output queues */
-    struct link unsent;  /* outputs to start writing */
-    struct link pending; /* connections to update */
+    size_t queued_buffers; /* pool buffers that wait in output queues */
+    struct link unsent;    /* outputs to start writing */
+    struct link pending;   /* connections to update */
+    struct link released;  /* loans whose on_release is due */
+    size_t released_count;
     bool task_queued;
     const struct tl__conn *overfull; /* whose on_high_water is running */
     tl_task task;
     tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
-    struct link sets; /* those that adopted and client connections share, newest last */
-    size_t refs;      /* the hook and each set */
+    struct link sets;         /* those that adopted and client connections share, newest last */
+    size_t refs;              /* the hook, each set and each UDP endpoint */
+    struct tl__udp_loop *udp; /* NULL until the first endpoint */
     struct tl__net_loop *next_on_thread;
     tl__spares spares;
 } tl__net_loop;
+
+/* Why an id has found nothing. */
+static inline int not_found(const tl_ctx *ctx)
+{
+    return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
+}
 
 /* Gives a new reference to the loop's net loop; gives one up. */
 int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out);
 void tl__net_loop_release(tl__net_loop *net);
 
-/* Puts `place` in `pending` or `unsent`, unless it is there, and keeps the loop from sleeping
- * before that is seen to. */
+/* Keeps the loop from sleeping in its next wait. This fails only in a loop that is being freed,
+ * which closes every connection anyway. */
+static inline void net_loop_stay_awake(tl__net_loop *net)
+{
+    if (!net->task_queued)
+        net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
+}
+
+/* Puts `place` in one of the lists, unless it is there, and has that seen to before the loop
+ * sleeps. */
 static inline void net_loop_enlist(tl__net_loop *net, struct link *list, struct link *place)
 {
     if (list_linked(place))
         return;
     list_append(list, place);
-    /* This fails only in a loop that is being freed, which closes every connection anyway. */
-    if (!net->task_queued)
-        net->task_queued = tl_defer(net->ctx, tl_no_sub(), &net->task) == 0;
+    net_loop_stay_awake(net);
 }
 
 #endif

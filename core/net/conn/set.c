@@ -3,6 +3,7 @@
 #include <thinloop/sub.h>
 
 #include "core/net/conn/conn.h"
+#include "core/net/conn/queue.h"
 
 #define DEFAULT_LINGER (30 * TL_SEC)
 
@@ -19,11 +20,12 @@ int tl__conn_set_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
     int error = tl_opts_read(out, sizeof *out, opts);
     if (error)
         return error;
-    if (out->flags & ~(uint64_t)TL_CONN_NODELAY || out->idle_ns < TL_FOREVER ||
+    if (out->flags & ~(uint64_t)(TL_CONN_NODELAY | TL_CONN_FLUSH) || out->idle_ns < TL_FOREVER ||
         out->keepalive_ns < TL_FOREVER || out->linger_ns < TL_FOREVER ||
-        out->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
+        out->receive_ns < TL_FOREVER || out->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
         return -EINVAL;
     out->idle_ns = out->idle_ns == TL_FOREVER ? 0 : out->idle_ns;
+    out->receive_ns = out->receive_ns == TL_FOREVER ? 0 : out->receive_ns;
     out->keepalive_ns = out->keepalive_ns == TL_FOREVER ? 0 : out->keepalive_ns;
     out->linger_ns = out->linger_ns ? out->linger_ns : DEFAULT_LINGER;
     out->max_input = out->max_input ? out->max_input : DEFAULT_MAX_INPUT;
@@ -32,10 +34,19 @@ int tl__conn_set_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
     return 0;
 }
 
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 int tl__conn_set_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set_fn *on_released,
                       tl__conn_set *set)
 {
     *set = (tl__conn_set){.opts = *opts, .refs = 1, .on_released = on_released};
+    set->is_plain =
+        opts->on_data && !opts->idle_ns && !opts->receive_ns && !(opts->flags & TL_CONN_FLUSH);
+    set->short_reply_limit =
+        least(SHORT_SEGMENT_SIZE, least(opts->high_water - 1, opts->max_output));
     list_init(&set->conns);
     return tl__net_loop_get(ctx, &set->net);
 }

@@ -18,6 +18,8 @@ struct tl__conn_set {
     struct link conns;
     struct link place; /* in the net loop's sets, unless it is a server's */
     tl_timer idle_timer;
+    bool is_plain; /* input has only to go to on_data: no timeout restarts, and no flush follows */
+    size_t short_reply_limit; /* the most that fits a short segment and meets no limit of `opts` */
     size_t refs;
     tl__conn_set_fn *on_closed;   /* optional: a connection's on_close has returned */
     tl__conn_set_fn *on_released; /* frees the set */

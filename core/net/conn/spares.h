@@ -20,10 +20,12 @@ enum {
 
 /* All memory of one kind has the same size. */
 typedef enum {
-    TL__SPARE_LOAN,
+    TL__SPARE_SEGMENT,
     TL__SPARE_MEDIUM_BLOCK,
     TL__SPARE_LARGE_BLOCK,
     TL__SPARE_OUTPUT,
+    TL__SPARE_VECTORS,
+    TL__SPARE_DATAGRAMS,
     TL__SPARE_BUFFER,
     TL__SPARE_INPUT, /* the least size; the others follow */
     TL__SPARE_KINDS = TL__SPARE_INPUT + 1 + TL__MOST_INPUT_SHIFT - TL__LEAST_INPUT_SHIFT,

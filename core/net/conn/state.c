@@ -6,6 +6,7 @@ void tl__conn_establish(tl__conn *conn)
     assert(conn->life == CONN_CONNECTING && conn->fd >= 0);
     conn->life = CONN_OPEN;
     conn->owed |= OWES_OPEN;
+    tell_observers(conn, EVENT_ESTABLISHED);
 }
 
 void tl__conn_end_input(tl__conn *conn)
@@ -14,10 +15,22 @@ void tl__conn_end_input(tl__conn *conn)
     conn->input = is_closing(conn) ? INPUT_DISCARDED : INPUT_ENDING;
 }
 
+void tl__conn_pause(tl__conn *conn, conn_pause cause)
+{
+    if (conn->pause < cause)
+        conn->pause = cause;
+    /* Not left to the update, which may be a turn away, and a pool's worth of input with it. */
+    if (conn->monitor == MONITOR_STREAM)
+        (void)tl_op_cancel(conn_ctx(conn), &conn->op);
+    tl__conn_update_soon(conn);
+}
+
 void tl__conn_end_output(tl__conn *conn)
 {
-    if (conn->output == OUTPUT_OPEN)
-        conn->output = OUTPUT_ENDING;
+    if (conn->output != OUTPUT_OPEN)
+        return;
+    tell_observers(conn, EVENT_OUTPUT_ENDING);
+    conn->output = OUTPUT_ENDING;
 }
 
 void tl__conn_begin_close(tl__conn *conn)
@@ -28,12 +41,15 @@ void tl__conn_begin_close(tl__conn *conn)
 
 void tl__conn_die(tl__conn *conn, int reason)
 {
+    if (is_dead(conn))
+        return;
     if (conn->life == CONN_BROKEN) {
         conn->life = CONN_FAILED;
-    } else if (!is_dead(conn)) {
+    } else {
         conn->life = conn->life == CONN_OPEN ? CONN_CLOSED : CONN_ABANDONED;
         conn->reason = reason == -ESHUTDOWN ? -ECANCELED : reason;
     }
+    tell_observers(conn, EVENT_DEAD);
 }
 
 void tl__conn_fail(tl__conn *conn, int reason)
@@ -41,6 +57,15 @@ void tl__conn_fail(tl__conn *conn, int reason)
     if (is_dead(conn))
         return;
     tl__conn_die(conn, reason);
+    tl__conn_update_soon(conn);
+}
+
+void tl__conn_abort(tl__conn *conn, int reason)
+{
+    assert(!is_dead(conn) && reason < 0);
+    conn->life = CONN_ABORTED;
+    conn->reason = reason;
+    tell_observers(conn, EVENT_DEAD);
     tl__conn_update_soon(conn);
 }
 

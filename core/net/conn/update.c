@@ -1,11 +1,16 @@
 /* From a connection's states to its callbacks and its socket. */
-#include "core/net/conn/conn.h"
+#include "core/net/conn/loan.h"
+#include "core/net/conn/output.h"
 
 /* Each of these makes its callback, if that is owed. */
 
 static void tell_open(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
-    if (take_owed(conn, OWES_OPEN) && opts->on_open)
+    if (!take_owed(conn, OWES_OPEN))
+        return;
+    conn->is_unknown = false;
+    tell_observers(conn, EVENT_OPENING);
+    if (opts->on_open)
         opts->on_open(ctx, conn->payload, conn->id, opts->arg);
 }
 
@@ -58,6 +63,19 @@ static void tell_high_water(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opt
     net->overfull = NULL;
 }
 
+static void tell_released(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    (void)ctx, (void)opts;
+    (void)take_owed(conn, OWES_RELEASES);
+    return_loans(conn->set->net);
+}
+
+static void tell_drained(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    (void)opts;
+    tl__output_tell_drained(ctx, conn);
+}
+
 static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
     if (take_owed(conn, OWES_STOPPING) && conn->life != CONN_BROKEN && opts->on_stopping)
@@ -68,11 +86,14 @@ static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 static bool tell_all(tl_ctx *ctx, tl__conn *conn)
 {
     typedef void teller(tl_ctx *, tl__conn *, const tl_conn_opts *);
-    static teller *const in_order[] = {tell_open, tell_data, tell_end, tell_high_water,
-                                       tell_stopping};
+    static teller *const in_order[] = {tell_open,     tell_data,    tell_end,     tell_high_water,
+                                       tell_released, tell_drained, tell_stopping};
     tl_sub sub = conn->id.sub;
     for (size_t i = 0; tl_get(ctx, sub); i++) {
-        if (i == sizeof in_order / sizeof in_order[0] || is_dead(conn) || is_closing(conn))
+        if (i > 0)
+            flush_after_callback(conn);
+        if (i == sizeof in_order / sizeof in_order[0] || is_dead(conn) || is_closing(conn) ||
+            (i > 0 && is_detaching(conn)))
             return true;
         in_order[i](ctx, conn, &conn->set->opts);
     }
@@ -100,6 +121,10 @@ void tl__conn_update(tl__conn *conn)
     list_leave(&conn->pending);
     if (!tell_all(ctx, conn))
         return;
+    if (unlikely(is_detaching(conn)) && !is_dead(conn)) {
+        tl__detach_proceed(conn);
+        return;
+    }
     if (conn->life == CONN_BROKEN) {
         tl__input_read_last(conn);
         return;

@@ -1,4 +1,6 @@
-/* A listening socket, and what to do when accepting fails. */
+/* A listening socket: accepting, pausing, and what to do when accepting fails. */
+#include <assert.h>
+
 #include <thinloop/socket.h>
 #include <thinloop/sub.h>
 
@@ -15,17 +17,18 @@ typedef struct {
     tl__slot *slot;
     tl__conn_set *set;
     int64_t backoff_ns; /* before the next try; 0 while all is well */
+    tl_timer backoff;   /* the zero id unless it is waiting for that */
     tl__socket_file file;
-    bool closed;
+    int held;    /* accepted just as the server was paused, or -1 */
+    bool closed; /* or given up */
 } acceptor;
-
-static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result);
 
 static void on_backoff_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
 {
     (void)tick;
-    const acceptor *self = arg;
-    tl__acceptor_start(ctx, self->sub);
+    acceptor *self = arg;
+    self->backoff = (tl_timer){0};
+    tl__acceptor_sync(ctx, self->sub);
 }
 
 /* The socket stays ready while there are no fds to accept with, so trying at once would spin. */
@@ -38,36 +41,76 @@ static void back_off(tl_ctx *ctx, acceptor *self, int error)
     tl_timer_opts timer = tl_timer_make(on_backoff_over, self);
     timer.owner = self->sub;
     /* With no memory for a timer, a busy loop is still better than a deaf server. */
-    if (tl_timer_after(ctx, &timer, self->backoff_ns, NULL))
-        tl__acceptor_start(ctx, self->sub);
+    if (tl_timer_after(ctx, &timer, self->backoff_ns, &self->backoff))
+        tl__acceptor_sync(ctx, self->sub);
     if (first)
         tl__server_report(ctx, self->slot->server, error);
 }
 
+static bool is_paused(const acceptor *self)
+{
+    return !self->closed && atomic_load(&self->slot->server->paused);
+}
+
 static void on_accepted(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
 {
-    (void)op;
     acceptor *listener = self;
     if (result->fd >= 0) {
+        assert(listener->held < 0);
         listener->backoff_ns = 0;
-        tl__shard_admit(ctx, listener->slot, result->fd);
+        if (is_paused(listener)) {
+            listener->held = result->fd;
+            (void)tl_op_cancel(ctx, op);
+        } else {
+            tl__shard_admit(ctx, listener->slot, result->fd);
+        }
     }
-    if (result->more || result->error == -ECANCELED || listener->closed ||
-        !tl_get(ctx, listener->sub))
+    if (result->more || !tl_get(ctx, listener->sub))
         return;
     /* One client that gave up in the backlog is no trouble of the server's. */
-    if (!result->error || result->error == -ECONNABORTED)
-        tl__acceptor_start(ctx, listener->sub);
+    if (!result->error || result->error == -ECONNABORTED || result->error == -ECANCELED ||
+        listener->closed)
+        tl__acceptor_sync(ctx, listener->sub);
     else
         back_off(ctx, listener, result->error);
 }
 
-void tl__acceptor_start(tl_ctx *ctx, tl_sub sub)
+void tl__acceptor_sync(tl_ctx *ctx, tl_sub sub)
 {
     acceptor *self = tl_get(ctx, sub);
-    int error = self && !self->closed ? tl_accept_stream(ctx, sub, &self->op) : 0;
+    if (self && self->held >= 0 && !is_paused(self)) {
+        int fd = self->held;
+        self->held = -1;
+        tl__shard_admit(ctx, self->slot, fd);
+        self = tl_get(ctx, sub);
+    }
+    if (!self || self->closed)
+        return;
+    int error = 0;
+    if (is_paused(self))
+        (void)tl_op_cancel(ctx, &self->op);
+    else if (!tl_op_in_flight(&self->op) && !self->backoff.bits && self->held < 0)
+        error = tl_accept_stream(ctx, sub, &self->op);
     if (error && error != -ESHUTDOWN)
         tl__server_report(ctx, self->slot->server, error);
+}
+
+void tl__acceptor_interrupt(tl_ctx *ctx, tl_sub sub)
+{
+    acceptor *self = tl_get(ctx, sub);
+    if (self)
+        (void)tl_op_cancel(ctx, &self->op);
+}
+
+int tl__acceptor_take(tl_ctx *ctx, tl_sub sub)
+{
+    acceptor *self = tl_get(ctx, sub);
+    int fd = self && !self->closed ? tl_take_listener(ctx, sub) : -EBADF;
+    if (fd >= 0) {
+        self->file.exists = false;
+        self->closed = true;
+    }
+    return fd;
 }
 
 /* The socket must still be open, since that keeps its inode's number from a successor's file. */
@@ -84,13 +127,15 @@ bool tl__acceptor_close(tl_ctx *ctx, tl_sub sub)
         mark_closed(ctx, self);
         (void)tl_close_listener(ctx, sub);
     }
-    return self && !tl_op_in_flight(&self->op);
+    return self && !tl_op_in_flight(&self->op) && self->held < 0;
 }
 
 static void on_drop(tl_ctx *ctx, void *self)
 {
     acceptor *listener = self;
     mark_closed(ctx, listener);
+    if (listener->held >= 0)
+        (void)tl_fd_close(ctx, listener->held);
     tl__server_end_producer(listener->slot->server);
     tl__conn_set_release(listener->set);
 }
@@ -116,11 +161,12 @@ int tl__acceptor_open(tl__slot *slot, tl__conn_set *set, tl_sub *out)
 {
     tl_ctx *ctx = set->net->ctx;
     tl__server *server = slot->server;
-    int fd = tl__socket_listen(ctx, &server->address, &server->conn, server->opts.backlog,
-                               server->opts.flags);
+    acceptor initial = {.op.on_done = on_accepted, .slot = slot, .set = set, .held = -1};
+    if (server->given_listener >= 0)
+        return subscribe(ctx, server->given_listener, &initial, out);
+    int fd = tl__socket_listen(ctx, &server->opts);
     if (fd < 0)
         return fd;
-    acceptor initial = {.op.on_done = on_accepted, .slot = slot, .set = set};
     const tl_address asked = server->address;
     initial.file = tl__socket_file_of(ctx, &asked);
     /* Shards open one at a time, so the later ones get the port that the first was given. */

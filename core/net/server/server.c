@@ -6,6 +6,8 @@
 #include <thinloop/hook.h>
 #include <thinloop/sub.h>
 
+#include "core/net/socket.h"
+
 typedef struct {
     tl__server *server;
     tl_sub sub;
@@ -32,6 +34,12 @@ static void wake_shards(tl__server *server)
         (void)tl_remote_wake(server->slots[i].remote);
 }
 
+static void announce_change(tl__server *server)
+{
+    atomic_fetch_add(&server->changes, 1);
+    wake_shards(server);
+}
+
 void tl__server_end_producer(tl__server *server)
 {
     if (atomic_fetch_sub(&server->producers, 1) == 1)
@@ -43,8 +51,8 @@ static void stop_by(tl_ctx *ctx, tl__server *server, int64_t deadline)
     if (deadline >= atomic_load(&server->deadline))
         return;
     atomic_store(&server->deadline, deadline);
-    tl__shard_stop_listening(ctx, &server->slots[0]);
-    wake_shards(server);
+    (void)tl__acceptor_close(ctx, tl__shard_acceptor(server->slots));
+    announce_change(server);
 }
 
 static bool drop_when_done(tl_ctx *ctx, void *arg, tl_phase phase)
@@ -71,11 +79,8 @@ static void on_drop(tl_ctx *ctx, void *self)
     tl__server_release(server);
 }
 
-static int read_opts(const tl_server_opts *given, tl_server_opts *opts)
+static int check_opts(const tl_server_opts *opts)
 {
-    int error = tl_opts_read(opts, sizeof *opts, given);
-    if (error)
-        return error;
     const tl_address *address = opts->address;
     const uint32_t ipv6_flags = TL_SERVER_IPV6_ONLY | TL_SERVER_DUAL_STACK;
     if (!address || address->size > sizeof address->as ||
@@ -137,10 +142,15 @@ static int new_handle(tl_ctx *ctx, const tl_server_opts *opts, handle **out)
     return 0;
 }
 
+static bool workers_listen(const tl__server *server)
+{
+    return server->slot_count > 1 && server->opts.flags & TL_SERVER_REUSEPORT;
+}
+
 static int64_t open_worker(tl_ctx *ctx, void *arg)
 {
     tl__slot *slot = arg;
-    return tl__shard_open(ctx, slot, slot->server->opts.flags & TL_SERVER_REUSEPORT);
+    return tl__shard_open(ctx, slot, workers_listen(slot->server));
 }
 
 /* This loop's is last, so that a failure leaves nothing here that a turn would have to clear. */
@@ -153,17 +163,16 @@ static int open_shards(tl_ctx *ctx, tl__server *server)
         if (error || result)
             return error ? error : (int)result;
     }
-    bool workers_listen = server->slot_count > 1 && server->opts.flags & TL_SERVER_REUSEPORT;
-    return workers_listen ? 0 : tl__shard_open(ctx, server->slots, true);
+    return workers_listen(server) ? 0 : tl__shard_open(ctx, server->slots, true);
 }
 
-int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
+static int start(tl_ctx *ctx, const tl_server_opts *opts, int given_listener, tl_server *server)
 {
     handle *self = NULL;
-    tl_server_opts full;
-    int error = read_opts(opts, &full);
-    if (error || (error = new_handle(ctx, &full, &self)))
+    int error = check_opts(opts);
+    if (error || (error = new_handle(ctx, opts, &self)))
         return error;
+    self->server->given_listener = given_listener;
     tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, drop_when_done, self);
     hook.owner = self->sub;
     if ((error = tl_hook_add(ctx, &hook, NULL)) || (error = open_shards(ctx, self->server))) {
@@ -171,17 +180,38 @@ int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
         return error;
     }
     atomic_store(&self->server->started, true);
-    wake_shards(self->server);
+    announce_change(self->server);
     if (server)
         server->bits = self->sub.bits;
     return 0;
+}
+
+int tl_server_start(tl_ctx *ctx, const tl_server_opts *opts, tl_server *server)
+{
+    tl_server_opts full;
+    int error = tl_opts_read(&full, sizeof full, opts);
+    return error ? error : start(ctx, &full, -1, server);
+}
+
+int tl_server_adopt(tl_ctx *ctx, const tl_server_opts *opts, int fd, tl_server *server)
+{
+    tl_server_opts full;
+    tl_address address;
+    int error = tl_opts_read(&full, sizeof full, opts);
+    if (error || full.flags)
+        return error ? error : -EINVAL;
+    if ((error = tl__socket_adopt_listener(ctx, fd)) ||
+        (error = tl_socket_local(ctx, fd, &address)))
+        return error;
+    full.address = &address;
+    return start(ctx, &full, fd, server);
 }
 
 static int find(tl_ctx *ctx, tl_server id, tl__server **out)
 {
     const handle *self = tl_get_as(ctx, (tl_sub){id.bits}, handle_mark);
     if (!self)
-        return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
+        return not_found(ctx);
     *out = self->server;
     return 0;
 }
@@ -210,4 +240,36 @@ int tl_server_stop(tl_ctx *ctx, tl_server server, int64_t grace_ns)
     int64_t deadline = grace_ns == TL_FOREVER ? INT64_MAX : time_add(tl_clock(ctx), grace_ns);
     stop_by(ctx, found, deadline < TL__DRAINING_FOREVER ? deadline : TL__DRAINING_FOREVER);
     return 0;
+}
+
+int tl_server_take_listener(tl_ctx *ctx, tl_server server)
+{
+    tl__server *found = NULL;
+    int error = find(ctx, server, &found);
+    if (error || workers_listen(found))
+        return error ? error : -EOPNOTSUPP;
+    announce_change(found);
+    return tl__acceptor_take(ctx, tl__shard_acceptor(found->slots));
+}
+
+static int set_paused(tl_ctx *ctx, tl_server server, bool paused)
+{
+    tl__server *found = NULL;
+    int error = find(ctx, server, &found);
+    if (error || atomic_exchange(&found->paused, paused) == paused)
+        return error;
+    if (paused)
+        tl__acceptor_interrupt(ctx, tl__shard_acceptor(found->slots));
+    announce_change(found);
+    return 0;
+}
+
+int tl_server_pause(tl_ctx *ctx, tl_server server)
+{
+    return set_paused(ctx, server, true);
+}
+
+int tl_server_resume(tl_ctx *ctx, tl_server server)
+{
+    return set_paused(ctx, server, false);
 }

@@ -1,9 +1,9 @@
 /* A server is a shard on each of its loops, around a record that they share. server.c has the
  * user's handle, shard.c a loop's part, and acceptor.c a listening socket.
  *
- * Starts and stops travel as a store to the record and a wake-up, which each loop's end-of-turn
- * hook then sees. Unlike a post, that cannot be refused. Only the listening socket of the loop that
- * is told to stop is closed during the call. */
+ * Starts, pauses and stops travel as a store to the record and a wake-up, which each loop's
+ * end-of-turn hook then sees. Unlike a post, that cannot be refused. Only the listening socket of
+ * the loop that is told to stop is closed during the call. */
 #ifndef THINLOOP_CORE_NET_SERVER_SERVER_H
 #define THINLOOP_CORE_NET_SERVER_SERVER_H
 
@@ -33,13 +33,16 @@ struct tl__server {
     atomic_size_t shards;
     atomic_size_t conns;     /* counted from the accept */
     atomic_size_t producers; /* of new connections: acceptors, and sockets between two loops */
+    atomic_uint changes;     /* counts the stores to the next three, and listeners given up */
     atomic_bool started;
+    atomic_bool paused;
     _Atomic int64_t deadline;
 
     /* These do not change once it has started. */
     tl_server_opts opts; /* its pointers are to the next two */
     tl_address address;
     tl_conn_opts conn;
+    int given_listener; /* that tl_server_adopt was called with, or -1 */
     size_t slot_count;
     tl__slot slots[]; /* the loop that started it, then the pool's */
 };
@@ -61,8 +64,8 @@ void tl__server_report(tl_ctx *ctx, const tl__server *server, int error);
 /* Sets up the slot's shard on this loop, with a listening socket if `listens`. */
 int tl__shard_open(tl_ctx *ctx, tl__slot *slot, bool listens);
 
-/* Closes the listening socket of a slot of this loop's, if it has one. Calls nothing. */
-void tl__shard_stop_listening(tl_ctx *ctx, tl__slot *slot);
+/* The acceptor of a slot of this loop's, or the zero id. */
+tl_sub tl__shard_acceptor(const tl__slot *slot);
 
 /* Makes a connection of a newly accepted socket, here or on another loop, or closes it. */
 void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd);
@@ -70,11 +73,17 @@ void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd);
 /* Adds a subscriber that listens for a shard, and holds a reference to its set. */
 int tl__acceptor_open(tl__slot *slot, tl__conn_set *set, tl_sub *out);
 
-/* Starts to accept. */
-void tl__acceptor_start(tl_ctx *ctx, tl_sub sub);
+/* Accepts or not, as the server says. It may open a connection. */
+void tl__acceptor_sync(tl_ctx *ctx, tl_sub sub);
+
+/* Stops accepting until the next sync. Calls nothing. */
+void tl__acceptor_interrupt(tl_ctx *ctx, tl_sub sub);
+
+/* Gives the socket up and returns it, or -EBADF. Calls nothing. */
+int tl__acceptor_take(tl_ctx *ctx, tl_sub sub);
 
 /* Closes the socket and removes its file, unless that has been done. Returns whether the acceptor
- * may be deleted, which it may not while an accept could still deliver a connection. */
+ * may be deleted, which it may not while it could still deliver a connection. */
 bool tl__acceptor_close(tl_ctx *ctx, tl_sub sub);
 
 #endif

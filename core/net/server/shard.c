@@ -7,6 +7,7 @@
 
 #include "core/net/conn/conn.h"
 #include "core/net/server/server.h"
+#include "core/net/socket.h"
 
 struct tl__shard {
     tl__conn_set set; /* the hook holds the first reference */
@@ -16,8 +17,8 @@ struct tl__shard {
     tl_timer cutoff;
     int64_t deadline; /* the server's, as last seen */
     size_t handed;    /* connections given to the pool */
-    bool started;
-    bool overdue; /* the deadline has passed */
+    unsigned changes; /* the server's, as last seen while it was serving */
+    bool overdue;     /* the deadline has passed */
 };
 
 /* A socket on its way to another loop. */
@@ -92,19 +93,52 @@ static int hand_over(tl__slot *to, int fd)
     return error;
 }
 
+/* The loop whose turn it is, unless this one listens for itself. */
+static size_t usual_loop(const tl__slot *slot)
+{
+    const tl__server *server = slot->server;
+    if (slot != server->slots)
+        return (size_t)(slot - server->slots) - 1;
+    return server->slot_count > 1 && slot->shard ? slot->shard->handed++ % (server->slot_count - 1)
+                                                 : 0;
+}
+
+/* The slot that is to serve a socket, or NULL if the user refuses it. */
+static tl__slot *choose_slot(tl_ctx *ctx, tl__slot *slot, int fd)
+{
+    tl__server *server = slot->server;
+    size_t loop = usual_loop(slot), workers = server->slot_count - 1;
+    if (server->opts.on_accept) {
+        tl_accepted accepted = {.fd = fd, .loop = loop};
+        if (tl_socket_peer(ctx, fd, &accepted.peer))
+            accepted.peer = (tl_address){0};
+        if (!server->opts.on_accept(ctx, server->opts.arg, &accepted))
+            return NULL;
+        loop = accepted.loop;
+    }
+    return workers && slot->shard ? &server->slots[1 + loop % workers] : slot;
+}
+
+static int check_socket(tl_ctx *ctx, const tl__server *server, int fd, size_t open_before)
+{
+    if (server->opts.max_conns && open_before >= server->opts.max_conns)
+        return -EUSERS;
+    /* Those that were in the backlog of a given listener could not inherit our options. */
+    return server->given_listener >= 0
+               ? tl__socket_tune(ctx, fd, server->address.as.any.sa_family, &server->conn)
+               : 0;
+}
+
 void tl__shard_admit(tl_ctx *ctx, tl__slot *slot, int fd)
 {
     tl__server *server = slot->server;
-    size_t before = atomic_fetch_add(&server->conns, 1);
-    size_t workers = server->slot_count - 1;
-    int error = 0;
-    if (server->opts.max_conns && before >= server->opts.max_conns)
-        error = -EUSERS;
-    else if (workers && slot == server->slots && slot->shard)
-        error = hand_over(&server->slots[1 + slot->shard->handed++ % workers], fd);
-    else
+    int error = check_socket(ctx, server, fd, atomic_fetch_add(&server->conns, 1));
+    tl__slot *chosen = error ? NULL : choose_slot(ctx, slot, fd);
+    if (!error && !chosen)
+        tl__socket_reset_on_close(ctx, fd);
+    if (chosen == slot)
         serve(ctx, slot, fd);
-    if (error)
+    else if (!chosen || (error = hand_over(chosen, fd)))
         turn_away(ctx, server, fd, error);
 }
 
@@ -133,10 +167,9 @@ static void on_cutoff(tl_ctx *ctx, void *arg, const tl_tick *tick)
     cut_all_off(arg);
 }
 
-void tl__shard_stop_listening(tl_ctx *ctx, tl__slot *slot)
+tl_sub tl__shard_acceptor(const tl__slot *slot)
 {
-    if (slot->shard)
-        (void)tl__acceptor_close(ctx, slot->shard->acceptor);
+    return slot->shard ? slot->shard->acceptor : tl_no_sub();
 }
 
 static void drain(tl_ctx *ctx, tl__shard *shard, int64_t deadline)
@@ -154,21 +187,26 @@ static void drain(tl_ctx *ctx, tl__shard *shard, int64_t deadline)
 
 static void wind_down(tl_ctx *ctx, tl__shard *shard)
 {
+    (void)tl__acceptor_close(ctx, shard->acceptor);
+    tl__acceptor_sync(ctx, shard->acceptor);
     if (tl__acceptor_close(ctx, shard->acceptor))
         (void)tl_delete(ctx, shard->acceptor);
     if (list_empty(&shard->set.conns) && !atomic_load(&shard->slot->server->producers))
         (void)tl_hook_delete(ctx, shard->hook);
 }
 
-static NOINLINE void catch_up(tl_ctx *ctx, tl__shard *shard, int64_t deadline)
+/* Once the server has been stopped, every turn comes here. */
+static NOINLINE void catch_up(tl_ctx *ctx, tl__shard *shard, unsigned changes)
 {
+    const tl__server *server = shard->slot->server;
+    int64_t deadline = atomic_load(&server->deadline);
     if (deadline != shard->deadline)
         drain(ctx, shard, deadline);
     if (deadline != TL__SERVING) {
         wind_down(ctx, shard);
-    } else if (atomic_load(&shard->slot->server->started)) {
-        shard->started = true;
-        tl__acceptor_start(ctx, shard->acceptor);
+    } else if (atomic_load(&server->started)) {
+        shard->changes = changes;
+        tl__acceptor_sync(ctx, shard->acceptor);
     }
 }
 
@@ -176,9 +214,9 @@ static bool follow_server(tl_ctx *ctx, void *arg, tl_phase phase)
 {
     (void)phase;
     tl__shard *shard = arg;
-    int64_t deadline = atomic_load(&shard->slot->server->deadline);
-    if (unlikely(deadline != TL__SERVING || !shard->started))
-        catch_up(ctx, shard, deadline);
+    unsigned changes = atomic_load(&shard->slot->server->changes);
+    if (unlikely(changes != shard->changes))
+        catch_up(ctx, shard, changes);
     return false;
 }
 
@@ -231,9 +269,12 @@ int tl__shard_open(tl_ctx *ctx, tl__slot *slot, bool listens)
     tl_hook_opts hook = tl_hook_make(TL_PHASE_END_OF_TURN, follow_server, shard);
     hook.on_drop = on_hook_drop;
     if ((listens && (error = tl__acceptor_open(slot, &shard->set, &shard->acceptor))) ||
-        (error = tl_hook_add(ctx, &hook, &shard->hook)))
+        (error = tl_hook_add(ctx, &hook, &shard->hook))) {
+        if (slot->server->given_listener >= 0)
+            (void)tl_disown_fd(ctx, shard->acceptor);
         on_hook_drop(ctx, shard);
-    else
+    } else {
         slot->shard = shard;
+    }
     return error;
 }

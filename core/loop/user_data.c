@@ -1,0 +1,29 @@
+#include "core/loop/user_data.h"
+
+#include "core/sub/handling.h"
+
+static void replace(tl_ctx *ctx, struct user_data next)
+{
+    struct user_data old = ctx->user;
+    ctx->user = next;
+    if (!next.data || next.data != old.data)
+        tl__call_drop(ctx, old.on_drop, old.data, tl_no_sub());
+}
+
+int tl_set_user_data(tl_ctx *ctx, void *data, tl_drop_fn *on_drop)
+{
+    int error = check_open(ctx);
+    if (!error)
+        replace(ctx, (struct user_data){data, on_drop});
+    return error;
+}
+
+void *tl_user_data(tl_ctx *ctx)
+{
+    return on_thread(ctx) ? ctx->user.data : NULL;
+}
+
+void tl__user_data_close(tl_ctx *ctx)
+{
+    replace(ctx, (struct user_data){0});
+}

@@ -1,0 +1,251 @@
+/* Handing a connection's queue to the kernel. */
+#include <limits.h>
+
+#include <thinloop/socket.h>
+#include <thinloop/system.h>
+
+#include "core/net/conn/loan.h"
+#include "core/net/conn/output.h"
+
+enum {
+    /* Each write of a file is a trip to a worker and back. */
+    FILE_WRITE_SIZE = 4 * WRITE_SIZE,
+    FLUSH_VECTORS = 128,
+};
+
+static inline void recycle(tl__net_loop *net, tl__output *output)
+{
+    assert(!tl_op_in_flight(&output->op) && !list_linked(&output->place) && !output->more_vectors);
+    output->conn->queued = NULL;
+    queue_free(net, &output->queue);
+    spares_give(&net->spares, TL__SPARE_OUTPUT, output);
+}
+
+void tl__output_free(tl__conn *conn)
+{
+    if (!conn->queued)
+        return;
+    list_leave(&conn->queued->place);
+    recycle(conn->set->net, conn->queued);
+}
+
+void tl__output_schedule(tl__conn *conn)
+{
+    if (conn->queued && conn->queued->write == WRITE_NONE && is_established(conn))
+        output_schedule(conn->set->net, conn->queued);
+}
+
+/* The task ends the loop's sleep. */
+void tl__output_hurry(tl__conn *conn)
+{
+    if (conn->queued->write != WRITE_QUIET)
+        return;
+    conn->queued->write = WRITE_AWAITED;
+    tl__conn_update_soon(conn);
+}
+
+bool tl__output_recall(tl__conn *conn)
+{
+    if (!conn->queued || conn->queued->write == WRITE_NONE)
+        return false;
+    conn->queued->write = WRITE_RECALLED;
+    (void)tl_op_cancel(conn_ctx(conn), &conn->queued->op);
+    return true;
+}
+
+/* Whether a callback or a close waits for the queue to empty. */
+static bool is_drain_awaited(const tl__conn *conn)
+{
+    return conn->set->opts.on_drained || conn->output != OUTPUT_OPEN;
+}
+
+/* A mark that a flush has passed again before the user heard of it is no news. */
+static void note_drain(tl__conn *conn)
+{
+    bool told_high = conn->queued->high && !take_owed(conn, OWES_HIGH_WATER);
+    tl__output_free(conn);
+    if (!conn->set->opts.on_drained)
+        return;
+    conn->still_high |= told_high;
+    conn->owed |= OWES_DRAINED;
+}
+
+/* Accounts for bytes that the kernel has taken. */
+static void advance(tl__conn *conn, size_t size)
+{
+    if (size < conn->queued->queue.size)
+        tl__queue_pop(conn->set->net, &conn->queued->queue, size);
+    else
+        note_drain(conn);
+    tell_observers(conn, EVENT_QUEUE_CHANGED);
+}
+
+void tl__output_tell_drained(tl_ctx *ctx, tl__conn *conn)
+{
+    /* The flush has asked for an update, which makes both callbacks in order. */
+    if (conn->owed & OWES_RELEASES)
+        return;
+    if (!take_owed(conn, OWES_DRAINED) || conn->queued || conn->life != CONN_OPEN ||
+        is_closing(conn) || is_detaching(conn))
+        return;
+    conn->still_high = false;
+    conn->set->opts.on_drained(ctx, conn->payload, conn->id);
+}
+
+static void end_write(tl__net_loop *net, tl__output *output)
+{
+    output->write = WRITE_NONE;
+    if (unlikely(output->more_vectors))
+        spares_give(&net->spares, TL__SPARE_VECTORS, output->more_vectors);
+    output->more_vectors = NULL;
+}
+
+static NOINLINE void conclude_write(tl_ctx *ctx, tl__conn *conn, const tl_result *result)
+{
+    tl__net_loop *net = conn->set->net;
+    bool recalled = conn->queued->write == WRITE_RECALLED;
+    end_write(net, conn->queued);
+    if (unlikely(recalled))
+        tl__conn_update_soon(conn);
+    if (unlikely(result->error) && !(recalled && result->error == -ECANCELED)) {
+        tl__conn_break(conn, result->error);
+        return;
+    }
+    if (!result->late)
+        note_traffic(conn);
+    advance(conn, result->bytes);
+    tl__output_schedule(conn);
+    return_loans(net);
+    if (conn->owed & OWES_DRAINED && tl_get(ctx, conn->id.sub)) {
+        tl__output_tell_drained(ctx, conn);
+        flush_after_callback(conn);
+    }
+    if (conn->output != OUTPUT_OPEN && !conn->queued)
+        tl__conn_update(conn);
+}
+
+static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    tl__conn *conn = self;
+    tl__output *output = container_of(op, tl__output, op);
+    assert(output == conn->queued && output->write != WRITE_NONE);
+    /* Whatever adds to the queue of a quiet write ends its quiet. */
+    if (likely(result->late && output->write == WRITE_QUIET && conn->output == OUTPUT_OPEN))
+        recycle(conn->set->net, output);
+    else
+        conclude_write(ctx, conn, result);
+}
+
+int tl__output_new(tl__conn *conn)
+{
+    tl__output *output = tl__spares_take(&conn->set->net->spares, TL__SPARE_OUTPUT, sizeof *output);
+    if (!output)
+        return -ENOMEM;
+    memset(&output->queue, 0, offsetof(tl__queue, short_segment));
+    output->op = tl_op_make(on_written);
+    output->more_vectors = NULL;
+    output_attach(conn, output);
+    return 0;
+}
+
+static NOINLINE int write_awaited(tl__net_loop *net, tl__output *output)
+{
+    tl_sub sub = output->conn->id.sub;
+    output->write = WRITE_AWAITED;
+    const tl__segment *first = output->queue.first;
+    /* On a Unix socket, only the end of a write puts the idle timeout off. */
+    size_t most = output->conn->set->opts.idle_ns ? WRITE_SIZE : FILE_WRITE_SIZE;
+    if (first->kind == SEGMENT_FILE)
+        return tl_sendfile(net->ctx, sub, &output->op, first->fd, first->offset,
+                           first->size < most ? first->size : most);
+    struct iovec *vectors = output->vectors;
+    tl__gathered front = tl__queue_gather(&output->queue, vectors, VECTORS);
+    if (front.lacks_vectors && (output->more_vectors = tl__spares_take(
+                                    &net->spares, TL__SPARE_VECTORS, IOV_MAX * sizeof *vectors)))
+        front = tl__queue_gather(&output->queue, vectors = output->more_vectors, IOV_MAX);
+    /* Loans need no completion, as long as the loop does not sleep before their release. */
+    if (front.size == output->queue.size && !output->more_vectors && output->queue.lent_bytes &&
+        !is_drain_awaited(output->conn) && !output->conn->observers) {
+        net_loop_stay_awake(net);
+        return tl_send_quietly(net->ctx, sub, &output->op, vectors, front.count);
+    }
+    /* Sent alone, a header would make Nagle's algorithm hold a small file back. */
+    int flags = front.file_follows ? MSG_MORE : 0;
+    return front.count == 1
+               ? tl_send(net->ctx, sub, &output->op, vectors->iov_base, vectors->iov_len, flags)
+               : tl_sendv(net->ctx, sub, &output->op, vectors, front.count, flags);
+}
+
+static int write_front(tl__net_loop *net, tl__output *output)
+{
+    if (unlikely(output->watched || is_drain_awaited(output->conn)))
+        return write_awaited(net, output);
+    size_t count = queue_gather_plain(&output->queue, output->vectors, VECTORS);
+    if (unlikely(count == VECTORS))
+        return write_awaited(net, output);
+    output->write = WRITE_QUIET;
+    return tl_send_quietly(net->ctx, output->conn->id.sub, &output->op, output->vectors, count);
+}
+
+static void start_write(tl__net_loop *net, tl__output *output)
+{
+    assert(output->write == WRITE_NONE && output->queue.size > 0);
+    int result = write_front(net, output);
+    note_traffic(output->conn);
+    if (result == TL_SENT) {
+        recycle(net, output);
+    } else if (unlikely(result)) {
+        end_write(net, output);
+        if (result != -ENOENT) /* or else the subscriber is already on its way out */
+            tl__conn_fail(output->conn, result);
+    }
+}
+
+/* on_drained must not overtake on_open or on_high_water. Updating schedules the write again. */
+static bool held_back(const tl__conn *conn)
+{
+    return conn->life != CONN_OPEN ||
+           (conn->owed & (OWES_OPEN | OWES_HIGH_WATER | OWES_DETACHED) && !is_closing(conn));
+}
+
+bool tl__output_start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
+{
+    (void)ctx, (void)phase;
+    tl__net_loop *net = arg;
+    for (struct link *link; (link = list_pop(&net->unsent));) {
+        tl__output *output = container_of(link, tl__output, place);
+        if (likely(!held_back(output->conn)))
+            start_write(net, output);
+    }
+    return false;
+}
+
+/* Returns whether the socket took all that it was offered. */
+static bool write_now(tl__conn *conn)
+{
+    struct iovec vectors[FLUSH_VECTORS];
+    tl__gathered front = tl__queue_gather(&conn->queued->queue, vectors, FLUSH_VECTORS);
+    int64_t sent = front.count ? tl_socket_send(conn_ctx(conn), conn->fd, vectors, front.count) : 0;
+    if (sent < 0 && sent != -EAGAIN && sent != -EINTR && sent != -ENOSYS)
+        tl__conn_break(conn, (int)sent);
+    if (sent <= 0)
+        return false;
+    note_traffic(conn);
+    advance(conn, (size_t)sent);
+    return (size_t)sent == front.size;
+}
+
+void tl__output_flush(tl__conn *conn)
+{
+    if (!conn->queued || conn->queued->write != WRITE_NONE || conn->life != CONN_OPEN ||
+        is_detaching(conn) || !tl_get(conn_ctx(conn), conn->id.sub))
+        return;
+    while (write_now(conn) && conn->queued)
+        continue;
+    if (conn->queued) {
+        tl__output_schedule(conn);
+    } else if (is_drain_awaited(conn)) {
+        conn->owed |= conn->set->net->released_count ? OWES_RELEASES : 0;
+        tl__conn_update_soon(conn);
+    }
+}

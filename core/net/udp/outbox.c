@@ -1,0 +1,81 @@
+#include "core/net/udp/outbox.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdalign.h>
+
+#include <thinloop/udp.h>
+
+#include "core/net/udp/kernel.h"
+
+/* Room for two of the largest runs, so that few are cut short by a block's end. */
+#define BLOCK_SIZE (2 * (sizeof(tl__run) + 65536))
+
+static size_t room_behind(const tl__run *run)
+{
+    return (size_t)(run->block + BLOCK_SIZE - (run->data + run->size));
+}
+
+static bool can_extend(const tl__run *run, const tl__route *route, size_t size)
+{
+    return size && size <= run->segment && run->size == (uint32_t)run->segment * run->count &&
+           run->count < MOST_SEGMENTS && run->size + size <= TL_UDP_IPV4_LIMIT &&
+           size <= room_behind(run) && is_same_ip(&run->route.to, &route->to) &&
+           is_same_ip(&run->route.from, &route->from);
+}
+
+static tl__run *start_run(tl__spares *spares, const tl__run *last, const tl__route *route,
+                          size_t size)
+{
+    char *block, *start;
+    if (last && alignof(tl__run) + sizeof *last + size <= room_behind(last)) {
+        char *end = last->data + last->size;
+        block = last->block;
+        start = end + -(uintptr_t)end % alignof(tl__run);
+    } else if (!(start = block = tl__spares_take(spares, TL__SPARE_DATAGRAMS, BLOCK_SIZE))) {
+        return NULL;
+    }
+    tl__run *run = (void *)start;
+    *run = (tl__run){
+        .block = block, .data = (char *)(run + 1), .route = *route, .segment = (uint16_t)size};
+    return run;
+}
+
+int tl__outbox_push(tl__spares *spares, tl__outbox *outbox, const tl__route *route,
+                    const char *data, size_t size)
+{
+    assert(size <= TL_UDP_IPV6_LIMIT);
+    tl__run *run = outbox->last;
+    if (!run || !can_extend(run, route, size)) {
+        if (!(run = start_run(spares, outbox->last, route, size)))
+            return -ENOMEM;
+        *(outbox->last ? &outbox->last->next : &outbox->first) = run;
+        outbox->last = run;
+    }
+    if (size)
+        memmove(run->data + run->size, data, size);
+    run->size += (uint32_t)size;
+    run->count++;
+    outbox->count++;
+    outbox->bytes += size;
+    return 0;
+}
+
+void tl__outbox_pop(tl__spares *spares, tl__outbox *outbox, size_t count)
+{
+    tl__run *run = outbox->first;
+    assert(count > 0 && count <= run->count);
+    uint32_t size = count == run->count ? run->size : (uint32_t)count * run->segment;
+    outbox->count -= count;
+    outbox->bytes -= size;
+    run->data += size;
+    run->size -= size;
+    run->count -= (uint8_t)count;
+    if (run->count)
+        return;
+    outbox->first = run->next;
+    if (!run->next)
+        outbox->last = NULL;
+    if (!run->next || run->next->block != run->block)
+        spares_give(spares, TL__SPARE_DATAGRAMS, run->block);
+}
