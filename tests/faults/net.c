@@ -175,7 +175,7 @@ static bool echo_between_adopted_sockets(void)
 {
     int ends[2];
     begin();
-    SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    SPARED(SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends)));
     bool adopted = adopt(ends[0], false, &served);
     return adopt(ends[1], true, &client) && adopted && ok(tl_conn_pause(fx.ctx, served)) &&
            send_through_a_sender() && ok(tl_conn_resume(fx.ctx, served)) && await_echo();
@@ -255,7 +255,7 @@ static bool take_the_last_input(void)
 {
     int ends[2];
     begin();
-    SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    SPARED(SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends)));
     SPARED(SYS(send(ends[1], message, sizeof message, 0)));
     CHECK(close(ends[1]) == 0);
     if (!adopt_and_send((fd_pair){.near = ends[0]}, count_echo))

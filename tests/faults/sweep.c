@@ -73,7 +73,7 @@ fd_pair pair_for_this_run(void)
 {
     int ends[2];
     int size = 4096;
-    SYS(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
+    SPARED(SYS(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends)));
     SPARED(SYS(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size)));
     return (fd_pair){for_this_run(ends[0]), for_this_run(ends[1])};
 }
@@ -94,6 +94,11 @@ void count_and_pause(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
 {
     calls++;
     CHECK(tl_modify(ctx, event->sub, 0) == 0);
+}
+
+int set_an_option(tl_ctx *ctx, void *arg UNUSED, int fd, const tl_address *address UNUSED)
+{
+    return tl_socket_set_option(ctx, fd, SOL_SOCKET, SO_PRIORITY, &(int){1}, sizeof(int));
 }
 
 static bool play(scenario subject)

@@ -54,6 +54,9 @@ fd_pair pair_for_this_run(void);
 /* A subscriber that is deleted when this run ends, with all that it owns. */
 bool add_for_this_run(tl_sub_opts opts, tl_sub *sub);
 
+/* A tl_socket_fn that sets one option, and so can fail. */
+int set_an_option(tl_ctx *ctx, void *arg, int fd, const tl_address *address);
+
 /* For a scenario to count its callbacks in, and a handler that counts one. */
 extern int calls;
 void count_and_pause(tl_ctx *ctx, void *self, const tl_event *event);

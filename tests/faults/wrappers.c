@@ -5,6 +5,7 @@
  *  - timerfd_settime allocates nothing, and on the monotonic clock refuses only a malformed time;
  *  - fcntl, unless it duplicates, reads or sets a flag of an fd that is open;
  *  - preadv and pwritev with no vectors, which are made through syscall, only look at the fd;
+ *  - reading a socket's error queue neither waits nor allocates;
  *  - EPOLL_CTL_MOD and EPOLL_CTL_DEL allocate nothing without EPOLLWAKEUP. They fail for an fd that
  *    was closed early, which closed_early.c has really happen. */
 #include <errno.h>
@@ -12,12 +13,14 @@
 #include <netdb.h>
 #include <poll.h>
 #include <pthread.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -74,11 +77,13 @@ static bool fails(const char *call, int error, call_nature nature)
     }
 #define CALL(...) CALL_IF(true, __VA_ARGS__)
 
+CALL(int, fstat, ENOMEM, PLAIN, (int fd, struct stat *out), (fd, out))
+
 /* Reading an eventfd, a signalfd or a timerfd has nothing to go wrong. */
 static bool carries_data(int fd)
 {
     struct stat file;
-    return fstat(fd, &file) == 0 && (S_ISSOCK(file.st_mode) || S_ISFIFO(file.st_mode));
+    return __real_fstat(fd, &file) == 0 && (S_ISSOCK(file.st_mode) || S_ISFIFO(file.st_mode));
 }
 
 /* clang-format off */
@@ -98,6 +103,8 @@ CALL(int, waitid, ECHILD, PLAIN,
      (idtype_t type, id_t id, siginfo_t *info, int flags), (type, id, info, flags))
 
 CALL(int, socket, EMFILE, PLAIN, (int family, int type, int protocol), (family, type, protocol))
+CALL(int, socketpair, EMFILE, PLAIN,
+     (int family, int type, int protocol, int fds[2]), (family, type, protocol, fds))
 CALL(int, bind, EADDRINUSE, PLAIN, (int fd, const void *name, socklen_t size), (fd, name, size))
 CALL(int, listen, EADDRINUSE, PLAIN, (int fd, int backlog), (fd, backlog))
 CALL(int, connect, ENETUNREACH, PLAIN, (int fd, const void *name, socklen_t size), (fd, name, size))
@@ -124,6 +131,13 @@ CALL(ssize_t, recvmsg, ENOMEM, BLOCKS,
      (int fd, struct msghdr *message, int flags), (fd, message, flags))
 CALL(ssize_t, sendmsg, ENOBUFS, BLOCKS,
      (int fd, const struct msghdr *message, int flags), (fd, message, flags))
+CALL_IF(!(flags & MSG_ERRQUEUE), int, recvmmsg, ENOMEM, BLOCKS,
+        (int fd, struct mmsghdr *messages, unsigned count, int flags, struct timespec *timeout),
+        (fd, messages, count, flags, timeout))
+CALL(int, sendmmsg, ENOMEM, BLOCKS,
+     (int fd, struct mmsghdr *messages, unsigned count, int flags), (fd, messages, count, flags))
+CALL(ssize_t, sendfile, EIO, BLOCKS,
+     (int to, int from, off_t *at, size_t size), (to, from, at, size))
 
 CALL(ssize_t, pread, EIO, BLOCKS,
      (int fd, void *data, size_t size, off_t at), (fd, data, size, at))
@@ -172,18 +186,32 @@ WRAPPER(int, shutdown, (int fd, int how))
     return __real_shutdown(fd, how);
 }
 
-WRAPPER(int, pthread_create,
-        (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg))
-{
-    int error = injected_error("pthread_create", EAGAIN, PLAIN);
-    return error ? error : __real_pthread_create(thread, attr, run, arg);
-}
+/* A call that returns its error, as a positive number. */
+#define POSIX_CALL(name, error, nature, params, args)                                              \
+    WRAPPER(int, name, params)                                                                     \
+    {                                                                                              \
+        int injected = injected_error(#name, error, nature);                                       \
+        return injected ? injected : __real_##name args;                                           \
+    }
 
-WRAPPER(int, pthread_setaffinity_np, (pthread_t thread, size_t size, const cpu_set_t *cpus))
-{
-    int error = injected_error("pthread_setaffinity_np", EINVAL, PLAIN);
-    return error ? error : __real_pthread_setaffinity_np(thread, size, cpus);
-}
+/* clang-format off */
+POSIX_CALL(pthread_create, EAGAIN, PLAIN,
+           (pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg),
+           (thread, attr, run, arg))
+POSIX_CALL(pthread_setaffinity_np, EINVAL, PLAIN,
+           (pthread_t thread, size_t size, const cpu_set_t *cpus), (thread, size, cpus))
+POSIX_CALL(posix_spawnp, EAGAIN, PLAIN,
+           (pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,
+            const posix_spawnattr_t *attributes, char *const *argv, char *const *envp),
+           (pid, program, actions, attributes, argv, envp))
+POSIX_CALL(posix_spawn_file_actions_adddup2, ENOMEM, ALLOCATES,
+           (posix_spawn_file_actions_t *actions, int from, int to), (actions, from, to))
+POSIX_CALL(posix_spawn_file_actions_addopen, ENOMEM, ALLOCATES,
+           (posix_spawn_file_actions_t *actions, int fd, const char *path, int flags, mode_t mode),
+           (actions, fd, path, flags, mode))
+POSIX_CALL(posix_spawn_file_actions_addchdir_np, ENOMEM, ALLOCATES,
+           (posix_spawn_file_actions_t *actions, const char *path), (actions, path))
+/* clang-format on */
 
 WRAPPER(int, getaddrinfo,
         (const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **out))

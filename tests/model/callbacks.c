@@ -6,7 +6,12 @@
 /* The most that the layer takes from a socket with one read. */
 #define LARGEST_READ ((size_t)65 * 1024)
 
-static struct end *enter(const tl_ctx *ctx, void *self, tl_conn id, const char *callback)
+size_t most_read_ahead(const struct conn *conn)
+{
+    return conn->opts.max_input + 2 * LARGEST_READ;
+}
+
+struct end *enter_conn_callback(const tl_ctx *ctx, void *self, tl_conn id, const char *callback)
 {
     struct end *end = *(struct end **)self;
     REQUIRE(end && is_conn(end));
@@ -19,21 +24,26 @@ static struct end *enter(const tl_ctx *ctx, void *self, tl_conn id, const char *
 /* Between on_open and a close. */
 static struct end *enter_open(const tl_ctx *ctx, void *self, tl_conn id, const char *callback)
 {
-    struct end *end = enter(ctx, self, id, callback);
+    struct end *end = enter_conn_callback(ctx, self, id, callback);
     EXPECT(observe(end), 0);
     REQUIRE(end->conn.opened && !end->conn.closing && !end->conn.overflowed);
+    REQUIRE(!end->conn.detaching);
     return end;
 }
 
 static void on_open(tl_ctx *ctx, void *self, tl_conn id, void *arg)
 {
     struct server *server = arg;
-    if (server)
-        open_conn(find_accepted(server, id), &server->opts, id, self);
-    struct end *end = enter(ctx, self, id, "on_open");
+    if (server) {
+        struct end *accepted = find_accepted(server, socket_of(id));
+        REQUIRE(accepted->admitted == server->has_on_accept);
+        open_conn(accepted, &server->opts, id, self);
+    }
+    struct end *end = enter_conn_callback(ctx, self, id, "on_open");
     EXPECT(observe(end), 0);
     REQUIRE(!end->conn.opened && !end->conn.closing && !end->peer->refuses);
     end->conn.opened = true;
+    end->conn.heard_at = world.turn_began;
     shrink_send_buffer(end->link, socket_of(id));
     leave_net_callback();
 }
@@ -46,9 +56,13 @@ static void check_input(struct end *end, const tl_buffer *input)
     REQUIRE(!conn->paused && input->size > 0 && received <= end->peer->sent);
     REQUIRE(received >= end->received);
     REQUIRE(received > end->received ? !end->saw_end : conn->may_repeat);
+    /* After a resume, bytes that are new to on_data may have come long ago. */
+    if (!conn->may_repeat)
+        conn->heard_at = world.turn_began;
     conn->may_repeat &= received > end->received;
     /* However long it was paused, it has read no further ahead than its cap allows. */
-    REQUIRE(received - end->received <= conn->opts.max_input + 2 * LARGEST_READ);
+    REQUIRE(received - end->received <= conn->read_ahead + most_read_ahead(conn));
+    conn->read_ahead = 0;
     check_bytes(end->link, conn->consumed, input->data, input->size);
     end->received = received;
     conn->resumed = false;
@@ -64,7 +78,7 @@ static void echo(struct end *end, const tl_buffer *input)
 }
 
 /* It must have kept its bytes, whatever the layer has received since. */
-static void free_moved_input(struct end *end)
+void free_moved_input(struct end *end)
 {
     tl_buffer *moved = &end->conn.moved;
     check_bytes(end->link, end->conn.moved_from, moved->data, moved->size);
@@ -106,7 +120,8 @@ static void on_data(tl_ctx *ctx, void *self, tl_conn id, tl_buffer *input)
     conn->consumed = end->received - left;
     leave_net_callback();
     check_bytes(end->link, conn->consumed, input->data, input->size);
-    conn->overflowed = left > conn->opts.max_input && !conn->paused && !conn->closing;
+    conn->overflowed =
+        left > conn->opts.max_input && !conn->paused && !conn->closing && !conn->detaching;
 }
 
 static void on_end(tl_ctx *ctx, void *self, tl_conn id)
@@ -121,10 +136,10 @@ static void on_end(tl_ctx *ctx, void *self, tl_conn id)
 
 static void on_high_water(tl_ctx *ctx, void *self, tl_conn id)
 {
-    struct end *end = enter(ctx, self, id, "on_high_water");
+    struct end *end = enter_conn_callback(ctx, self, id, "on_high_water");
     EXPECT(observe(end), 0);
     /* A client's output can pile up while it connects. */
-    REQUIRE(end->conn.high_water_due && !end->conn.closing &&
+    REQUIRE(end->conn.high_water_due && !end->conn.closing && !end->conn.detaching &&
             (end->conn.opened || end->conn.is_client));
     end->conn.high_water_due = false;
     net.in_high_water = true;
@@ -134,13 +149,16 @@ static void on_high_water(tl_ctx *ctx, void *self, tl_conn id)
 static void on_drained(tl_ctx *ctx, void *self, tl_conn id)
 {
     struct end *end = enter_open(ctx, self, id, "on_drained");
-    REQUIRE(end->conn.drained < end->sent);
+    uint64_t written = end->sent - end->conn.produced;
+    REQUIRE(end->conn.drained < written);
     EXPECT(tl_conn_queued(ctx, id), 0);
     REQUIRE(!end->conn.high_water_due);
-    end->conn.drained = end->sent;
+    end->conn.drained = written;
     end->conn.high = false;
     if (!end->link->is_tcp)
-        record_arrival(end, end->sent);
+        record_arrival(end, written);
+    end_holdings(end, written);
+    check_loans_returned();
     leave_net_callback();
 }
 
@@ -154,12 +172,15 @@ static void on_stopping(tl_ctx *ctx, void *self, tl_conn id)
 
 static void on_close(tl_ctx *ctx, void *self, tl_conn id, int reason)
 {
-    struct end *end = enter(ctx, self, id, "on_close");
+    struct end *end = enter_conn_callback(ctx, self, id, "on_close");
     note("reason %d", reason);
     EXPECT(observe(end), -ENOENT);
     check_reason(end, reason);
-    bool lingered = reason == -ETIMEDOUT && !end->conn.opts.idle_ns;
+    bool lingered = reason == -ETIMEDOUT && !end->conn.opts.idle_ns && !end->conn.opts.receive_ns;
     record_close(end, reason != 0 && !lingered);
+    record_loss(end, reason);
+    end_holdings(end, UINT64_MAX);
+    check_loans_returned();
     free_moved_input(end);
     leave_net_callback();
 }
@@ -180,10 +201,13 @@ tl_conn_opts any_conn_opts(struct server *server)
     opts.high_water = opts.on_drained ? *ANY(caps) : SIZE_MAX;
     opts.idle_ns = world.real_time && one_in(6) ? 2 * TL_MSEC : 0;
     opts.linger_ns = world.real_time && one_in(3) ? 3 * TL_MSEC : 0;
-    opts.flags = TL_CONN_NODELAY;
+    opts.receive_ns = world.real_time && one_in(8) ? 2 * TL_MSEC : 0;
+    opts.flags = TL_CONN_NODELAY | (one_in(4) ? TL_CONN_FLUSH : 0);
     note("caps: input %zu, output %zu, high water %zu; on_end %d, idle %d, linger %d",
          opts.max_input, opts.max_output, opts.high_water, opts.on_end != NULL, opts.idle_ns != 0,
          opts.linger_ns != 0);
+    note("on_drained %d, receive timeout %d, flushes %d", opts.on_drained != NULL,
+         opts.receive_ns != 0, (opts.flags & TL_CONN_FLUSH) != 0);
     return opts;
 }
 

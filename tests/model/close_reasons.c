@@ -46,15 +46,40 @@ static bool may_be_refused(const struct end *end)
            (end->peer->refuses || may_be_gone(end->peer));
 }
 
+static bool has_input_waited(const struct end *end)
+{
+    const struct conn *conn = &end->conn;
+    uint64_t died = end->state == CONN_DYING ? conn->died : world.turn;
+    return conn->unread_since && conn->unread_since + TURNS_TO_TIME_OUT <= died;
+}
+
 /* Input that waits is traffic, unless output may be stalled or the connection is closing. */
 static bool may_be_idle(const struct end *end)
 {
     const struct conn *conn = &end->conn;
-    uint64_t died = end->state == CONN_DYING ? conn->died : world.turn;
-    bool input_waited = conn->unread_since && conn->unread_since + TURNS_TO_TIME_OUT <= died;
     if (!conn->opts.idle_ns || tl_clock(world.ctx) < end->link->made_at + conn->opts.idle_ns)
         return false;
-    return !input_waited || end->sent > 0 || conn->closing;
+    return !has_input_waited(end) || end->sent > 0 || conn->closing;
+}
+
+/* A peer that has sent its FIN owes nothing more. A closing connection does not show its input, and
+ * one that is paused may have stalled. */
+static bool may_be_silent(const struct end *end)
+{
+    const struct conn *conn = &end->conn;
+    if (!conn->opts.receive_ns || !(conn->opened || conn->closing) || end->saw_end ||
+        tl_clock(world.ctx) < conn->heard_at + conn->opts.receive_ns)
+        return false;
+    return !has_input_waited(end) || conn->closing || (conn->paused && end->sent > 0);
+}
+
+/* A detach takes an error of the socket's along, unless something ends the connection first. */
+static bool may_report_error(const struct end *end)
+{
+    bool may_linger = end->link->is_tcp && end->conn.shutting && may_finish(end);
+    bool may_time_out = may_be_idle(end) || may_be_silent(end);
+    return !end->conn.detaching || may_linger || may_time_out || may_be_cut_off(end) ||
+           world.freeing;
 }
 
 static bool may_close_with(const struct end *end, int reason)
@@ -63,19 +88,21 @@ static bool may_close_with(const struct end *end, int reason)
         return reason == end->conn.abort_reason;
     switch (reason) {
     case 0:
-        return may_finish(end) && !end->conn.overflowed;
+        return may_finish(end) && !end->conn.overflowed && !end->sent_short_file;
     case -ECANCELED:
         return world.freeing || may_be_cut_off(end);
     case -EMSGSIZE:
         return end->conn.overflowed;
     case -ETIMEDOUT:
-        return may_be_idle(end) ||
+        return may_be_idle(end) || may_be_silent(end) ||
                (end->link->is_tcp && end->conn.opts.linger_ns && may_finish(end));
     case -ECONNREFUSED:
         return may_be_refused(end);
     case -ECONNRESET:
     case -EPIPE:
-        return may_be_reset(end);
+        return may_be_reset(end) && may_report_error(end);
+    case -ENODATA:
+        return end->sent_short_file && may_report_error(end);
     default:
         return false;
     }
@@ -83,11 +110,12 @@ static bool may_close_with(const struct end *end, int reason)
 
 bool may_die(const struct end *end)
 {
-    static const int reasons[] = {0, -ECANCELED, -EMSGSIZE, -ETIMEDOUT, -ECONNREFUSED, -EPIPE};
+    static const int reasons[] = {0,      -ECANCELED, -EMSGSIZE, -ETIMEDOUT, -ECONNREFUSED,
+                                  -EPIPE, -ENODATA};
     foreach (const int, reason, reasons)
         if (may_close_with(end, *reason))
             return true;
-    return false;
+    return end->conn.detaching;
 }
 
 static void check_output_arrived(struct end *end)
@@ -104,7 +132,7 @@ static void check_output_arrived(struct end *end)
 static void check_input_delivered(const struct end *end)
 {
     const struct conn *conn = &end->conn;
-    bool interrupted = conn->overflowed || may_be_cut_off(end) || world.freeing;
+    bool interrupted = conn->overflowed || conn->detaching || may_be_cut_off(end) || world.freeing;
     if (!conn->closing && !conn->paused_when_broken && !interrupted)
         REQUIRE(end->received >= end->peer->arrived);
 }

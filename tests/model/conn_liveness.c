@@ -11,7 +11,8 @@ bool conn_owed(const struct end *end)
 {
     const struct conn *conn = &end->conn;
     const struct server *server = server_of(end);
-    if (end->state == CONN_DYING || conn->overflowed || conn->messages || must_be_cut_off(end))
+    if (end->state == CONN_DYING || conn->overflowed || conn->messages || conn->detaching ||
+        must_be_cut_off(end))
         return true;
     if (conn->closing || may_close_itself(end))
         return false;
@@ -26,6 +27,8 @@ bool conn_owed(const struct end *end)
 static bool can_flow(const struct end *end)
 {
     const struct end *peer = end->peer;
+    if (peer->state == UNACCEPTED && server_of(peer) && server_of(peer)->paused)
+        return false;
     return !is_conn(peer) || !peer->conn.paused || peer->conn.closing ||
            peer->received == end->sent;
 }
@@ -39,12 +42,13 @@ static bool close_pending(const struct end *end)
 {
     const struct conn *conn = &end->conn;
     const struct end *peer = end->peer;
-    if (peer->has_reset)
+    if (peer->has_reset || (conn->opts.receive_ns && is_reading(conn) && !may_have_ended(peer)))
         return true;
     bool input_over = end->saw_end || (has_ended(peer) && end->received == peer->sent &&
                                        (!conn->paused || conn->consumed == end->received));
     bool closes_itself = input_over && !conn->opts.on_end && !conn->paused;
-    return can_flow(end) && (conn->closing || closes_itself || (conn->shutting && input_over));
+    return can_flow(end) && (conn->closing || closes_itself || end->sent_short_file ||
+                             (conn->shutting && input_over));
 }
 
 /* Whether one must come if the raw ends keep reading. */

@@ -103,13 +103,25 @@ void connect_client(void)
 int observe(struct end *end)
 {
     void *payload = tl_conn_get(world.ctx, end->conn.id);
+    if (end->state == OPEN)
+        observe_posted_close(end);
     if (!payload && end->state == OPEN) {
         note("end %d is found dead", name_of(end));
         REQUIRE(may_die(end));
         record_dying(end);
     }
     REQUIRE(payload == (end->state == OPEN ? end->conn.payload : NULL));
+    if (payload)
+        observe_output(end);
     return payload ? 0 : -ENOENT;
+}
+
+/* A close takes the producer's bytes along, and calls a detach off. */
+void record_closing(struct end *end)
+{
+    end->ended = end->conn.closing = true;
+    end->conn.detaching = false;
+    record_produced_queued(end);
 }
 
 void record_dying(struct end *end)
@@ -119,7 +131,7 @@ void record_dying(struct end *end)
 }
 
 /* The result that a send must have. An empty one shows whether the layer has stopped sending. */
-int expected_send_error(struct end *end, size_t size)
+int expected_send_error(struct end *end, size_t cost)
 {
     const struct conn *conn = &end->conn;
     if (observe(end))
@@ -130,13 +142,13 @@ int expected_send_error(struct end *end, size_t size)
         REQUIRE(may_close_itself(end));
         return -EPIPE;
     }
-    size_t queued = tl_conn_queued(world.ctx, conn->id);
-    REQUIRE(queued <= end->sent - conn->drained && queued <= conn->opts.max_output);
-    if (size <= conn->opts.max_output - queued)
+    REQUIRE(tl_conn_queued(world.ctx, conn->id) <= end->sent - conn->drained);
+    size_t cap = conn->opts.max_output, used = output_cost(end);
+    REQUIRE(used <= cap || end->sent == conn->adopted_with || may_be_broken(end));
+    if (!cost || used + cost <= cap)
         return 0;
-    /* Once it has met a reset, it accepts and drops whatever it is sent. */
-    bool drops = may_be_reset(end) &&
-                 !tl_conn_send(world.ctx, conn->id, bytes_at(end->link, end->sent), size);
+    /* Only a connection that drops what it is sent accepts more than its cap. */
+    bool drops = may_be_broken(end) && !tl_conn_send(world.ctx, conn->id, sequence_at(0), cap + 1);
     return drops ? 0 : -ENOBUFS;
 }
 
@@ -145,7 +157,8 @@ void record_queued(struct end *end, size_t size)
 {
     struct conn *conn = &end->conn;
     record_send(end, size);
-    if (!conn->high && tl_conn_queued(world.ctx, conn->id) + size >= conn->opts.high_water)
+    if (!conn->high &&
+        tl_conn_queued(world.ctx, conn->id) + conn->produced + size >= conn->opts.high_water)
         conn->high = conn->high_water_due = true;
 }
 
@@ -154,11 +167,15 @@ void send_bytes(struct end *end, const char *bytes, size_t size)
     int expected = expected_send_error(end, size);
     size_t queued = tl_conn_queued(world.ctx, end->conn.id);
     note("send %zu on end %d, behind %zu: %d", size, name_of(end), queued, expected);
-    if (!expected)
+    if (!expected) {
+        expect_flush(end);
         record_queued(end, size);
+    }
     EXPECT(NET_CALL(tl_conn_send(world.ctx, end->conn.id, bytes, size)), expected);
+    if (size && (!expected || expected == -ENOBUFS))
+        queued += record_produced_taken(end, queued);
     /* Asking keeps a write from being quiet. */
-    if (!may_be_reset(end) && (end->conn.opts.on_drained || one_in(4)))
+    if (!may_be_broken(end) && (end->conn.opts.on_drained || one_in(4)))
         EXPECT(tl_conn_queued(world.ctx, end->conn.id), (int64_t)(queued + (expected ? 0 : size)));
 }
 
@@ -213,15 +230,17 @@ void resume_conn(void)
 void shut_down_conn(void)
 {
     struct end *end = call_on_any("shut down", tl_conn_shutdown);
-    if (end)
-        end->ended = end->conn.shutting = true;
+    if (!end)
+        return;
+    end->ended = end->conn.shutting = true;
+    record_produced_queued(end);
 }
 
 void close_conn(void)
 {
     struct end *end = call_on_any("close", tl_conn_close);
     if (end)
-        end->ended = end->conn.closing = true;
+        record_closing(end);
 }
 
 static int abort_with_reason(tl_ctx *ctx, tl_conn conn)

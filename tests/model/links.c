@@ -17,11 +17,13 @@ struct link *new_link(bool is_tcp)
     struct link *link = ANY(net.links);
     struct end *ends = link->ends;
     /* A callback that is under way may still be using its end. */
-    if (!is_finished(&ends[0]) || !is_finished(&ends[1]) ||
+    if (link->is_reserved || !is_finished(&ends[0]) || !is_finished(&ends[1]) ||
         (net.current && net.current->link == link))
         return NULL;
-    release_sender(&ends[0]);
-    release_sender(&ends[1]);
+    foreach (struct end, end, link->ends) {
+        release_sender(end);
+        release_producer(end);
+    }
     *link = (struct link){
         .ends = {{.link = link, .peer = &ends[1]}, {.link = link, .peer = &ends[0]}},
         .serial = ++world.serial,
@@ -62,7 +64,7 @@ bool is_conn(const struct end *end)
 }
 
 /* Good for LARGEST_SEND bytes. */
-const char *bytes_at(const struct link *link, uint64_t position)
+const char *sequence_at(uint64_t position)
 {
     static char sequence[PERIOD + LARGEST_SEND];
     static uint64_t random;
@@ -72,7 +74,12 @@ const char *bytes_at(const struct link *link, uint64_t position)
             sequence[i] = (char)(i < PERIOD ? (char)(random >> 56) : sequence[i - PERIOD]);
         }
     }
-    return sequence + (link->salt + position) % PERIOD;
+    return sequence + position % PERIOD;
+}
+
+const char *bytes_at(const struct link *link, uint64_t position)
+{
+    return sequence_at(link->salt + position);
 }
 
 void check_bytes(const struct link *link, uint64_t position, const char *bytes, size_t size)
@@ -122,7 +129,7 @@ bool may_be_gone(const struct end *end)
 {
     const struct server *server = server_of(end);
     if (end->state == UNACCEPTED && server)
-        return server->stopping || world.freeing;
+        return server->stopping || server->gave_listener || world.freeing;
     return end->state == CLOSED;
 }
 
@@ -140,11 +147,18 @@ bool may_be_reset(const struct end *end)
            (peer->cut || peer->state == UNACCEPTED || peer->received < end->sent);
 }
 
+/* Whether a write may have failed. From then on the layer accepts and drops what it is sent. */
+bool may_be_broken(const struct end *end)
+{
+    return may_be_reset(end) || end->sent_short_file;
+}
+
 /* TCP never passes a cut stream off as a whole one. A Unix socket has no way to tell them apart. */
 void check_end_of_input(const struct end *end)
 {
     const struct end *peer = end->peer;
     REQUIRE(may_have_ended(peer));
+    REQUIRE(!(peer->turned_away && end->link->is_tcp && end->is_raw));
     if (end->link->is_tcp || peer->is_raw || !peer->cut)
         EXPECT(end->received, (int64_t)peer->sent);
 }

@@ -24,6 +24,9 @@ void compare(const char *file, int line, const char *call, int64_t actual, int64
 #define REQUIRE(rule) ((rule) ? (void)0 : broken(__FILE__, __LINE__, #rule))
 #define EXPECT(call, expected) compare(__FILE__, __LINE__, #call, (int64_t)(call), expected)
 
+/* How long anything that must happen may take. */
+#define PATIENCE (20 * TL_SEC)
+
 /* The parts of a turn, in order. */
 enum stage {
     OUTSIDE,
@@ -84,6 +87,7 @@ extern struct world {
     tl_remote *remote;
     tl_bufpool *pool;
     uint64_t random, serial, turn;
+    int64_t turn_began;  /* no timer that this turn sets counts from earlier */
     uint64_t moment;     /* differs whenever the loop may have waited */
     uint64_t owed_since; /* a level-triggered subscriber called after this turn is paid */
     enum stage stage;
@@ -96,6 +100,8 @@ extern struct world {
     bool sqpoll;
     bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
     bool networked, moves_input;   /* whether it uses the TCP layer; whether on_data may swap */
+    bool uses_pieces, uses_udp;    /* beside plain sends over streams */
+    bool dropped_last;             /* the user's pointer, which no callback may follow */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
     struct file files[12];
     struct sub subs[16];
@@ -174,6 +180,9 @@ void check_hooks_ran(uint32_t phases), forget_hooks(void);
 void submit_op(void), cancel_op(void), release_buffer(void);
 void check_buffers_untouched(void);
 bool op_owed(void), output_pending(void);
+
+/* user_data.c */
+void set_user_data(void), check_user_data_dropped(void);
 
 /* net.c, and the files that net.h names */
 void act_on_net(void), check_net(void), drain_peers(void), close_net(void);

@@ -9,7 +9,27 @@ int leave_call(int result)
     return result;
 }
 
-void act_on_net(void)
+static void act_on_output(void)
+{
+    static const struct action actions[] = {
+        {send_pieces, 24}, {release_loan, 6}, {flush_conn, 8},     {send_and_flush, 4},
+        {produce, 12},     {ask_producer, 2}, {close_producer, 1},
+    };
+    take_action(actions, COUNT(actions));
+}
+
+static void act_on_lifetimes(void)
+{
+    static const struct action actions[] = {
+        {detach_conn, 20},   {adopt_any_detached, 20}, {free_any_detached, 2},
+        {adopt_listener, 2}, {hand_listener_over, 4},  {pause_server, 4},
+        {resume_server, 8},  {start_client, 3},        {stop_client, 1},
+        {ask_client, 2},     {spawn_child, 1},
+    };
+    take_action(actions, COUNT(actions));
+}
+
+static void act_on_streams(void)
 {
     static const struct action actions[] = {
         {start_server, 2}, {stop_server, 1},   {connect_peer, 6}, {connect_client, 6},
@@ -21,9 +41,21 @@ void act_on_net(void)
     take_action(actions, COUNT(actions));
 }
 
+void act_on_net(void)
+{
+    if (world.uses_udp && one_in(3))
+        act_on_udp();
+    else if (world.uses_pieces && one_in(4))
+        act_on_output();
+    else if (one_in(10))
+        act_on_lifetimes();
+    else
+        act_on_streams();
+}
+
 void enter_net_callback(const tl_ctx *ctx, struct end *end)
 {
-    REQUIRE(ctx == world.ctx && !net.in_call);
+    REQUIRE(ctx == world.ctx && !net.in_call && !world.dropped_last);
     REQUIRE(world.stage != OUTSIDE || world.freeing);
     EXPECT(world.depth, 0);
     net.current = end;
@@ -55,18 +87,20 @@ bool net_owed(void)
     foreach (struct server, server, net.servers)
         if (server_owed(server))
             return true;
-    return false;
+    return client_owed() || udp_owed() || child_owed();
 }
 
 static bool is_pending(const struct end *end)
 {
+    if (end->state == DETACHED)
+        return true;
     return end->is_raw ? peer_pending(end) : is_conn(end) && conn_pending(end);
 }
 
 bool net_pending(void)
 {
     foreach_end(end) if (is_pending(end)) return true;
-    return false;
+    return loan_pending() || udp_pending();
 }
 
 static void describe(const struct end *end)
@@ -87,11 +121,16 @@ void note_pending(void)
         describe(end);
         describe(end->peer);
     }
+    note("waiting: a loan %d, a client %d, an endpoint %d, a child %d", loan_pending(),
+         client_owed(), udp_owed() || udp_pending(), child_owed());
 }
 
+/* Does all that the loop may be waiting for the program to do. */
 void drain_peers(void)
 {
     foreach_end(end) if (end->is_raw) drain_peer(end);
+    foreach_end(end) adopt_detached(end);
+    drain_partners();
 }
 
 /* The loop has gone, but what its connections had handed to the kernel is still on its way. */
@@ -99,10 +138,16 @@ void close_net(void)
 {
     foreach (struct server, server, net.servers)
         REQUIRE(!server->live);
+    free_last_detached();
+    close_loans();
+    close_clients();
+    close_endpoints();
+    close_children();
     foreach_end(end)
     {
         REQUIRE(end->is_raw || end->state == CLOSED);
         release_sender(end);
+        release_producer(end);
         if (end->is_raw) {
             drain_peer(end);
             close_peer(end, true);

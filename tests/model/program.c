@@ -8,8 +8,6 @@
 
 #include "tests/model/model.h"
 
-#define PATIENCE (20 * TL_SEC)
-
 static int64_t now(void)
 {
     return tl_clock(world.ctx);
@@ -66,6 +64,8 @@ static int open_loop(void)
     world.sqpoll = opts.backend_opts && ring.flags;
     world.networked = one_in(2);
     world.moves_input = one_in(4);
+    world.uses_pieces = !one_in(4);
+    world.uses_udp = one_in(3);
     opts.flags = world.embedded ? TL_EMBEDDED : 0;
     note("%s: spin %d, batch %u, real time %d, embedded %d, net %d; ring %u/%u, flags %u", name,
          (int)opts.spin_ns, opts.batch, world.real_time, world.embedded, world.networked,
@@ -130,10 +130,10 @@ static int turn(int64_t timeout_ns)
     world.moment++;
     world.stage = BEFORE_WAIT;
     world.calls = world.cancellations = 0;
-    int64_t start = now();
+    world.turn_began = now();
     int calls = world.may_run && one_in(2) ? run_for_one_turn(timeout_ns)
                                            : tl_loop_run_once(world.loop, timeout_ns);
-    int64_t took = now() - start;
+    int64_t took = now() - world.turn_began;
     world.stage = OUTSIDE;
     world.moment++;
     note("turn over, after %d callbacks", calls);
@@ -253,6 +253,7 @@ static void tear_down(void)
         EXPECT(sub->life.state, GONE);
     EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
     EXPECT(world.blocks, 0);
+    check_user_data_dropped();
     close_files();
     close_net();
     check_buffers_untouched();

@@ -27,7 +27,7 @@ static void foresee_close(struct end *end)
 {
     note("the sender of end %d closes", name_of(end));
     if (!observe(end))
-        end->ended = end->conn.closing = true;
+        record_closing(end);
 }
 
 static void on_marker(tl_ctx *ctx, tl_task *task, int status)

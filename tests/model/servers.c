@@ -29,13 +29,25 @@ static size_t count_conns(const struct server *server)
     return count;
 }
 
+static bool may_accept(const struct server *server, const struct link *link)
+{
+    return (link->server == server || link->predecessor == server) &&
+           link->ends[1].state == UNACCEPTED;
+}
+
+/* What it had accepted just as it was paused is opened once it has no listener. */
+static bool is_holding_back(const struct server *server)
+{
+    return server->paused && !server->stopping && !server->gave_listener;
+}
+
 /* Of those from raw ends or else from a client, the one that has been in the backlog longest. */
 static struct link *oldest_unaccepted(const struct server *server, bool from_raw)
 {
     struct link *oldest = NULL;
     foreach (struct link, link, net.links)
-        if (link->server == server && link->ends[1].state == UNACCEPTED &&
-            link->ends[0].is_raw == from_raw && (!oldest || link->serial < oldest->serial))
+        if (may_accept(server, link) && link->ends[0].is_raw == from_raw &&
+            (!oldest || link->serial < oldest->serial))
             oldest = link;
     return oldest;
 }
@@ -48,9 +60,21 @@ static void on_error(tl_ctx *ctx, void *arg, int error)
     note("server %d reports %d", number(server), error);
     enter_net_callback(ctx, NULL);
     EXPECT(error, -EUSERS);
+    REQUIRE(!is_holding_back(server));
     REQUIRE(link && server->max_conns && count_conns(server) == server->max_conns);
     record_close(&link->ends[1], true);
     leave_net_callback();
+}
+
+static void leave_link(const struct server *server, struct link *link)
+{
+    if (link->server == server) {
+        link->server = link->predecessor;
+        if (!link->server && link->ends[1].state == UNACCEPTED)
+            record_close(&link->ends[1], true);
+    }
+    if (link->predecessor == server || link->predecessor == link->server)
+        link->predecessor = NULL;
 }
 
 static void on_drop(tl_ctx *ctx, void *arg)
@@ -61,37 +85,42 @@ static void on_drop(tl_ctx *ctx, void *arg)
     REQUIRE(server->live && (server->stopping || world.freeing));
     EXPECT(count_conns(server), 0);
     EXPECT(tl_server_stop(ctx, server->id, 0), -ENOENT);
-    foreach (struct link, link, net.links) {
-        if (link->server != server)
-            continue;
-        if (link->ends[1].state == UNACCEPTED)
-            record_close(&link->ends[1], true);
-        link->server = NULL;
-    }
+    foreach (struct link, link, net.links)
+        leave_link(server, link);
     server->live = false;
     leave_net_callback();
+}
+
+/* Starts it on `listener`, or with -1 on a fresh address. Returns whether it has started. */
+bool open_server(struct server *server, int listener, bool may_limit)
+{
+    tl_address address = listener < 0 ? fresh_address(one_in(2)) : (tl_address){0};
+    tl_conn_opts conn = any_conn_opts(server);
+    tl_server_opts opts = tl_server_make(listener < 0 ? &address : NULL, &conn);
+    opts.on_error = on_error;
+    opts.on_drop = on_drop;
+    opts.on_accept = one_in(3) ? on_accept : NULL;
+    opts.arg = server;
+    opts.max_conns = may_limit && one_in(4) ? 1 + below(2) : 0;
+    note("start server %d: at most %zu, on fd %d", number(server), opts.max_conns, listener);
+    tl_server id;
+    EXPECT(NET_CALL(listener < 0 ? tl_server_start(world.ctx, &opts, &id)
+                                 : tl_server_adopt(world.ctx, &opts, listener, &id)),
+           expected_error(NULL));
+    if (expected_error(NULL))
+        return false;
+    EXPECT(tl_server_address(world.ctx, id, &address), 0);
+    *server =
+        (struct server){id, address, conn, opts.max_conns, INT64_MAX, INT64_MAX, .live = true};
+    server->has_on_accept = opts.on_accept;
+    return true;
 }
 
 void start_server(void)
 {
     struct server *server = ANY(net.servers);
-    if (server->live)
-        return;
-    tl_address address = fresh_address(one_in(2));
-    tl_conn_opts conn = any_conn_opts(server);
-    tl_server_opts opts = tl_server_make(&address, &conn);
-    opts.on_error = on_error;
-    opts.on_drop = on_drop;
-    opts.arg = server;
-    opts.max_conns = one_in(4) ? 1 + below(2) : 0;
-    note("start server %d: at most %zu", number(server), opts.max_conns);
-    tl_server id;
-    EXPECT(NET_CALL(tl_server_start(world.ctx, &opts, &id)), expected_error(NULL));
-    if (expected_error(NULL))
-        return;
-    EXPECT(tl_server_address(world.ctx, id, &address), 0);
-    *server =
-        (struct server){id, address, conn, opts.max_conns, INT64_MAX, INT64_MAX, .live = true};
+    if (!server->live)
+        (void)open_server(server, -1, true);
 }
 
 static void check_address_free(const struct server *server)
@@ -120,7 +149,7 @@ void stop_server(void)
     bring_forward(&server->earliest_deadline, grace_ns);
     EXPECT(NET_CALL(tl_server_stop(world.ctx, server->id, grace_ns)), server->live ? 0 : -ENOENT);
     bring_forward(&server->latest_deadline, grace_ns);
-    if (server->live && !server->stopping)
+    if (server->live && !server->stopping && !server->gave_listener)
         check_address_free(server);
     server->stopping = true;
     server->graceful |= grace_ns != 0;
@@ -131,8 +160,8 @@ void stop_server(void)
 
 static struct link *link_to(struct server *server)
 {
-    struct link *link =
-        server->live && !server->stopping && !world.freeing ? new_link(is_tcp(server)) : NULL;
+    bool listens = server->live && !server->stopping && !server->gave_listener;
+    struct link *link = listens && !world.freeing ? new_link(is_tcp(server)) : NULL;
     if (!link)
         return NULL;
     note("for server %d", number(server));
@@ -173,13 +202,26 @@ static bool comes_from(int fd, const tl_address *from)
            memcmp(&peer.as.any, &from->as.any, from->size) == 0;
 }
 
-struct end *find_accepted(struct server *server, tl_conn id)
+static struct link *find_raw_link(const struct server *server, int fd)
+{
+    foreach (struct link, link, net.links)
+        if (may_accept(server, link) && link->ends[0].is_raw && comes_from(fd, &link->from))
+            return link;
+    return NULL;
+}
+
+/* The backlog is a queue, but after a handover two servers may have taken from it. */
+struct end *find_accepted(struct server *server, int fd)
 {
     REQUIRE(server->live && (!server->max_conns || count_conns(server) < server->max_conns));
-    struct link *link = oldest_unaccepted(server, true);
-    if (!link || !comes_from(socket_of(id), &link->from))
+    struct link *link = find_raw_link(server, fd);
+    REQUIRE(!link || link == oldest_unaccepted(server, true) || server->took_listener ||
+            server->gave_listener);
+    if (!link)
         link = oldest_unaccepted(server, false);
-    REQUIRE(link);
+    REQUIRE(link && (!is_holding_back(server) || link->ends[1].admitted));
+    link->server = server;
+    link->predecessor = NULL;
     return &link->ends[1];
 }
 
@@ -204,6 +246,8 @@ bool server_owed(const struct server *server)
 {
     if (!server->live || server->stopping)
         return server->live && count_conns(server) == 0;
+    if (server->paused || server->gave_listener)
+        return false;
     const struct link *client = oldest_unaccepted(server, false);
     return oldest_unaccepted(server, true) || (client && client->ends[0].conn.opened);
 }
