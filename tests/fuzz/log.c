@@ -107,8 +107,12 @@ static void try_as_requests(span input)
     tl_buffer file = {0};
     tl_buffer replies = {0};
     must_append(&file, record_file_header());
-    command_env env = {
-        .keys = &served, .records = &file, .replies = &replies, .reply_limit = SIZE_MAX};
+    channel_set channels = {.limit = 4096};
+    command_env env = {.keys = &served,
+                       .channels = &channels,
+                       .records = &file,
+                       .replies = &replies,
+                       .reply_limit = SIZE_MAX};
     uint32_t dice = crc32c(input);
     size_t start = 0; /* of one record, picked by the dice */
     size_t end = 0;
@@ -128,6 +132,8 @@ static void try_as_requests(span input)
     if (end > 0)
         cut_and_damage(span_in(&file), start, start + dice % (end - start), 1 + (dice >> 8) % 255);
     command_discard(&env);
+    channels_unsubscribe_all(&channels, &env.subscriber);
+    channels_free(&channels);
     table_free(&served);
     table_free(&replayed);
     tl_buffer_free(&file);

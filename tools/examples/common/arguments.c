@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "tools/examples/common/activation.h"
 #include "tools/examples/common/example.h"
 
 enum {
@@ -16,17 +17,30 @@ enum {
     FIRST_OPTION, /* getopt_long's value for options[0]: past every character */
 };
 
+typedef struct {
+    char text[32];
+} option_text;
+
+/* "--name VALUE", or "--name" for a flag. */
+static const char *spell(const example_option *option, option_text *out)
+{
+    (void)snprintf(out->text, sizeof out->text, "--%s%s%s", option->name, option->flag ? "" : " ",
+                   option->flag ? "" : option->value);
+    return out->text;
+}
+
 static _Noreturn void help(const example *server, const example_option *options, size_t port)
 {
+    option_text text;
     printf("usage: %s", program_invocation_short_name);
     for (const example_option *option = options; option->name; option++)
-        printf(option->required ? " --%s %s" : " [--%s %s]", option->name, option->value);
+        printf(option->required ? " %s" : " [%s]", spell(option, &text));
     printf("\n\n%s\n\n", server->summary);
     for (const example_option *option = options; option->name; option++)
-        printf("  --%s %-*s %s\n", option->name, 16 - (int)strlen(option->name), option->value,
-               option->help);
+        printf("  %-19s %s\n", spell(option, &text), option->help);
     printf("  %-19s print this\n\nThe default port is %zu. SIGINT or SIGTERM stops the server.\n",
            "--help", port);
+    puts("A socket that is passed with LISTEN_FDS and LISTEN_PID replaces --bind and --port.");
     exit(EXIT_SUCCESS);
 }
 
@@ -41,7 +55,9 @@ static void set_option(const example_option *option, char *value)
 {
     char what[32];
     (void)snprintf(what, sizeof what, "--%s", option->name);
-    if (option->number)
+    if (option->flag)
+        *option->flag = true;
+    else if (option->number)
         *option->number = example_number(what, value, option->least, option->limit);
     else if (option->is_path && names_a_file(value))
         *option->text = value;
@@ -53,7 +69,9 @@ static _Noreturn void refuse(int complaint, const char *argument)
 {
     if (complaint == ':')
         errx(EXAMPLE_USAGE, "%s needs a value", argument);
-    if (optopt > 0 && optopt < HELP)
+    if (optopt >= HELP)
+        errx(EXAMPLE_USAGE, "%.*s takes no value", (int)strcspn(argument, "="), argument);
+    if (optopt > 0)
         errx(EXAMPLE_USAGE, "unknown option '-%c'; try --help", optopt);
     errx(EXAMPLE_USAGE, "unknown option '%s'; try --help", argument);
 }
@@ -66,7 +84,9 @@ static void read_options(const example *server, const example_option *options, i
     bool given[OPTION_LIMIT] = {false};
     struct option known[OPTION_LIMIT + 2] = {{"help", no_argument, NULL, HELP}};
     for (int i = 0; options[i].name; i++)
-        known[i + 1] = (struct option){options[i].name, required_argument, NULL, FIRST_OPTION + i};
+        known[i + 1] =
+            (struct option){options[i].name, options[i].flag ? no_argument : required_argument,
+                            NULL, FIRST_OPTION + i};
 
     for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (found == HELP || found == 'h')
@@ -119,4 +139,5 @@ void example_parse(example *server, int argc, char **argv)
     if (backend)
         set_backend(server, backend);
     set_address(server, address);
+    server->given_fd = activation_take(server->udp, &server->address);
 }

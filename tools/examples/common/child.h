@@ -28,11 +28,23 @@ typedef struct {
  * "listening on" line, which must be exact. Its standard error is the test's. */
 child child_start(const char *backend, const char *const *args);
 
+/* The same, with `fd` passed by LISTEN_FDS. The line must have that socket's address. */
+child child_start_on(int fd, const char *backend, const char *const *args);
+
+/* The same as child_start, but the line must have `host`. */
+child child_start_at(const char *host, const char *backend, const char *const *args);
+
 /* Sends a signal and returns the wait status. */
 int child_kill(const child *server, int signo);
 
 /* Sends SIGTERM, and expects exit status 0. */
 void child_stop(const child *server);
+
+/* A blocking socket of that type, bound to an address in the form of <thinloop/address.h>, and
+ * listening if it is a stream; and one that is connected to where another is bound. The caller
+ * closes them. A machine without IPv6 skips a test that needs it. */
+int socket_at(const char *address, int type);
+int socket_to(int bound);
 
 /* A blocking connection with TCP_NODELAY, which the caller closes; and whole transfers on one. */
 int child_connect(const child *server);
@@ -58,7 +70,13 @@ typedef struct {
 /* Runs any program, searching PATH for a bare name, to its end. 127 means that there is none. */
 child_outcome child_run(const char *const *args);
 
-/* Expects that exit code, and one line of output that has `text` in it. */
+/* Starts any program, and returns a blocking socket that is its standard input, output and error.
+ */
+int child_open(const char *const *args, child *started);
+
+/* Expects that exit code, and one line of output that has `text` in it. The second passes `fd` by
+ * LISTEN_FDS. */
 void child_expect_refusal(const char *const *args, int exit_code, const char *text);
+void child_expect_refusal_of(int fd, const char *const *args, int exit_code, const char *text);
 
 #endif

@@ -14,6 +14,13 @@ void example_check(int result, const char *what)
         errx(EXIT_FAILURE, "%s: %s", what, strerror(-result));
 }
 
+void example_check_listening(const example *server, int result)
+{
+    if (result < 0)
+        errx(EXIT_FAILURE, "cannot listen on %s: %s",
+             tl_address_name(&server->address, &(tl_address_text){0}), strerror(-result));
+}
+
 /* A server may stop gently, but a second signal does not wait for it. */
 static void on_stop_signal(tl_ctx *ctx, void *arg, const tl_signal_event *event)
 {
@@ -52,19 +59,30 @@ void example_start(example *server)
     stop_on(server, SIGTERM);
 }
 
-int example_listen(example *server)
+static int open_listener(example *server)
 {
     const int on = 1;
     struct sockaddr *address = &server->address.as.any;
-    tl_address_text name;
-    tl_address_name(&server->address, &name);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    /* Accepted sockets inherit TCP_NODELAY. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
         bind(fd, address, server->address.size) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, address, &server->address.size) < 0)
-        err(EXIT_FAILURE, "cannot listen on %s", name.text);
+        example_check_listening(server, -errno);
+    return fd;
+}
+
+int example_listen(example *server)
+{
+    const int on = 1;
+    int fd = server->given_fd;
+    if (fd >= 0)
+        example_check_listening(server, tl_fd_adopt(server->ctx, fd));
+    else
+        fd = open_listener(server);
+    /* Accepted sockets inherit TCP_NODELAY. */
+    if (server->address.as.any.sa_family != AF_UNIX &&
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0)
+        example_check_listening(server, -errno);
     return fd;
 }
 

@@ -11,7 +11,8 @@
 
 #include "tools/examples/common/values.h"
 
-/* An option of a server's own: --name VALUE. Set `text`, or else `number` and `limit`. */
+/* An option of a server's own: --name VALUE. Set `text`, or else `number` and `limit`.
+ * For a plain --name, set `flag` and no `value`. */
 typedef struct {
     const char *name;
     const char *value; /* for --help: "PATH", "N" */
@@ -19,6 +20,7 @@ typedef struct {
     const char **text;
     size_t *number; /* from `least` to `limit` */
     size_t least, limit;
+    bool *flag;
     bool is_path;
     bool required;
 } example_option;
@@ -34,23 +36,27 @@ struct example {
     size_t port;         /* without --port */
     example_option options[EXAMPLE_OPTION_LIMIT];
     void (*on_stop)(example *server); /* optional: replaces tl_quit at the first stop signal */
+    bool udp;                         /* it serves datagrams; an option may set this */
 
     /* example_parse sets these. */
     const tl_backend *backend; /* NULL unless named */
-    tl_address address;        /* from --bind and --port */
+    tl_address address;        /* of the given socket, or else from --bind and --port */
+    int given_fd;              /* from LISTEN_FDS, or -1 */
 
     /* example_start sets these. */
     tl_loop *loop;
     tl_ctx *ctx;
 };
 
-/* Reads the command line: --backend, --bind, --port, --help and the server's own options. */
+/* Reads the command line: --backend, --bind, --port, --help and the server's own options. It also
+ * takes the socket of LISTEN_FDS, so call it before anything is opened. */
 void example_parse(example *server, int argc, char **argv);
 
 /* Makes the loop, which SIGINT and SIGTERM will stop. Call it before any thread starts. */
 void example_start(example *server);
 
-/* A non-blocking socket that listens on server->address, which then has the real port. */
+/* A non-blocking listener: the one that was given, or else a new one on server->address, which then
+ * has the real port. */
 int example_listen(example *server);
 
 /* Prints and flushes "listening on ADDRESS:PORT (BACKEND)". A server that does not use
@@ -62,5 +68,8 @@ void example_run(example *server);
 
 /* Exits with "PROGRAM: WHAT: REASON" if `result` is a negative errno. */
 void example_check(int result, const char *what);
+
+/* The same, where WHAT is "cannot listen on ADDRESS". */
+void example_check_listening(const example *server, int result);
 
 #endif

@@ -35,6 +35,7 @@ static const struct {
     {ARGS(ECHO, "--port", "=", "0"), "stray '='"},
     {ARGS(ECHO, "--backend", "-h"), "--backend needs a value, but '-h' looks like an option"},
     {ARGS(NBD, "--file", "--port", "0"), "--file needs a value, but '--port' looks like"},
+    {ARGS(ECHO, "--udp=yes"), "--udp takes no value"},
     {ARGS(ECHO, "--colour"), "unknown option '--colour'"},
     {ARGS(ECHO, "-p80"), "unknown option '-p'"},
     {ARGS(ECHO, "7007"), "unexpected argument '7007'"},
@@ -53,7 +54,8 @@ TEST(help_names_every_option)
 {
     child_outcome outcome = child_run(ARGS(NBD, "--port", "1", "--help"));
     ck_assert_int_eq(outcome.exit_code, 0);
-    const char *const *words = ARGS("--backend NAME", "--bind", "--port N", "--file PATH", "10809");
+    const char *const *words =
+        ARGS("--backend NAME", "--bind", "--port N", "--file PATH", "10809", "LISTEN_FDS");
     for (; *words; words++)
         ck_assert_msg(strstr(outcome.output, *words), "no %s in: %s", *words, outcome.output);
 }

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <err.h>
 #include <errno.h>
+#include <sys/param.h>
 
 /* So little input is never held back, and a short request is served however it is cut. */
 #define SMALL_INPUT 4096
@@ -19,7 +20,8 @@
 
 static bool has_room(const budget *all)
 {
-    return all->log->gathering.size < BUDGET_BATCH_LIMIT && all->bytes[REPLIES] <= all->limit;
+    return all->log->gathering.size < BUDGET_BATCH_LIMIT && all->bytes[REPLIES] <= all->limit &&
+           pace_has_room(&all->messages);
 }
 
 /* Unfinished requests that filled the limit could never finish. So once they have a quarter of it,
@@ -100,6 +102,11 @@ static void admit(tl_ctx *ctx, tl_task *task, int status)
     give_turn(ctx, all, first);
 }
 
+static void on_room_for_messages(tl_ctx *ctx, pace *messages)
+{
+    admit(ctx, &CONTAINER_OF(messages, budget, messages)->admit, 0);
+}
+
 void budget_end_turn(tl_ctx *ctx, budget *all, share *one)
 {
     one->has_turn = false;
@@ -134,6 +141,14 @@ static void set_bytes(budget *all, share *one, budget_use use, size_t bytes)
     one->bytes[use] = bytes;
 }
 
+size_t budget_queued_replies(tl_ctx *ctx, const share *one)
+{
+    if (one->bytes[REPLIES] <= one->replies->size)
+        return 0;
+    size_t queued = tl_conn_queued(ctx, one->conn);
+    return MIN(queued, one->bytes[REPLIES] - one->replies->size);
+}
+
 static void enforce(tl_ctx *ctx, budget *all, budget_use use)
 {
     if (all->bytes[use] <= all->limit || all->dropped)
@@ -141,7 +156,7 @@ static void enforce(tl_ctx *ctx, budget *all, budget_use use)
     share *largest = LIST_FIRST(&all->members);
     for (share *one = largest; one; one = LIST_NEXT(one, member)) {
         /* Nothing tells us when a client reads only some of its replies. */
-        set_bytes(all, one, REPLIES, tl_conn_queued(ctx, one->conn) + one->replies->size);
+        set_bytes(all, one, REPLIES, budget_queued_replies(ctx, one) + one->replies->size);
         if (one->bytes[use] > largest->bytes[use])
             largest = one;
     }
@@ -224,5 +239,6 @@ void budget_init(budget *all, commit_log *log, size_t limit)
     *all = (budget){.log = log, .limit = limit, .admit = tl_task_make(admit, all)};
     TAILQ_INIT(&all->runners);
     TAILQ_INIT(&all->readers);
+    pace_init(&all->messages, limit, on_room_for_messages);
     log->on_room = &all->admit;
 }

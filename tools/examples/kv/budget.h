@@ -1,5 +1,5 @@
 /* Limits that hold across all clients: on records that the log has yet to write, on requests that
- * have yet to run, and on replies that have yet to be read.
+ * have yet to run, on replies that have yet to be read, and on the messages of one turn.
  *
  * A client that would pass one is paused, and waits in line for a turn. Where waiting cannot help,
  * because the memory is held by clients that have stopped, the one that holds most is dropped. */
@@ -7,6 +7,7 @@
 #define KV_BUDGET_H
 
 #include "tools/examples/kv/log.h"
+#include "tools/examples/kv/pace.h"
 
 enum {
     BUDGET_DEFAULT_MIB = 128,
@@ -39,6 +40,7 @@ typedef struct {
     const commit_log *log;
     size_t limit; /* for each use */
     size_t bytes[USES];
+    pace messages;
     LIST_HEAD(, share) members;
     share_line runners; /* these wait for room to run a request */
     share_line readers; /* and these to be read as well, which may take much longer */
@@ -60,6 +62,10 @@ void budget_leave(tl_ctx *ctx, budget *all, share *one);
 
 /* Records what a client holds. This may abort any connection, the client's own too. */
 void budget_count(tl_ctx *ctx, budget *all, share *one, budget_use use, size_t bytes);
+
+/* At most how many bytes of a client's connection are replies. Any others are messages, which have
+ * limits of their own. */
+size_t budget_queued_replies(tl_ctx *ctx, const share *one);
 
 /* Whether so many requests wait that clients must be read one at a time. */
 bool budget_is_crowded(const budget *all);

@@ -5,7 +5,12 @@
 #ifndef KV_BYTES_H
 #define KV_BYTES_H
 
+#include <stddef.h>
+
 #include <thinloop/buffer.h>
+
+/* The `type` of which `pointer` is the `member`. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Somebody else's bytes. */
 typedef struct {

@@ -5,10 +5,9 @@
 #include "tools/examples/kv/client.h"
 
 #include <assert.h>
-#include <stddef.h>
 #include <string.h>
 
-#include "tools/examples/kv/command.h"
+#include "tools/examples/kv/backlog.h"
 #include "tools/examples/kv/reply.h"
 
 enum {
@@ -18,48 +17,10 @@ enum {
     READ_AHEAD = 128 * 1024,
 };
 
-/* A client that reads nothing for this long is taken to be sending a pipeline whole. */
-#define READING_PATIENCE_NS TL_SEC
-
-typedef enum {
-    SERVING,
-    REFUSED, /* after a bad request. Input is discarded, as a reset could lose the error reply */
-    LEAVING, /* it has no more to say, or the server is stopping */
-} client_state;
-
-/* Why a client's requests stopped running. */
-typedef enum {
-    NEEDS_NOTHING, /* none is left */
-    NEEDS_INPUT,
-    NEEDS_READING, /* of its replies */
-    NEEDS_TURN,
-} client_need;
-
-typedef struct {
-    log_waiter waiter; /* first, so that it leads back to the client */
-    database *db;
-    tl_conn conn;
-    share share;
-    command_env env;
-    tl_buffer backlog; /* input that has yet to run */
-    size_t backlog_peak;
-    request_progress progress;
-    tl_buffer replies; /* not yet given to the connection */
-    size_t reply_count;
-    client_state state;
-    client_need need;
-    bool input_ended;
-    tl_timer patience;  /* while it is paused to see whether it reads */
-    size_t last_unread; /* when that began, and otherwise 0 */
-    bool writes_first;  /* it did not */
-} client;
-
-static bool is_waiting(const client *self)
+static void unsubscribe(client *self)
 {
-    return self->waiter.position > 0;
+    channels_unsubscribe_all(&self->db->broker.channels, &self->party.env.subscriber);
 }
-
-static void resume(tl_ctx *ctx, client *self);
 
 /* Replies. */
 
@@ -76,9 +37,13 @@ static void send_replies(tl_ctx *ctx, client *self)
         tl_conn_close(ctx, self->conn);
 }
 
+/* Just after a sync, messages from before these replies may still be in the log's line. A client
+ * that is leaving must get none from after them. */
 static void send_when_synced(tl_ctx *ctx, client *self)
 {
-    if (log_is_synced(&self->db->log))
+    if (self->state != SERVING)
+        unsubscribe(self);
+    if (log_is_synced(&self->db->log) && self->party.quota.held == 0)
         send_replies(ctx, self);
     else
         log_wait(ctx, &self->db->log, &self->waiter);
@@ -94,7 +59,7 @@ static void on_synced(tl_ctx *ctx, log_waiter *waiter, int error)
         self->state = REFUSED;
     }
     send_replies(ctx, self);
-    resume(ctx, self);
+    client_resume(ctx, self);
 }
 
 static void on_drained(tl_ctx *ctx, void *payload, tl_conn conn)
@@ -102,9 +67,10 @@ static void on_drained(tl_ctx *ctx, void *payload, tl_conn conn)
     (void)conn;
     client *self = payload;
     self->writes_first = false;
+    quota_drained(ctx, &self->db->broker.quotas, &self->party.quota);
     budget_count(ctx, &self->db->budget, &self->share, REPLIES, self->replies.size);
     if (self->need == NEEDS_READING && !self->share.line && !is_waiting(self))
-        resume(ctx, self);
+        client_resume(ctx, self);
 }
 
 /* Requests. */
@@ -144,10 +110,10 @@ static client_need run_requests(client *self, tl_buffer *input, size_t queued)
         if (!budget_may_run(&self->db->budget, &self->share))
             return NEEDS_TURN;
         if (parsed->count > 0) {
-            command_run(&self->env, parsed->args, parsed->count);
+            command_run(&self->party.env, parsed->args, parsed->count);
             self->reply_count++;
         }
-        if (self->env.quit)
+        if (self->party.env.quit)
             self->state = LEAVING;
         tl_buffer_consume(input, parsed->size);
     }
@@ -160,97 +126,37 @@ static client_need run_requests(client *self, tl_buffer *input, size_t queued)
 static void answer(tl_ctx *ctx, client *self, size_t queued)
 {
     budget *all = &self->db->budget;
-    if (self->share.has_turn && self->need != NEEDS_READING && !self->env.multi.open)
+    if (self->share.has_turn && self->need != NEEDS_READING && !self->party.env.multi.open)
         budget_end_turn(ctx, all, &self->share);
     budget_count(ctx, all, &self->share, REPLIES, queued + self->replies.size);
     send_when_synced(ctx, self);
 }
 
-static void add_to_backlog(tl_ctx *ctx, client *self, tl_buffer *input)
-{
-    int error = tl_buffer_append(&self->backlog, input->data, input->size);
-    if (error < 0)
-        tl_conn_abort(ctx, self->conn, error);
-    tl_buffer_consume(input, input->size);
-    if (self->backlog.size > self->backlog_peak)
-        self->backlog_peak = self->backlog.size;
-}
-
-/* The first byte of one request must not keep all the memory of the last. */
-static void shrink_backlog(tl_ctx *ctx, client *self)
-{
-    if (self->backlog.size >= self->backlog_peak / 2 && self->backlog.size > 0)
-        return;
-    tl_buffer old = self->backlog;
-    self->backlog = tl_buffer_make(ctx);
-    self->backlog_peak = 0;
-    add_to_backlog(ctx, self, &old);
-    tl_buffer_free(&old);
-}
-
-static void on_patience_over(tl_ctx *ctx, void *arg, const tl_tick *tick)
-{
-    (void)tick;
-    client *self = arg;
-    self->writes_first = tl_conn_queued(ctx, self->conn) >= self->last_unread;
-    resume(ctx, self);
-}
-
-/* A client that reads, but writes faster, would have ever more requests waiting. A pause suits it,
- * but would deadlock one that writes first, and only time tells the two apart. */
-static void await_reading(tl_ctx *ctx, client *self)
-{
-    tl_timer_opts timer = tl_timer_make(on_patience_over, self);
-    timer.owner = self->conn.sub;
-    int error = tl_timer_after(ctx, &timer, READING_PATIENCE_NS, &self->patience);
-    if (error < 0)
-        tl_conn_abort(ctx, self->conn, error);
-    self->last_unread = tl_conn_queued(ctx, self->conn);
-    tl_conn_pause(ctx, self->conn);
-    budget_end_turn(ctx, &self->db->budget, &self->share);
-}
-
-/* Counts the input that has not run, and pauses the client if it must wait. */
-static void hold_back(tl_ctx *ctx, client *self, bool was_waiting)
-{
-    budget *all = &self->db->budget;
-    budget_count(ctx, all, &self->share, REQUESTS,
-                 self->backlog.size + self->env.multi.requests.size);
-    bool ahead = self->need == NEEDS_READING && !self->writes_first && budget_is_crowded(all);
-    bool held = ahead || self->need == NEEDS_TURN || !budget_may_read(all, &self->share);
-    if (was_waiting || (held && is_waiting(self)))
-        tl_conn_pause(ctx, self->conn); /* only now: most clients send nothing while they wait */
-    else if (ahead)
-        await_reading(ctx, self);
-    else if (held)
-        budget_wait(ctx, all, &self->share);
-}
-
 /* Whole requests with nothing before them, which is the usual case, run where they are. */
 static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
 {
+    (void)conn;
     client *self = payload;
     assert(!self->share.line);
     bool was_waiting = is_waiting(self);
     bool behind = self->backlog.size > 0;
     if (behind)
-        add_to_backlog(ctx, self, input);
+        backlog_add(ctx, self, input);
     if (!was_waiting) {
-        size_t queued = self->share.bytes[REPLIES] > 0 ? tl_conn_queued(ctx, conn) : 0;
+        size_t queued = budget_queued_replies(ctx, &self->share);
         self->need = run_requests(self, behind ? &self->backlog : input, queued);
         if (self->input_ended)
             reach_end(self);
         if (self->reply_count > 0 || self->state == LEAVING)
             answer(ctx, self, queued);
     }
-    if (input->size > 0 || self->env.multi.open || self->share.bytes[REQUESTS] > 0) {
-        add_to_backlog(ctx, self, input);
-        shrink_backlog(ctx, self);
-        hold_back(ctx, self, was_waiting);
+    if (input->size > 0 || self->party.env.multi.open || self->share.bytes[REQUESTS] > 0) {
+        backlog_add(ctx, self, input);
+        backlog_hold(ctx, self, was_waiting);
     }
 }
 
-static void resume(tl_ctx *ctx, client *self)
+void client_resume(tl_ctx *ctx, client *self)
 {
     if (self->last_unread > 0)
         tl_timer_cancel(ctx, self->patience);
@@ -261,10 +167,20 @@ static void resume(tl_ctx *ctx, client *self)
 
 static void on_turn(tl_ctx *ctx, share *one)
 {
-    resume(ctx, (client *)((char *)one - offsetof(client, share)));
+    client_resume(ctx, CONTAINER_OF(one, client, share));
 }
 
 /* The connection. */
+
+/* Its last reply, if it has one, shows no write. So it waits only for messages that it is owed. */
+static void finish(tl_ctx *ctx, client *self)
+{
+    unsubscribe(self);
+    if (self->party.quota.held > 0)
+        send_when_synced(ctx, self);
+    else
+        send_replies(ctx, self);
+}
 
 static void on_end(tl_ctx *ctx, void *payload, tl_conn conn)
 {
@@ -275,17 +191,18 @@ static void on_end(tl_ctx *ctx, void *payload, tl_conn conn)
         return;
     reach_end(self);
     if (self->state != SERVING && !is_waiting(self))
-        send_replies(ctx, self);
+        finish(ctx, self);
 }
 
 static void on_stopping(tl_ctx *ctx, void *payload, tl_conn conn)
 {
+    (void)conn;
     client *self = payload;
     if (self->state == REFUSED)
         return;
     self->state = LEAVING;
     if (!is_waiting(self))
-        tl_conn_close(ctx, conn);
+        finish(ctx, self);
 }
 
 static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
@@ -297,13 +214,15 @@ static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
         .db = db,
         .conn = conn,
         .share = {.conn = conn, .on_turn = on_turn, .replies = &self->replies},
-        .env = {.keys = &db->keys,
-                .records = db->logging ? &db->log.gathering : NULL,
-                .replies = &self->replies,
-                .reply_limit = db->budget.limit},
+        .party.quota = {.conn = conn},
+        .party.env = {.keys = &db->keys,
+                      .records = db->logging ? &db->log.gathering : NULL,
+                      .replies = &self->replies,
+                      .reply_limit = db->budget.limit},
         .backlog = tl_buffer_make(ctx),
         .replies = tl_buffer_make(ctx),
     };
+    broker_join(ctx, &db->broker, &self->party);
     budget_join(ctx, &db->budget, &self->share);
 }
 
@@ -315,7 +234,8 @@ static void on_close(tl_ctx *ctx, void *payload, tl_conn conn, int reason)
         return; /* it never opened */
     log_cancel(&self->db->log, &self->waiter);
     budget_leave(ctx, &self->db->budget, &self->share);
-    command_discard(&self->env);
+    broker_leave(&self->party);
+    command_discard(&self->party.env);
     tl_buffer_free(&self->backlog);
     tl_buffer_free(&self->replies);
 }
@@ -324,6 +244,8 @@ tl_conn_opts client_opts(database *db)
 {
     if (db->budget.limit == 0)
         budget_init(&db->budget, &db->log, (size_t)BUDGET_DEFAULT_MIB << 20);
+    if (!db->broker.log)
+        broker_init(&db->broker, &db->log, &db->budget.messages, db->budget.limit, db->keys.seed);
     tl_conn_opts opts = tl_conn_make(on_data, db);
     opts.size = sizeof(client);
     opts.on_open = on_open;
@@ -332,7 +254,7 @@ tl_conn_opts client_opts(database *db)
     opts.on_stopping = on_stopping;
     opts.on_close = on_close;
     opts.max_input = READ_AHEAD;
-    opts.max_output = 2 * db->budget.limit; /* the budget acts first */
+    opts.max_output = 4 * db->budget.limit; /* the budget and the broker act first */
     opts.flags = TL_CONN_NODELAY;
     return opts;
 }

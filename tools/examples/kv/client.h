@@ -2,6 +2,7 @@
 #ifndef KV_CLIENT_H
 #define KV_CLIENT_H
 
+#include "tools/examples/kv/broker.h"
 #include "tools/examples/kv/budget.h"
 #include "tools/examples/kv/request.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     commit_log log;
     bool logging;
     budget budget; /* if it is left zeroed, it gets the default limit */
+    broker broker; /* if it is left zeroed, it gets the budget's limit */
     request parsed;
 } database;
 

@@ -3,21 +3,28 @@
 #include <stdio.h>
 
 #include "tools/examples/kv/handshake.h"
+#include "tools/examples/kv/pubsub.h"
 #include "tools/examples/kv/record.h"
 #include "tools/examples/kv/reply.h"
 #include "tools/examples/kv/request.h"
 
 typedef enum {
     READS,
-    WRITES,
+    WRITES,   /* or publishes */
     CONTROLS, /* it runs at once, even inside a transaction */
 } command_kind;
+
+typedef enum {
+    ORDINARY,
+    LISTENING, /* it is also for a client that only listens */
+} command_mode;
 
 typedef struct {
     const char *name;
     size_t least_args;
     size_t most_args;
     command_kind kind;
+    command_mode mode;
     void (*run)(command_env *env, const span *args, size_t count); /* without the name */
 } command;
 
@@ -34,10 +41,20 @@ static void store(const command_env *env, span key, span value)
 
 static void run_ping(command_env *env, const span *args, size_t count)
 {
-    if (count == 0)
-        reply_literal(env->replies, "+PONG\r\n");
-    else
+    if (only_listens(env)) {
+        reply_literal(env->replies, "*2\r\n$4\r\npong\r\n");
+        reply_bulk(env->replies, count > 0 ? args[0] : span_of(""));
+    } else if (count > 0) {
         reply_bulk(env->replies, args[0]);
+    } else {
+        reply_literal(env->replies, "+PONG\r\n");
+    }
+}
+
+static void run_echo(command_env *env, const span *args, size_t count)
+{
+    (void)count;
+    reply_bulk(env->replies, args[0]);
 }
 
 static void run_get(command_env *env, const span *args, size_t count)
@@ -46,10 +63,8 @@ static void run_get(command_env *env, const span *args, size_t count)
     span value;
     if (table_get(env->keys, args[0], &value))
         reply_bulk(env->replies, value);
-    else if (env->resp3)
-        reply_literal(env->replies, "_\r\n");
     else
-        reply_literal(env->replies, "$-1\r\n");
+        reply_nil(env->replies, env->resp3);
 }
 
 static void run_set(command_env *env, const span *args, size_t count)
@@ -94,6 +109,7 @@ static void run_incr(command_env *env, const span *args, size_t count)
 void command_discard(command_env *env)
 {
     tl_buffer_free(&env->multi.requests);
+    tl_buffer_free(&env->multi.messages);
     env->multi = (transaction){0};
 }
 
@@ -117,7 +133,8 @@ static void enqueue(command_env *env, const span *args, size_t count)
     reply_literal(env->replies, "+QUEUED\r\n");
 }
 
-/* A client whose replies pass the limit will be dropped, but its writes are still made whole. */
+/* A client whose replies pass the limit will be dropped, but its writes and messages are still made
+ * whole. */
 static void run_queued(command_env *env)
 {
     static request parsed;
@@ -131,6 +148,7 @@ static void run_queued(command_env *env)
         else
             env->quit = true;
     }
+    must_append(env->replies, span_in(&env->multi.messages));
 }
 
 static void run_exec(command_env *env, const span *args, size_t count)
@@ -160,21 +178,24 @@ static void run_discard(command_env *env, const span *args, size_t count)
 
 /* clang-format off */
 static const command commands[] = {
-    {"get",     1, 1,        READS,    run_get},
-    {"set",     2, SIZE_MAX, WRITES,   run_set},
-    {"incr",    1, 1,        WRITES,   run_incr},
-    {"incrby",  2, 2,        WRITES,   run_incr},
-    {"del",     1, SIZE_MAX, WRITES,   run_del},
-    {"ping",    0, 1,        READS,    run_ping},
-    {"echo",    1, 1,        READS,    run_ping},
-    {"multi",   0, 0,        CONTROLS, run_multi},
-    {"exec",    0, 0,        CONTROLS, run_exec},
-    {"discard", 0, 0,        CONTROLS, run_discard},
-    {"hello",   0, SIZE_MAX, READS,    run_hello},
-    {"client",  1, SIZE_MAX, READS,    run_client},
-    {"select",  1, 1,        READS,    run_select},
-    {"info",    0, SIZE_MAX, READS,    run_info},
-    {"quit",    0, SIZE_MAX, CONTROLS, run_quit},
+    {"get",         1, 1,        READS,    ORDINARY,  run_get},
+    {"set",         2, SIZE_MAX, WRITES,   ORDINARY,  run_set},
+    {"incr",        1, 1,        WRITES,   ORDINARY,  run_incr},
+    {"incrby",      2, 2,        WRITES,   ORDINARY,  run_incr},
+    {"del",         1, SIZE_MAX, WRITES,   ORDINARY,  run_del},
+    {"ping",        0, 1,        READS,    LISTENING, run_ping},
+    {"echo",        1, 1,        READS,    ORDINARY,  run_echo},
+    {"multi",       0, 0,        CONTROLS, ORDINARY,  run_multi},
+    {"exec",        0, 0,        CONTROLS, ORDINARY,  run_exec},
+    {"discard",     0, 0,        CONTROLS, ORDINARY,  run_discard},
+    {"publish",     2, 2,        WRITES,   ORDINARY,  run_publish},
+    {"hello",       0, SIZE_MAX, READS,    ORDINARY,  run_hello},
+    {"client",      1, SIZE_MAX, READS,    ORDINARY,  run_client},
+    {"select",      1, 1,        READS,    ORDINARY,  run_select},
+    {"info",        0, SIZE_MAX, READS,    ORDINARY,  run_info},
+    {"quit",        0, SIZE_MAX, CONTROLS, LISTENING, run_quit},
+    {"subscribe",   1, SIZE_MAX, READS,    LISTENING, run_subscribe},
+    {"unsubscribe", 0, SIZE_MAX, READS,    LISTENING, run_unsubscribe},
 };
 /* clang-format on */
 
@@ -210,11 +231,24 @@ static void refuse(command_env *env, span name, const command *found)
     env->multi.spoiled = env->multi.open;
 }
 
+static void refuse_listener(const command_env *env, const command *found)
+{
+    if (found->run == run_exec)
+        reply_literal(env->replies, "-EXECABORT Transaction discarded because of: Can't execute '");
+    else
+        reply_literal(env->replies, "-ERR Can't execute '");
+    must_append(env->replies, span_of(found->name));
+    reply_literal(env->replies,
+                  "': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT are allowed in this context\r\n");
+}
+
 void command_run(command_env *env, const span *args, size_t count)
 {
     const command *found = find_command(args[0]);
     if (!found || count - 1 < found->least_args || count - 1 > found->most_args)
         refuse(env, args[0], found);
+    else if (only_listens(env) && found->mode != LISTENING)
+        refuse_listener(env, found);
     else if (env->multi.open && found->kind != CONTROLS)
         enqueue(env, args, count);
     else

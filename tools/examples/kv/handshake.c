@@ -5,7 +5,8 @@
 /* Clients choose their commands by this. It is the first Redis that had HELLO. */
 #define VERSION "6.0.0"
 
-/* Of kv's replies, only this one and nil differ between the protocol's two versions. */
+/* Of kv's replies, only this one, nil and those of subscriptions differ between the protocol's two
+ * versions. */
 static void describe_server(const command_env *env)
 {
     static const char *const words[] = {"server",     "kv",   "version", VERSION, "mode",

@@ -110,6 +110,11 @@ bool log_is_synced(const commit_log *log)
     return log->writing.size == 0 && log->gathering.size == 0;
 }
 
+bool log_is_idle(const commit_log *log)
+{
+    return log_is_synced(log) && TAILQ_EMPTY(&log->waiters);
+}
+
 void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter)
 {
     waiter->position = log->file.size + (int64_t)(log->writing.size + log->gathering.size);

@@ -43,7 +43,11 @@ int log_start(tl_ctx *ctx, commit_log *log, log_file file, log_failure_fn *on_fa
 /* Whether every record so far is durable. A zeroed log, which never gets any, always is. */
 bool log_is_synced(const commit_log *log);
 
-/* Has the waiter called, never from in here, once every record so far is durable. */
+/* Whether, besides, nobody waits. Just after a sync some still do, until each has been called. */
+bool log_is_idle(const commit_log *log);
+
+/* Has the waiter called, never from in here, once every record so far is durable. Waiters are
+ * called in the order that they came. */
 void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter);
 
 /* Ends a wait, if there is one, with no call. */

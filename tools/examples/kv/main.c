@@ -30,7 +30,8 @@ int main(int argc, char **argv)
     size_t mebibytes = BUDGET_DEFAULT_MIB;
     kv.max_conns = 10000;
     kv.base = (example){
-        .summary = "A key-value store for Redis clients: GET, SET, DEL, INCR and a few more.",
+        .summary = "A key-value store for Redis clients: GET, SET, DEL, INCR, PUBLISH,\nSUBSCRIBE "
+                   "and a few more.",
         .port = 6379,
         .options = {{.name = "log",
                      .value = "PATH",
@@ -39,7 +40,7 @@ int main(int argc, char **argv)
                      .is_path = true},
                     {.name = "client-memory",
                      .value = "MIB",
-                     .help = "for all clients' requests, and again for their replies (128)",
+                     .help = "for each of all requests, replies, messages and subscriptions (128)",
                      .number = &mebibytes,
                      .least = 1,
                      .limit = 1 << 20}},
@@ -56,6 +57,7 @@ int main(int argc, char **argv)
     service_listen(&kv, &clients, NULL);
     example_run(&kv.base);
 
+    broker_free(&db.broker);
     request_free(&db.parsed);
     table_free(&db.keys);
     return db.log.error ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -22,6 +22,14 @@ void reply_bulk(tl_buffer *replies, span value)
     reply_literal(replies, "\r\n");
 }
 
+void reply_nil(tl_buffer *replies, bool resp3)
+{
+    if (resp3)
+        reply_literal(replies, "_\r\n");
+    else
+        reply_literal(replies, "$-1\r\n");
+}
+
 void reply_error(tl_buffer *replies, const char *what, const char *detail)
 {
     reply_literal(replies, "-ERR ");

@@ -12,6 +12,8 @@ void reply_number(tl_buffer *replies, char type, int64_t value);
 
 void reply_bulk(tl_buffer *replies, span value);
 
+void reply_nil(tl_buffer *replies, bool resp3);
+
 /* "-ERR `what``detail`". */
 void reply_error(tl_buffer *replies, const char *what, const char *detail);
 

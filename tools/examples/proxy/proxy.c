@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "tools/examples/service/service.h"
 
@@ -183,15 +184,32 @@ static bool has_loopback(const char *address)
     return false;
 }
 
+static bool target_is_host(const tl_address *own)
+{
+    tl_address_text name;
+    tl_address_name(own, &name);
+    return strcmp(target, name.text) == 0 || (has_loopback(target) && has_loopback(name.text));
+}
+
+/* A file has many paths, but an abstract socket has one name. */
+static bool target_is_unix_socket(const tl_address *own)
+{
+    tl_address to;
+    struct stat theirs;
+    struct stat ours;
+    if (own->as.any.sa_family != AF_UNIX || tl_address_parse(target, &to, NULL) < 0)
+        return false;
+    if (!to.as.local.sun_path[0])
+        return to.size == own->size && memcmp(&to.as.local, &own->as.local, to.size) == 0;
+    return stat(to.as.local.sun_path, &theirs) == 0 && stat(own->as.local.sun_path, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
 /* A host name is looked up later, for each connection. A proxy to itself would use up every fd. */
 static void check_target(const tl_address *own)
 {
     uint16_t port = example_destination("--to", target);
-    if (port == 0 || port != tl_address_port(own))
-        return;
-    tl_address_text name;
-    tl_address_name(own, &name);
-    if (strcmp(target, name.text) == 0 || (has_loopback(target) && has_loopback(name.text)))
+    if (port ? port == tl_address_port(own) && target_is_host(own) : target_is_unix_socket(own))
         errx(EXAMPLE_USAGE, "--to %s: that is this proxy itself", target);
 }
 

@@ -1,6 +1,5 @@
 #include "tools/examples/service/service.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void on_error(tl_ctx *ctx, void *arg, int error)
@@ -29,11 +28,10 @@ void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool)
     opts.on_error = on_error;
     opts.on_drop = self->on_stopped ? self->on_stopped : on_stopped;
     opts.arg = self;
-    int error = tl_server_start(base->ctx, &opts, &self->server);
-    if (error < 0)
-        errx(EXIT_FAILURE, "cannot listen on %s: %s",
-             tl_address_name(&base->address, &(tl_address_text){0}), strerror(-error));
-
+    int error = base->given_fd >= 0
+                    ? tl_server_adopt(base->ctx, &opts, base->given_fd, &self->server)
+                    : tl_server_start(base->ctx, &opts, &self->server);
+    example_check_listening(base, error);
     example_check(tl_server_address(base->ctx, self->server, &base->address),
                   "cannot find the port");
     base->on_stop = on_stop_signal;

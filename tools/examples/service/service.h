@@ -11,8 +11,8 @@ typedef struct {
     tl_drop_fn *on_stopped; /* optional: called in place of quitting, with the service */
 } service;
 
-/* Listens where the command line said, announces it, and has the loop quit once the server has
- * stopped. `pool` may be NULL. A failure is reported, and exits. */
+/* Listens on the socket that was given or where the command line said, announces it, and has the
+ * loop quit once the server has stopped. `pool` may be NULL. A failure is reported, and exits. */
 void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool);
 
 /* Stops accepting, and gives the open connections a second to finish. */

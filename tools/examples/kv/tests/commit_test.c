@@ -206,6 +206,124 @@ TEST(no_reply_shows_a_write_before_it_is_durable)
     MUST(tl_loop_free(loop));
 }
 
+/* Messages, on a disk that has stopped. */
+
+static tl_op hold_op = {.on_done = ignore_result};
+
+static void stop_the_disk(void)
+{
+    SYS(sem_init(&disk, 0, 0));
+    MUST(tl_work(ctx, db.log.sub, &hold_op, hold_worker, NULL));
+}
+
+static void finish(void)
+{
+    MUST(tl_loop_free(loop));
+    broker_free(&db.broker);
+    ck_assert_uint_eq(db.broker.quotas.memory, 0);
+}
+
+static int subscribe_and_stop_the_disk(void)
+{
+    start(tl_backend_find("epoll"));
+    int fd = ask("SUBSCRIBE c\n");
+    await(fd, JOINED(1, "c", 1));
+    stop_the_disk();
+    return fd;
+}
+
+TEST(a_message_waits_for_the_log_in_its_place_among_the_replies)
+{
+    int old = subscribe_and_stop_the_disk();
+    int publisher = ask("SET k v\nPUBLISH c 1\n");
+    int late = ask("SUBSCRIBE c\n");
+    ask("PUBLISH c 2\n");
+    put(old, "UNSUBSCRIBE\n");
+    take_turns();
+    ask("SET k w\nPUBLISH c 3\n");
+    EXPECT(poll_now(old, POLLIN) == 0 && poll_now(late, POLLIN) == 0);
+
+    SYS(sem_post(&disk));
+    await(publisher, "+OK\r\n:1\r\n");
+    await(late, JOINED(1, "c", 1) MESSAGE("c", "2") MESSAGE("c", "3"));
+    put(old, "PING\n");
+    await(old, MESSAGE("c", "1") MESSAGE("c", "2") LEFT(1, "c", 0) "+PONG\r\n");
+    finish();
+}
+
+/* The log is synced by the time that the second request of each runs, but its line is not empty. */
+TEST(what_runs_just_after_a_sync_overtakes_nothing_that_waited_for_it)
+{
+    int old = subscribe_and_stop_the_disk();
+    int publisher = ask("SET k v\n");
+    put(old, "PING\n");
+    take_turns();
+    int late = ask("SUBSCRIBE c\n");
+    ask("PUBLISH c 1\n");
+    put(publisher, "PUBLISH c 2\n");
+    put(old, "UNSUBSCRIBE\n");
+    take_turns();
+
+    SYS(sem_post(&disk));
+    await(late, JOINED(1, "c", 1) MESSAGE("c", "1") MESSAGE("c", "2"));
+    await(old,
+          "*2\r\n" BULK(4, "pong") BULK(0, "") MESSAGE("c", "1") MESSAGE("c", "2") LEFT(1, "c", 0));
+    finish();
+}
+
+TEST_EACH(a_subscriber_that_leaves_gets_what_was_counted_and_no_more, 2)
+{
+    int fd = subscribe_and_stop_the_disk();
+    int before = ask("SET k v\nPUBLISH c 1\n");
+    if (_i)
+        put(fd, "QUIT\n");
+    else
+        SYS(shutdown(fd, SHUT_WR));
+    take_turns();
+    int after = ask("PUBLISH c 2\n");
+
+    SYS(sem_post(&disk));
+    await(before, "+OK\r\n:1\r\n");
+    await(after, ":0\r\n");
+    await(fd, _i ? MESSAGE("c", "1") "+OK\r\n" : MESSAGE("c", "1"));
+    EXPECT(recv(fd, &(char){0}, 1, MSG_DONTWAIT) <= 0);
+    finish();
+}
+
+TEST(a_message_outlasts_a_subscriber_that_is_reset_while_it_waits)
+{
+    int fd = subscribe_and_stop_the_disk();
+    ask("SUBSCRIBE c\n");
+    tl_conn gone = LIST_FIRST(&db.budget.members)->conn;
+    ask("SET k v\nPUBLISH c 1\n");
+    MUST(tl_conn_abort(ctx, gone, -ECONNRESET));
+    take_turns();
+    SYS(sem_post(&disk));
+    await(fd, MESSAGE("c", "1"));
+    finish();
+}
+
+TEST(a_message_is_not_sent_if_the_write_before_it_fails)
+{
+    int fd = subscribe_and_stop_the_disk();
+    int publisher = ask("SET k v\nPUBLISH c 1\n");
+    MUST(tl_op_cancel(ctx, &db.log.write));
+    SYS(sem_post(&disk));
+    await(publisher, "-ERR cannot write the log");
+    take_turns();
+    EXPECT(poll_now(fd, POLLIN) == 0);
+    finish();
+}
+
+TEST(a_message_that_still_waits_at_the_end_is_freed)
+{
+    subscribe_and_stop_the_disk();
+    ask("SET k v\nPUBLISH c 1\n");
+    EXPECT(db.broker.quotas.memory > 0);
+    SYS(sem_post(&disk));
+    finish();
+}
+
 /* Writers on a disk that has stopped. Each sends one large SET and then an INCR. */
 
 enum {
@@ -233,10 +351,8 @@ static int64_t counter(void)
 
 static void start_with_the_disk_stopped(void)
 {
-    static tl_op hold = {.on_done = ignore_result};
     start(tl_backend_find("epoll"));
-    SYS(sem_init(&disk, 0, 0));
-    MUST(tl_work(ctx, db.log.sub, &hold, hold_worker, NULL));
+    stop_the_disk();
 }
 
 TEST(writers_that_come_and_go_are_held_back_and_then_all_served)

@@ -1,6 +1,8 @@
 /* kv under Redis's own clients. */
+#include <signal.h>
 #include <string.h>
 
+#include "tests/support/fds.h"
 #include "tools/examples/kv/tests/talk.h"
 
 #define CLIENT(program, kv, ...) ARGS(program, "-h", "127.0.0.1", "-p", (kv).port, __VA_ARGS__)
@@ -33,5 +35,20 @@ TEST_EACH(redis_cli_is_understood, CHILD_BACKENDS)
     expect_output(CLIENT("redis-cli", kv, "get", "a key"), "a value\n");
     expect_output(CLIENT("redis-cli", kv, "-r", "3", "incr", "n"), "1\n2\n3\n");
     expect_output(CLIENT("redis-cli", kv, "flushall"), "ERR unknown command 'flushall'");
+    child_stop(&kv);
+}
+
+TEST_EACH(redis_cli_subscribes_and_publishes, 2 * CHILD_BACKENDS)
+{
+    child kv = start_kv(child_backend(_i / 2), NULL);
+    child cli;
+    int fd = close_at_end(child_open(
+        CLIENT("redis-cli", kv, _i % 2 ? "-3" : "-2", "subscribe", "news", "the weather"), &cli));
+    hear(fd, "subscribe\nnews\n1\nsubscribe\nthe weather\n2\n");
+    expect_output(CLIENT("redis-cli", kv, "publish", "sport", "none"), "0\n");
+    expect_output(CLIENT("redis-cli", kv, "publish", "the weather", "light rain"), "1\n");
+    hear(fd, "message\nthe weather\nlight rain\n");
+    child_kill(&cli, SIGKILL);
+    WAIT_UNTIL(child_run(CLIENT("redis-cli", kv, "publish", "news", "none")).output[0] == '0');
     child_stop(&kv);
 }

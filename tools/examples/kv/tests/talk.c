@@ -35,6 +35,14 @@ void hear(int fd, const char *replies)
         ck_assert_str_eq(heard, replies);
 }
 
+void say_hello(int fd)
+{
+    say(fd, "HELLO 3\n");
+    for (char byte = 0; byte != ':';)
+        recv_all(fd, &byte, 1);
+    hear(fd, "3\r\n");
+}
+
 void converse(const child *kv, const char *requests, const char *replies)
 {
     int fd = child_connect(kv);

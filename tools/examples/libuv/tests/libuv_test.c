@@ -38,6 +38,18 @@ TEST_EACH(an_inner_timer_wakes_the_outer_loop, EMBEDDING_BACKENDS)
     child_stop(&server);
 }
 
+TEST_EACH(it_serves_a_listener_that_it_is_given, EMBEDDING_BACKENDS)
+{
+    int listener = make_listener();
+    int fd = close_at_end(socket_to(listener));
+    child server = child_start_on(listener, child_backend(_i), ARGS(LIBUV));
+    char echoed = 0;
+    send_all(fd, "x", 1);
+    recv_all(fd, &echoed, 1);
+    EXPECT(echoed == 'x');
+    child_stop(&server);
+}
+
 TEST(a_backend_that_cannot_be_embedded_says_so)
 {
     child_expect_refusal(ARGS(LIBUV, "--port", "0", "--backend", "poll"), 1, "not supported");
