@@ -90,6 +90,17 @@ one_start_leaves_a_target_undecided() {
     grep -qE '^dispatch/all-256/epoll .*1.03 of bare +undecided$' "$out" || fail "the verdict"
 }
 
+# Were the kernel to take the messages, a server that copies them would seem to need no memory.
+lagging_readers_leave_the_copies_in_the_server() {
+    quick --csv tcp/fanout-bytes/epoll-copy
+    if grep -q 'needs 2 CPUs' "$err"; then
+        echo "SKIP lagging_readers_leave_the_copies_in_the_server: it needs 2 CPUs"
+        return
+    fi
+    # A quick run has 21 readers.
+    awk -F, '/epoll-copy/ { held = $2 } END { exit held < 21 * 48 * 1024 }' "$out" || fail "too little"
+}
+
 absent_peers_are_named() {
     quick dispatch/all-16/lib
     for package in libev-dev libevent-dev libuv1-dev; do
@@ -128,7 +139,8 @@ every_row_is_measured() {
 if [[ -n $peers ]]; then
     every_row_is_measured dispatch/all-16/lib post/throughput/lib timers/rearm-1000/lib \
         timers/rearm-random-1000/lib timers/lateness-p50/lib latency/p50/lib \
-        files/randread-qd32/lib tcp/{echo-1,echo-256,bulk,idle-bytes}/lib kv/{get,incr-logged}/epoll
+        files/randread-qd32/lib tcp/{echo-1,echo-256,bulk,idle-bytes}/lib \
+        tcp/{reply-p50,fanout,fanout-bytes,file}/lib udp/{echo,bulk}/lib kv/{get,incr-logged}/epoll
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines
@@ -136,10 +148,12 @@ else
     a_page_keeps_its_prose_and_gets_one_set_of_tables
     starts_go_on_until_a_ratio_settles_or_the_time_is_up
     one_start_leaves_a_target_undecided
+    lagging_readers_leave_the_copies_in_the_server
     absent_peers_are_named
     a_subject_that_fails_fails_the_run
     every_row_is_measured dispatch/one-of-10x4 dispatch/all-256 dispatch/delete post/throughput \
         post/round-trip/spin timers/rearm-1000 timers/lateness latency/p50/{io_uring,bare}- files \
         tcp/{echo-1,echo-256,bulk,churn}/{epoll,io_uring,liburing} \
-        tcp/idle-bytes/{epoll,io_uring} echo/cpu/epoll
+        tcp/idle-bytes/{epoll,io_uring} tcp/{reply-p50,fanout,fanout-bytes,file} udp/{echo,bulk} \
+        echo/cpu/epoll
 fi

@@ -1,6 +1,7 @@
 #include "bench/harness/base.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -122,6 +123,21 @@ char *scratch_template(void)
     SYS(asprintf(&name, "%s/thinloop-bench-XXXXXX",
                  settings.directory ? settings.directory : "/var/tmp"));
     return name;
+}
+
+int open_scratch_file(void)
+{
+    char *path = scratch_template();
+    int file = checked_errno(mkostemp(path, O_CLOEXEC), path);
+    SYS(unlink(path));
+    free(path);
+    return file;
+}
+
+void fill_scratch_file(int file, const void *data, size_t size)
+{
+    if ((size_t)SYS(write(file, data, size)) != size)
+        fail("there is no room for the scratch file: see --dir");
 }
 
 void need_fds(size_t count)

@@ -79,6 +79,10 @@ void unpin(void);
 /* A name in the scratch directory, for mkstemp(3) or mkdtemp(3). */
 char *scratch_template(void);
 
+/* An empty file there, which has no name; and appending to it. */
+int open_scratch_file(void);
+void fill_scratch_file(int file, const void *data, size_t size);
+
 /* Leaves the subject out unless it may open this many more fds. */
 void need_fds(size_t count);
 

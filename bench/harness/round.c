@@ -96,3 +96,9 @@ tl_loop *open_loop(const subject *self, int64_t spin_ns)
     opts.spin_ns = spin_ns;
     return open_loop_with(self, opts);
 }
+
+void need_loop(const subject *self)
+{
+    if (!self->peer)
+        MUST(tl_loop_free(open_loop(self, 0)));
+}

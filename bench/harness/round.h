@@ -48,4 +48,7 @@ void pace_round_done(pace *p);
 tl_loop *open_loop(const subject *self, int64_t spin_ns);
 tl_loop *open_loop_with(const subject *self, tl_loop_opts opts);
 
+/* Leaves thinloop's subject out if that loop cannot be had, before its client waits in vain. */
+void need_loop(const subject *self);
+
 #endif

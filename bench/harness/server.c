@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,7 +106,7 @@ server start_example(const char *name, const subject *self, const char *option, 
 {
     if (self->backend == settings.outside)
         leave_out("the examples are not linked with this backend");
-    MUST(tl_loop_free(open_loop(self, 0))); /* to be left out, not to fail, where it is blocked */
+    need_loop(self);
     char *path = path_of_example(name);
     if (access(path, X_OK) != 0)
         leave_out("the example %s was not found: see --examples", name);
@@ -171,13 +172,50 @@ struct sockaddr_in loopback(uint16_t port)
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
-int bind_free_port(uint16_t *port)
+uint16_t port_of(int fd)
 {
-    int fd = SYS(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    SYS(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    struct sockaddr_in address = {0};
+    SYS(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    return ntohs(address.sin_port);
+}
+
+void connect_to_port(int fd, uint16_t port)
+{
+    struct sockaddr_in address = loopback(port);
+    SYS(connect(fd, (struct sockaddr *)&address, sizeof address));
+}
+
+void set_option(int fd, int level, int name, int value)
+{
+    SYS(setsockopt(fd, level, name, &value, sizeof value));
+}
+
+/* With SO_REUSEADDR, two UDP sockets could be given the same port. */
+static int open_bound(int type)
+{
+    int fd = SYS(socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM);
     struct sockaddr_in address = loopback(0);
     SYS(bind(fd, (struct sockaddr *)&address, sizeof address));
-    SYS(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
-    *port = ntohs(address.sin_port);
     return fd;
+}
+
+int bind_free_port(uint16_t *port)
+{
+    int fd = open_bound(SOCK_STREAM);
+    *port = port_of(fd);
+    return fd;
+}
+
+int open_listener(void)
+{
+    int fd = open_bound(SOCK_STREAM);
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    SYS(listen(fd, SOMAXCONN));
+    return fd;
+}
+
+int open_udp_socket(void)
+{
+    return open_bound(SOCK_DGRAM);
 }

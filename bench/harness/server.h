@@ -35,4 +35,13 @@ struct sockaddr_in loopback(uint16_t port);
 /* A non-blocking TCP socket, bound with SO_REUSEADDR to a free loopback port. */
 int bind_free_port(uint16_t *port);
 
+/* Non-blocking sockets on free loopback ports: a listener that has TCP_NODELAY to hand down, and a
+ * UDP socket. */
+int open_listener(void);
+int open_udp_socket(void);
+
+uint16_t port_of(int fd);
+void connect_to_port(int fd, uint16_t port);
+void set_option(int fd, int level, int name, int value);
+
 #endif

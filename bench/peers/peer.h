@@ -12,6 +12,8 @@ typedef struct post_load post_load;
 typedef struct rearm_load rearm_load;
 typedef struct lateness_load lateness_load;
 typedef struct read_load read_load;
+typedef struct file_load file_load;
+typedef struct burst_load burst_load;
 
 struct peer {
     const char *name;
@@ -22,14 +24,21 @@ struct peer {
     void (*lateness)(lateness_load *load);
     void (*read_file)(read_load *load);
     void (*echo)(int listener); /* which is non-blocking, and has TCP_NODELAY to hand down */
+    void (*reply)(int listener);
+    void (*fan_out)(int listener);
+    void (*send_file)(const file_load *load);
+    void (*echo_datagrams)(int fd); /* which is bound and non-blocking */
+    void (*burst)(burst_load *load);
 };
 
 /* Written here. */
 extern const peer bare_peer, bare_spin_peer, hash1_peer, hash3_peer, locked_queue_peer;
 extern const peer liburing_peer, liburing_edge_peer, liburing_op_peer, liburing_spin_peer;
+extern const peer copy_peer, copy_64k_peer, sendfile_peer, bare_udp_peer, offload_peer;
 
 /* Libraries. */
 extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;
+extern const peer libuv_fs_peer, libuv_mmsg_peer, libuv_queue_peer, libuv_gso_peer;
 
 static inline void add_peer(experiment *to, const peer *added, subject_fn *run)
 {

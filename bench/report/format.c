@@ -19,6 +19,8 @@ label format_amount(double amount, const char *unit)
         return labelled("%s ms", format_number(amount / 1e6).text);
     if (is_time && fabs(amount) >= 1e3)
         return labelled("%s us", format_number(amount / 1e3).text);
+    if (strcmp(unit, "bytes") == 0 && fabs(amount) >= 1e5)
+        return labelled("%s MiB", format_number(amount / (1 << 20)).text);
     return labelled("%s %s", format_number(amount).text, unit);
 }
 

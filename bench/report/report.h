@@ -22,7 +22,7 @@ void update_page(const scenario *of, const char *path);
 /* Three significant digits, and more only for whole numbers. */
 label format_number(double number);
 
-/* The same with its unit; a time takes the unit that suits it. */
+/* The same with its unit; a time or a size takes the unit that suits it. */
 label format_amount(double amount, const char *unit);
 
 /* Half the distance between the quartiles, as a share of the median. */

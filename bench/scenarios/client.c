@@ -7,31 +7,22 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    PATTERNS = 251
-};
-
-/* Neighbouring connections and laps get different bytes, so that a mix-up shows. */
-static const unsigned char *message(size_t connection, size_t lap)
+clients connect_narrow_clients(server to, size_t count, int receive_buffer)
 {
-    static unsigned char bytes[BLOCK_SIZE + PATTERNS];
-    static uint64_t random;
-    if (random == 0)
-        for (size_t i = 0; i < sizeof bytes; i++)
-            bytes[i] = (unsigned char)random_below(&random, 256);
-    return bytes + (connection + lap) % PATTERNS;
+    clients c = {NEW(int, count), count};
+    for (size_t i = 0; i < count; i++) {
+        c.fds[i] = SYS(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+        set_option(c.fds[i], IPPROTO_TCP, TCP_NODELAY, 1);
+        if (receive_buffer)
+            set_option(c.fds[i], SOL_SOCKET, SO_RCVBUF, receive_buffer);
+        connect_to_port(c.fds[i], to.port);
+    }
+    return c;
 }
 
 clients connect_clients(server to, size_t count)
 {
-    clients c = {NEW(int, count), count};
-    struct sockaddr_in address = loopback(to.port);
-    for (size_t i = 0; i < count; i++) {
-        c.fds[i] = SYS(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-        SYS(setsockopt(c.fds[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
-        SYS(connect(c.fds[i], (struct sockaddr *)&address, sizeof address));
-    }
-    return c;
+    return connect_narrow_clients(to, count, 0);
 }
 
 void close_clients(clients c)
@@ -41,39 +32,49 @@ void close_clients(clients c)
     free(c.fds);
 }
 
-void reset_clients(clients c)
+void reset_on_close(clients c)
 {
     const struct linger at_once = {.l_onoff = 1};
     for (size_t i = 0; i < c.count; i++)
         SYS(setsockopt(c.fds[i], SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
+}
+
+void reset_clients(clients c)
+{
+    reset_on_close(c);
     close_clients(c);
 }
 
-static void send_all(int fd, const unsigned char *data, size_t size)
+void send_all(int fd, const char *data, size_t size)
 {
     for (size_t sent = 0; sent < size;)
         sent += (size_t)SYS(send(fd, data + sent, size - sent, 0));
 }
 
-/* Spins on poll(2), which unlike recv(2) leaves the socket's lock to the server's send. */
-static size_t receive_some(int fd, unsigned char *into, size_t size)
+/* Unlike recv(2), poll(2) leaves the socket's lock to the server's send. */
+void await_input(int fd)
+{
+    while (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 0)
+        continue;
+}
+
+static size_t receive_some(int fd, char *into, size_t size)
 {
     ssize_t got = 0;
     while ((got = recv(fd, into, size, MSG_DONTWAIT)) < 0 && errno == EAGAIN)
-        while (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 0)
-            continue;
+        await_input(fd);
     if (got == 0)
         fail("the server closed a connection");
     return (size_t)checked_errno(got, "recv");
 }
 
-static void expect(int fd, const unsigned char *data, size_t size)
+void expect(int fd, const char *data, size_t size)
 {
-    static unsigned char echoed[BLOCK_SIZE];
+    static char received[BLOCK_SIZE];
     for (size_t got = 0; got < size;)
-        got += receive_some(fd, echoed + got, size - got);
-    if (memcmp(echoed, data, size) != 0)
-        fail("the server echoed the wrong bytes");
+        got += receive_some(fd, received + got, size - got);
+    if (memcmp(received, data, size) != 0)
+        fail("the server sent the wrong bytes");
 }
 
 void exchange(clients c, size_t size, size_t laps)
@@ -81,9 +82,9 @@ void exchange(clients c, size_t size, size_t laps)
     for (size_t lap = 0; lap <= laps; lap++) {
         for (size_t i = 0; i < c.count; i++) {
             if (lap > 0)
-                expect(c.fds[i], message(i, lap - 1), size);
+                expect(c.fds[i], pattern(i + lap - 1), size);
             if (lap < laps)
-                send_all(c.fds[i], message(i, lap), size);
+                send_all(c.fds[i], pattern(i + lap), size);
         }
     }
 }
@@ -101,15 +102,19 @@ cost meter_stop(meter m, size_t units)
     return (cost){(double)cpu_ns / (double)units, (double)wall_ns / (double)units};
 }
 
-void exchange_rounds(server with, size_t connections, size_t size, size_t laps)
+void exchange_rounds_over(server with, clients c, size_t size, size_t laps)
 {
-    clients c = connect_clients(with, connections);
     laps = scaled(laps);
     for (;;) {
         exchange(c, size, laps / 8 + 1);
         meter m = meter_start(with);
         exchange(c, size, laps);
-        cost each = meter_stop(m, connections * laps * (size == BLOCK_SIZE ? size : 1));
+        cost each = meter_stop(m, c.count * laps * (size == BLOCK_SIZE ? size : 1));
         ROUND_DONE(each.cpu_ns, each.wall_ns);
     }
+}
+
+void exchange_rounds(server with, size_t connections, size_t size, size_t laps)
+{
+    exchange_rounds_over(with, connect_clients(with, connections), size, laps);
 }

@@ -1,10 +1,11 @@
-/* The client of the echo servers, and the servers that it is pointed at. It spins rather than
+/* The client of every server, and the echo servers that it is pointed at. It spins rather than
  * sleeps, so that no server pays for waking it, and it checks every byte that comes back. */
 #ifndef BENCH_SCENARIOS_CLIENT_H
 #define BENCH_SCENARIOS_CLIENT_H
 
 #include "bench/harness/server.h"
 #include "bench/peers/peer.h"
+#include "bench/scenarios/pattern.h"
 
 enum {
     REQUEST_SIZE = 64,
@@ -30,9 +31,19 @@ typedef struct {
 
 clients connect_clients(server to, size_t count);
 
+/* The same with this SO_RCVBUF, unless it is 0. */
+clients connect_narrow_clients(server to, size_t count, int receive_buffer);
+
 /* Closes with a FIN, or with a reset, which leaves no port in TIME_WAIT. */
 void close_clients(clients c);
 void reset_clients(clients c);
+void reset_on_close(clients c);
+
+void send_all(int fd, const char *data, size_t size);
+void await_input(int fd);
+
+/* Reads up to a block, and fails unless it is `data`. */
+void expect(int fd, const char *data, size_t size);
 
 /* Echoes `laps` messages over each connection, with one in flight on each. */
 void exchange(clients c, size_t size, size_t laps);
@@ -53,5 +64,6 @@ cost meter_stop(meter m, size_t units);
 /* Does rounds of `exchange` for ever, handing in the server's CPU time and then the wall time for
  * each message or, for a block, each byte. */
 _Noreturn void exchange_rounds(server with, size_t connections, size_t size, size_t laps);
+_Noreturn void exchange_rounds_over(server with, clients c, size_t size, size_t laps);
 
 #endif

@@ -1,6 +1,5 @@
 /* The echo server of `latency` and `tcp`. */
 #include <malloc.h>
-#include <netinet/tcp.h>
 
 #include <thinloop/io_uring.h>
 #include <thinloop/server.h>
@@ -54,11 +53,8 @@ static void serve_on_peer(const subject *self)
 {
     /* A peer that allocates its replies would otherwise spend half its time in page faults. */
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
-    uint16_t port = 0;
-    int listener = bind_free_port(&port);
-    SYS(setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
-    SYS(listen(listener, SOMAXCONN));
-    announce(port);
+    int listener = open_listener();
+    announce(port_of(listener));
     self->peer->echo(listener);
 }
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,17 +19,13 @@ static int file;
 
 static void make_file(void)
 {
-    char *path = scratch_template();
-    file = checked_errno(mkostemp(path, O_CLOEXEC), path);
-    SYS(unlink(path));
-    free(path);
+    file = open_scratch_file();
     static block b;
     int64_t offset = 0;
     for (size_t i = 0; i < scaled(FILE_BLOCKS); i++) {
         for (size_t word = 0; word < COUNT(b.words); word++, offset += (int64_t)sizeof offset)
             b.words[word] = offset;
-        if (SYS(write(file, &b, sizeof b)) != READ_SIZE)
-            fail("there is no room for the scratch file: see --dir");
+        fill_scratch_file(file, &b, sizeof b);
     }
     SYS(fsync(file));
     MUST(-posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED));

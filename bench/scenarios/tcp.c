@@ -1,9 +1,10 @@
 /* Echo servers under one request at a time, many requests, bulk data, short connections and idle
- * ones. */
+ * ones; and the plan of the whole scenario, with the servers that do more than echo. */
 #include <sys/prctl.h>
 
 #include "bench/scenarios/client.h"
 #include "bench/scenarios/scenarios.h"
+#include "bench/scenarios/service.h"
 
 enum {
     CHURN_AT_ONCE = 16,
@@ -117,15 +118,23 @@ static void plan(void)
     plan_timed_case(&bulk, run_bulk);
     plan_timed_case(&churning, run_churn);
     plan_case(&idle, run_idle);
+    plan_reply();
+    plan_fanout();
+    plan_send_file();
 }
 
 static const target targets[] = {
-    {"tcp/echo-1/io_uring", "libuv", 0.98},   {"tcp/echo-1/epoll", "libuv", 0.99},
-    {"tcp/echo-256/io_uring", "libuv", 0.90}, {"tcp/echo-256/epoll", "libuv", 0.97},
-    {"tcp/bulk/io_uring", "libuv", 1.02},     {"tcp/bulk/epoll", "libuv", 1.02},
-    {"tcp/churn/io_uring", "libuv", 1.02},    {"tcp/churn/epoll", "libuv", 1.02},
-    {"tcp/idle-bytes/io_uring", NULL, 512},   {0},
+    {"tcp/echo-1/io_uring", "libuv", 0.98},    {"tcp/echo-1/epoll", "libuv", 0.99},
+    {"tcp/echo-256/io_uring", "libuv", 0.90},  {"tcp/echo-256/epoll", "libuv", 0.97},
+    {"tcp/bulk/io_uring", "libuv", 1.02},      {"tcp/bulk/epoll", "libuv", 1.02},
+    {"tcp/churn/io_uring", "libuv", 1.02},     {"tcp/churn/epoll", "libuv", 1.02},
+    {"tcp/idle-bytes/io_uring", NULL, 512},    {"tcp/reply-p50/io_uring", "libuv", 1.05},
+    {"tcp/reply-p50/epoll", "libuv", 1.05},    {"tcp/fanout/io_uring", "libuv", 1.0},
+    {"tcp/fanout/epoll", "libuv", 1.0},        {"tcp/fanout-bytes/io_uring", NULL, 8 << 20},
+    {"tcp/fanout-bytes/epoll", NULL, 8 << 20}, {"tcp/file/io_uring", "copy", 0.75},
+    {"tcp/file/io_uring", "copy-64k", 0.75},   {"tcp/file/epoll", "copy", 0.75},
+    {"tcp/file/epoll", "copy-64k", 0.75},      {0},
 };
 
-const scenario tcp_scenario = {"tcp", "the TCP layer: requests, bulk data, churn, idle memory",
+const scenario tcp_scenario = {"tcp", "the TCP layer: echoes, churn, idle memory, fan-out, files",
                                plan, targets};
