@@ -34,9 +34,7 @@ int tl__output_add(tl__conn *conn, const tl_piece *pieces, size_t count)
     return 0;
 }
 
-/* What a producer has accepted comes first. Taking it may abort the
- * connection.
- */
+/* What a producer has accepted comes first. Taking it may abort the connection. */
 static void take_posted(tl__conn *conn)
 {
     if (unlikely(conn->has_producer))

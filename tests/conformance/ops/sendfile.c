@@ -64,7 +64,6 @@ TEST_EACH(a_file_that_waits_for_its_peer_holds_no_worker, 2)
         expect_idle();
         MUST(tl_op_cancel(fx.ctx, op));
     }
-    AWAIT(&first);
     EXPECT_END(&first, _i ? -ETIMEDOUT : -ECANCELED, drain(pair.far));
 }
 

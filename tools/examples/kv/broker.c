@@ -92,6 +92,7 @@ static void hold(tl_ctx *ctx, message *self, size_t most_recipients)
 
 static void add_recipient(message *self, broker_client *client)
 {
+    /* A push lends all but its first byte, so it is still copied at exactly this size. */
     size_t memory = self->size <= TL_LEAST_LENT ? self->size : LOAN_COST;
     if (!quota_hold(client->ctx, &self->broker->quotas, &client->quota, self->size, memory))
         return;

@@ -36,12 +36,12 @@ static void never_fails(void)
     ck_abort_msg("the log failed");
 }
 
-TEST_EACH(many_publishers_at_once_do_not_outrun_a_prompt_reader, 2)
+TEST_EACH(many_publishers_at_once_do_not_outrun_a_prompt_reader, 2 * CHILD_BACKENDS)
 {
     tl_loop_opts opts = tl_loop_defaults();
-    opts.backend = tl_backend_find("epoll");
+    opts.backend = tl_backend_find(child_backend(_i / 2));
     MUST(tl_loop_new(&opts, &loop));
-    db.logging = _i;
+    db.logging = _i % 2;
     if (db.logging) {
         log_file file;
         EXPECT(recover_log(fresh_path(), &db.keys, &file));
