@@ -57,6 +57,8 @@ static void lend(tl_ctx *ctx, message *self, recipient to)
                          : tl_conn_lend(ctx, to.conn, self->bytes, self->size, &self->loan);
     if (error < 0 && error != -EPIPE)
         quota_drop(ctx, &self->broker->quotas, to.quota, strerror(-error));
+    else if (error == 0)
+        quota_given(ctx, to.quota, self->size);
 }
 
 static void end_hold(message *self)

@@ -146,6 +146,7 @@ size_t budget_queued_replies(tl_ctx *ctx, const share *one)
     if (one->bytes[REPLIES] <= one->replies->size)
         return 0;
     size_t queued = tl_conn_queued(ctx, one->conn);
+    queued -= MIN(queued, *one->trailing);
     return MIN(queued, one->bytes[REPLIES] - one->replies->size);
 }
 

@@ -29,6 +29,7 @@ struct share {
     tl_conn conn;
     share_turn_fn *on_turn;   /* which must resume the connection */
     const tl_buffer *replies; /* those that the connection has yet to be given */
+    const size_t *trailing;   /* how many bytes it has been given after its latest reply */
     size_t bytes[USES];       /* as last counted */
     bool has_turn;
     share_line *line; /* in which it waits, if any */
@@ -56,7 +57,7 @@ typedef struct {
 /* `log` may be zeroed. Both it and the budget must outlive the loop. */
 void budget_init(budget *all, commit_log *log, size_t limit);
 
-/* Call these from on_open, with the first three fields set, and from on_close. */
+/* Call these from on_open, with the first four fields set, and from on_close. */
 void budget_join(tl_ctx *ctx, budget *all, share *one);
 void budget_leave(tl_ctx *ctx, budget *all, share *one);
 

@@ -27,6 +27,8 @@ static void unsubscribe(client *self)
 static void send_replies(tl_ctx *ctx, client *self)
 {
     int error = tl_conn_send(ctx, self->conn, self->replies.data, self->replies.size);
+    if (self->replies.size > 0)
+        self->party.quota.since_reply = 0;
     clear_buffer(&self->replies);
     self->reply_count = 0;
     if (error < 0)
@@ -62,6 +64,11 @@ static void on_synced(tl_ctx *ctx, log_waiter *waiter, int error)
     client_resume(ctx, self);
 }
 
+static bool awaits_only_reading(const client *self)
+{
+    return self->need == NEEDS_READING && !self->share.line && !is_waiting(self);
+}
+
 static void on_drained(tl_ctx *ctx, void *payload, tl_conn conn)
 {
     (void)conn;
@@ -69,8 +76,21 @@ static void on_drained(tl_ctx *ctx, void *payload, tl_conn conn)
     self->writes_first = false;
     quota_drained(ctx, &self->db->broker.quotas, &self->party.quota);
     budget_count(ctx, &self->db->budget, &self->share, REPLIES, self->replies.size);
-    if (self->need == NEEDS_READING && !self->share.line && !is_waiting(self))
+    if (awaits_only_reading(self))
         client_resume(ctx, self);
+}
+
+/* While messages keep coming the output may never drain, so each is a reason to look whether the
+ * replies ahead of them have been read. */
+static void recheck(tl_ctx *ctx, tl_task *task, int status)
+{
+    client *self = task->arg;
+    if (status < 0 || self->need != NEEDS_READING)
+        return;
+    if (awaits_only_reading(self) && budget_queued_replies(ctx, &self->share) < UNREAD_LIMIT)
+        client_resume(ctx, self);
+    else
+        self->party.quota.on_message = task;
 }
 
 /* Requests. */
@@ -145,6 +165,8 @@ static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
     if (!was_waiting) {
         size_t queued = budget_queued_replies(ctx, &self->share);
         self->need = run_requests(self, behind ? &self->backlog : input, queued);
+        if (self->need == NEEDS_READING)
+            self->party.quota.on_message = &self->recheck;
         if (self->input_ended)
             reach_end(self);
         if (self->reply_count > 0 || self->state == LEAVING)
@@ -213,7 +235,11 @@ static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
         .waiter.on_synced = on_synced,
         .db = db,
         .conn = conn,
-        .share = {.conn = conn, .on_turn = on_turn, .replies = &self->replies},
+        .share = {.conn = conn,
+                  .on_turn = on_turn,
+                  .replies = &self->replies,
+                  .trailing = &self->party.quota.since_reply},
+        .recheck = tl_task_make(recheck, self),
         .party.quota = {.conn = conn},
         .party.env = {.keys = &db->keys,
                       .records = db->logging ? &db->log.gathering : NULL,

@@ -31,6 +31,7 @@ typedef struct {
     size_t reply_count;
     client_state state;
     client_need need;
+    tl_task recheck; /* of NEEDS_READING */
     bool input_ended;
     tl_timer patience;  /* while it is paused to see whether it reads */
     size_t last_unread; /* when that began, and otherwise 0 */

@@ -96,6 +96,14 @@ void quota_release(quota *one, size_t size)
     one->queued += size;
 }
 
+void quota_given(tl_ctx *ctx, quota *one, size_t size)
+{
+    one->since_reply += size;
+    if (one->on_message)
+        tl_defer(ctx, one->conn.sub, one->on_message);
+    one->on_message = NULL;
+}
+
 void quota_drained(tl_ctx *ctx, quota_set *all, quota *one)
 {
     if (one->is_behind)

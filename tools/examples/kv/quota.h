@@ -10,9 +10,11 @@
 /* One subscriber's part. Set `conn`, and zero the rest. */
 typedef struct quota {
     tl_conn conn;
-    size_t held;   /* bytes of messages that the connection has yet to be given */
-    size_t queued; /* and at most this many that it has been given and has not sent */
-    size_t memory; /* that both take, apart from what subscribers share */
+    size_t held;         /* bytes of messages that the connection has yet to be given */
+    size_t queued;       /* and at most this many that it has been given and has not sent */
+    size_t memory;       /* that both take, apart from what subscribers share */
+    size_t since_reply;  /* bytes of messages given to the connection after its latest reply */
+    tl_task *on_message; /* if set, this is deferred at the next of those */
     bool dropped;
     bool is_behind;
     LIST_ENTRY(quota) behind;
@@ -37,6 +39,9 @@ bool quota_hold(tl_ctx *ctx, quota_set *all, quota *one, size_t size, size_t mem
 
 /* The connection has been given a message that was held, or never will be. */
 void quota_release(quota *one, size_t size);
+
+/* The connection has accepted a message. */
+void quota_given(tl_ctx *ctx, quota *one, size_t size);
 
 /* Resets a subscriber, and says so on stderr. */
 void quota_drop(tl_ctx *ctx, quota_set *all, quota *one, const char *why);

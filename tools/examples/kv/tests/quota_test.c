@@ -142,6 +142,40 @@ SERVER_TEST(unread_messages_do_not_count_as_replies)
     child_stop(&kv);
 }
 
+/* Messages are queued behind a reply that is too large for the sockets, so the output never drains.
+ * The next request comes either after the reply has been read, or with the one that asked for it.
+ */
+TEST_EACH(replies_that_have_been_read_hold_back_no_request, 2 * CHILD_BACKENDS)
+{
+    start_with(_i / 2, "128", false);
+    int fd = subscribe_to('a', false), publisher = close_at_end(child_connect(&kv));
+    const flood lead = {'a', .count = 16, .size = MIB}, one = {'a', .count = 1, .size = MIB};
+    publish(&lead);
+    static char echoed[12 * MIB + 2];
+    tl_buffer requests = {0};
+    reply_number(&requests, '*', 2);
+    reply_bulk(&requests, span_of("PING"));
+    reply_bulk(&requests, (span){echoed, sizeof echoed - 2});
+    if (_i % 2)
+        MUST(tl_buffer_append(&requests, "UNSUBSCRIBE\n", 12));
+    send_all(fd, requests.data, requests.size);
+    tl_buffer_free(&requests);
+    for (int i = 0; i < lead.count; i++)
+        hear_message(fd, &lead, i, false);
+
+    /* kv has had all of the PING by the time that it has written all before its reply. */
+    hear(fd, "*2\r\n" BULK(4, "pong") "$12582912\r\n");
+    publish(&lead);
+    recv_all(fd, echoed, sizeof echoed);
+    if (_i % 2 == 0)
+        say(fd, "UNSUBSCRIBE\n");
+    for (int i = 0; i < 2; i++)
+        hear_message(fd, &lead, i, false);
+    publish(&one);
+    WAIT_UNTIL(has_no_subscriber(publisher));
+    child_stop(&kv);
+}
+
 /* Each burst is answered in full before anybody reads it, so the publisher has waited for nobody.
  */
 TEST_EACH(one_that_stops_reading_is_dropped_and_holds_nobody_back, 2 * CHILD_BACKENDS)
