@@ -49,6 +49,20 @@ LOOP_TEST(an_endpoint_for_ipv6_alone_does_not_hear_ipv4)
     ck_assert_int_eq(only, 1);
 }
 
+LOOP_TEST_EACH(a_send_in_the_version_of_ip_that_the_socket_lacks_is_refused, 3)
+{
+    need_ipv6();
+    if (_i)
+        open_udp(&a, udp_opts(&a, _i == 1 ? "[::1]:0" : "[::ffff:127.0.0.1]:0"));
+    else
+        open_everywhere(&a, "[::]:0", TL_UDP_IPV6_ONLY);
+    tl_address ipv4 = with_port_of("127.0.0.1", &a.address),
+               ipv6 = with_port_of("[::1]", &a.address);
+    ck_assert_int_eq(send_numbered(&a, 0, 1, _i == 2 ? &ipv6 : &ipv4), -EAFNOSUPPORT);
+    MUST(send_numbered(&a, 0, 1, _i == 2 ? &ipv4 : &ipv6));
+    RUN_UNTIL(a.count);
+}
+
 LOOP_TEST(a_broadcast_is_answered_from_an_address_of_ours)
 {
     open_everywhere(&a, ":0", 0);
@@ -124,6 +138,17 @@ LOOP_TEST_EACH(a_given_socket_keeps_its_gro_setting_and_its_datagrams_apart, 2)
     ck_assert_uint_eq(a.sizes[4], 100);
     SYS(getsockopt(fd, IPPROTO_UDP, UDP_GRO, &gro, &(socklen_t){sizeof gro}));
     ck_assert_int_eq(gro, _i);
+}
+
+LOOP_TEST_EACH(a_given_socket_queues_errors_only_for_an_on_error, 2)
+{
+    int fd = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0))), queues = -1;
+    tl_udp_opts opts = udp_opts(&a, "127.0.0.1:0");
+    SYS(bind(fd, &opts.address->as.any, opts.address->size));
+    opts.on_error = _i ? opts.on_error : NULL;
+    MUST(tl_udp_adopt(fx.ctx, &opts, SYS(dup(fd)), &a.udp));
+    SYS(getsockopt(fd, IPPROTO_IP, IP_RECVERR, &queues, &(socklen_t){sizeof queues}));
+    ck_assert_int_eq(queues, _i);
 }
 
 LOOP_TEST(a_stranger_that_came_before_the_connect_is_not_heard)

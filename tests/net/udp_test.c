@@ -65,6 +65,22 @@ LOOP_TEST(a_burst_takes_few_system_calls_and_steady_traffic_no_memory)
     ck_assert_uint_eq(fx.memory.calls, allocations);
 }
 
+LOOP_TEST(a_queue_takes_memory_in_proportion_to_its_datagrams)
+{
+    static udp_probe many[20];
+    open_udp(&a, udp_opts(&a, "127.0.0.1:0"));
+    a.unordered = true;
+    for (int i = 0; i < COUNT_OF(many); i++)
+        connect_udp(&many[i], &a.address);
+    size_t before = fx.memory.bytes;
+    for (int each = 1, sent = 0; each <= 2; each++) {
+        for (int i = 0; i < each * COUNT_OF(many); i++)
+            MUST(send_numbered(&many[i / each], sent++, 1200, NULL));
+        ck_assert_uint_le(fx.memory.bytes - before, COUNT_OF(many) * (each == 1 ? 2 : 20) * KIB);
+        RUN_UNTIL(a.count == sent);
+    }
+}
+
 /* The receive buffer that anybody may have holds so many, which is more than one turn takes. */
 LOOP_TEST(a_backlog_is_worked_off_though_nothing_more_arrives)
 {

@@ -45,6 +45,7 @@ typedef struct {
     tl_udp_opts opts; /* with the defaults filled in, and no addresses */
     tl_address bound;
     ip_address peer; /* or none */
+    bool is_ipv6_only;
 
     /* transmit.c */
     tl__outbox outbox;

@@ -20,13 +20,15 @@ typedef struct tl__run {
     uint32_t size;    /* of all that are left */
     uint16_t segment; /* the size of each; the last may be shorter */
     uint8_t count;
-    bool is_split; /* the kernel has refused it whole */
+    bool is_split : 1;        /* the kernel has refused it whole */
+    unsigned block_class : 2; /* which gives the block's size */
 } tl__run;
 
 typedef struct {
     tl__run *first, *last;
     size_t count; /* of datagrams */
     size_t bytes;
+    size_t peak, last_peak; /* of its cost, since it was last empty and in the spell before */
 } tl__outbox;
 
 /* What max_output bounds. A datagram costs the same whether or not it has a run to itself. */

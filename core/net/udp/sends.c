@@ -10,6 +10,12 @@ static inline int read_address(const tl__endpoint *self, const tl_address *addre
     return 0;
 }
 
+static bool can_reach(const tl__endpoint *self, const ip_address *to)
+{
+    return is_over_ipv4(to) ? !self->is_ipv6_only
+                            : !IN6_IS_ADDR_V4MAPPED(&self->bound.as.ipv6.sin6_addr);
+}
+
 /* It names a source only where that differs from what the kernel would pick. */
 static int read_route(const tl__endpoint *self, const tl_address *to, const tl_address *from,
                       tl__route *out)
@@ -20,6 +26,8 @@ static int read_route(const tl__endpoint *self, const tl_address *to, const tl_a
     int error = to ? read_address(self, to, &out->to) : 0;
     if (error || (to && !out->to.ipv4.sin_port))
         return error ? error : -EINVAL;
+    if (to && !can_reach(self, &out->to))
+        return -EAFNOSUPPORT;
     if (!from || from == &self->bound || (error = read_address(self, from, &out->from)))
         return error;
     ip_address bound = ip_of(&self->bound);

@@ -46,9 +46,10 @@ static int configure(tl_ctx *ctx, int fd, int family, const tl_udp_opts *opts)
     bool is_ipv6 = family == AF_INET6;
     int interface = (int)opts->multicast_interface, hops = (int)opts->multicast_hops;
     const setting settings[] = {
-        /* Otherwise only a connected socket hears of ICMP errors, and only of some. */
-        {true, IPPROTO_IP, IP_RECVERR, 1},
-        {is_ipv6, IPPROTO_IPV6, IPV6_RECVERR, 1},
+        /* Otherwise only a connected socket hears of ICMP errors, and only of some. They
+         * would trouble whoever has an adopted socket next, so they are not asked for in vain. */
+        {opts->on_error, IPPROTO_IP, IP_RECVERR, 1},
+        {opts->on_error && is_ipv6, IPPROTO_IPV6, IPV6_RECVERR, 1},
         /* Otherwise it gets every group that any socket on this machine has joined. */
         {true, IPPROTO_IP, IP_MULTICAST_ALL, 0},
         {opts->flags & TL_UDP_BROADCAST, SOL_SOCKET, SO_BROADCAST, 1},
@@ -110,12 +111,11 @@ int tl__udp_bind(tl__endpoint *self, const tl_udp_opts *opts)
     return picks_port ? allow_sharing(ctx, fd, opts->flags) : 0;
 }
 
-/* The value of an option of UDP's, or an error. */
-static int udp_option(tl_ctx *ctx, int fd, int name)
+/* The value of an option, or an error. */
+static int option(tl_ctx *ctx, int fd, int level, int name)
 {
     int value = 0;
-    int error =
-        tl_socket_get_option(ctx, fd, IPPROTO_UDP, name, &value, &(socklen_t){sizeof value});
+    int error = tl_socket_get_option(ctx, fd, level, name, &value, &(socklen_t){sizeof value});
     return error ? error : value;
 }
 
@@ -149,10 +149,15 @@ int tl__udp_examine(tl__endpoint *self)
         return error;
     /* A kernel without GSO would ignore the request, and send a run as one datagram. */
     if (!(self->opts.flags & TL_UDP_NO_OFFLOAD) &&
-        udp_option(ctx, self->fd, OPTION_UDP_SEGMENT) >= 0)
+        option(ctx, self->fd, IPPROTO_UDP, OPTION_UDP_SEGMENT) >= 0)
         self->largest_segment = UINT16_MAX;
     self->may_broadcast = tl__socket_option(ctx, self->fd, SO_BROADCAST) != 0;
-    return tl_socket_local(ctx, self->fd, &self->bound);
+    if ((error = tl_socket_local(ctx, self->fd, &self->bound)))
+        return error;
+    /* Binding to one IPv6 address sets the option too. */
+    self->is_ipv6_only = self->bound.as.any.sa_family == AF_INET6 &&
+                         option(ctx, self->fd, IPPROTO_IPV6, IPV6_V6ONLY) > 0;
+    return 0;
 }
 
 static int set_membership(tl_ctx *ctx, tl_udp udp, const tl_address *group, uint32_t interface,
