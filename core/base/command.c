@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/base/compiler.h"
@@ -43,13 +44,25 @@ static int change_directory(posix_spawn_file_actions_t *actions, const char *dir
 #endif
 }
 
+/* posix_spawn returns before exec has closed the fds that are close-on-exec. Until it has, closing
+ * one of ours would free no port and send no FIN. */
+static int close_other_fds(posix_spawn_file_actions_t *actions)
+{
+#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 34)
+    return posix_spawn_file_actions_addclosefrom_np(actions, STREAMS);
+#else
+    (void)actions;
+    return 0;
+#endif
+}
+
 /* A mask and an ignored signal both outlive exec. The library's threads block every signal, and
  * servers ignore SIGPIPE. On Linux none of these calls fails. */
 static void init_attributes(posix_spawnattr_t *attributes, const tl_command *command)
 {
     sigset_t none, all;
     sigemptyset(&none);
-    sigfillset(&all);
+    memset(&all, 0xff, sizeof all); /* sigfillset leaves out libc's own, which it would ignore */
     int group = command->flags & TL_COMMAND_NEW_GROUP ? POSIX_SPAWN_SETPGROUP : 0;
     posix_spawnattr_init(attributes);
     posix_spawnattr_setsigmask(attributes, &none);
@@ -86,6 +99,8 @@ pid_t tl__command_run(const tl_command *command)
                     : redirect(&actions, command->stdio[i], i, &copies[i]);
     if (!error && command->directory)
         error = change_directory(&actions, command->directory);
+    if (!error && !(command->flags & TL_COMMAND_INHERIT_FDS))
+        error = close_other_fds(&actions);
     pid_t pid = 0;
     if (!error)
         error = run(command, &actions, &pid);

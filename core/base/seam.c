@@ -138,7 +138,7 @@ pid_t tl_process_start(tl_ctx *ctx, const tl_command *command)
     if (error || (error = tl_opts_read(&read, sizeof read, command)))
         return error;
     if (!read.argv || !read.argv[0] ||
-        read.flags & ~(TL_COMMAND_NEW_GROUP | TL_COMMAND_MERGE_ERRORS))
+        read.flags & ~(TL_COMMAND_NEW_GROUP | TL_COMMAND_MERGE_ERRORS | TL_COMMAND_INHERIT_FDS))
         return -EINVAL;
     if (read.stdio[0] < -1 || read.stdio[1] < -1 || read.stdio[2] < -1)
         return -EBADF;

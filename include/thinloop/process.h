@@ -93,6 +93,10 @@ int tl_child_add(tl_ctx *ctx, const tl_child_opts *opts, tl_sub *sub);
 /* Command flag: the child's standard error goes wherever its standard output does. */
 #define TL_COMMAND_MERGE_ERRORS 0x2u
 
+/* Command flag: the child also gets our fds above 2 that are not close-on-exec, and may hold the
+ * others for a moment after it has started. With musl, and glibc before 2.34, that is always so. */
+#define TL_COMMAND_INHERIT_FDS 0x4u
+
 /* A program to run. */
 typedef struct {
     size_t struct_size;

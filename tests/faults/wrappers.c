@@ -209,6 +209,10 @@ POSIX_CALL(posix_spawn_file_actions_adddup2, ENOMEM, ALLOCATES,
 POSIX_CALL(posix_spawn_file_actions_addopen, ENOMEM, ALLOCATES,
            (posix_spawn_file_actions_t *actions, int fd, const char *path, int flags, mode_t mode),
            (actions, fd, path, flags, mode))
+#if __GLIBC_PREREQ(2, 34)
+POSIX_CALL(posix_spawn_file_actions_addclosefrom_np, ENOMEM, ALLOCATES,
+           (posix_spawn_file_actions_t *actions, int from), (actions, from))
+#endif
 POSIX_CALL(posix_spawn_file_actions_addchdir_np, ENOMEM, ALLOCATES,
            (posix_spawn_file_actions_t *actions, const char *path), (actions, path))
 /* clang-format on */

@@ -79,6 +79,40 @@ LOOP_TEST(a_command_has_its_own_program_environment_directory_and_fds)
     ck_assert_str_eq(output_of(command, TL_COMMAND_MERGE_ERRORS), "set /proc a b;$c 1\n");
 }
 
+LOOP_TEST_EACH(a_child_has_our_other_fds_only_on_request, 2)
+{
+    if (!__GLIBC_PREREQ(2, 34))
+        not_applicable("this posix_spawn cannot close fds");
+    close_at_end(SYS(dup2(make_pipe().near, 200)));
+    tl_command command = script("test -e /proc/self/fd/200 && echo open || echo closed");
+    ck_assert_str_eq(output_of(command, _i ? TL_COMMAND_INHERIT_FDS : 0),
+                     _i ? "open\n" : "closed\n");
+}
+
+/* The more fds there are, the longer exec takes to reach the last. */
+LOOP_TEST(what_we_close_just_after_a_spawn_is_closed)
+{
+    if (!__GLIBC_PREREQ(2, 34))
+        not_applicable("this posix_spawn cannot close fds");
+    for (int i = 0; i < 200; i++)
+        SYS(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    for (int i = 0; i < 20; i++) {
+        fd_pair pair = make_socket_pair();
+        MUST(try_spawn(script(":"), 0, 0, &(tl_spawned){0}));
+        SYS(close(pair.near));
+        EXPECT(poll_now(pair.far, POLLHUP) & POLLHUP);
+    }
+    RUN_UNTIL(exits == 20);
+}
+
+LOOP_TEST(a_child_ignores_no_signal_at_all)
+{
+    EXPECT(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
+    tl_command command =
+        tl_command_make((const char *[]){"grep", "SigIgn", "/proc/self/status", NULL});
+    ck_assert_str_eq(output_of(command, 0), "SigIgn:\t0000000000000000\n");
+}
+
 LOOP_TEST(streams_may_be_swapped)
 {
     fd_pair out = make_pipe(), err = make_pipe();
