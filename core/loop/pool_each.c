@@ -1,5 +1,5 @@
 /* Running a function on every loop of a pool. */
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "core/loop/thread.h"
@@ -43,53 +43,43 @@ int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg)
     return error;
 }
 
-/* Only the first loop is posted to by the caller, and it posts to the rest. So a call that fails
- * has started nothing, and one that succeeds ends on a loop. */
-typedef struct broadcast broadcast;
-
+/* The caller holds the lock while it posts, so no loop can finish before then. A broadcast that has
+ * reached any loop therefore ends on one, even if the posts to the others fail. */
 typedef struct {
-    tl_task task;
-    tl_remote *remote; /* a reference */
-} recipient;
-
-struct broadcast {
     tl_init_fn *fn;
     tl_pool_done_fn *on_done;
     void *arg;
-    atomic_size_t unfinished;
-    atomic_int error;
-    size_t count;
-    recipient recipients[];
-};
+    pthread_mutex_t lock; /* over the next two */
+    size_t unfinished;
+    int error;
+    tl_task tasks[];
+} broadcast;
 
 static void free_broadcast(broadcast *self)
 {
-    for (size_t i = 0; i < self->count; i++)
-        tl_remote_release(self->recipients[i].remote);
+    pthread_mutex_destroy(&self->lock);
     free(self);
 }
 
-static void finish_one(tl_ctx *ctx, broadcast *self, int result)
+static void note_result(broadcast *self, int result)
 {
-    if (result < 0)
-        (void)atomic_compare_exchange_strong(&self->error, &(int){0}, result);
-    if (atomic_fetch_sub(&self->unfinished, 1) > 1)
-        return;
-    if (self->on_done)
-        self->on_done(ctx, self->arg, atomic_load(&self->error));
-    free_broadcast(self);
+    if (result < 0 && !self->error)
+        self->error = result;
 }
 
 static void receive(tl_ctx *ctx, tl_task *task, int status)
 {
     broadcast *self = task->arg;
-    size_t index = (size_t)(container_of(task, recipient, task) - self->recipients);
-    for (size_t i = 1; index == 0 && i < self->count; i++) {
-        int error = tl_remote_post(self->recipients[i].remote, &self->recipients[i].task);
-        if (error)
-            finish_one(ctx, self, error);
-    }
-    finish_one(ctx, self, status ? status : self->fn(ctx, self->arg, index));
+    int result = status ? status : self->fn(ctx, self->arg, (size_t)(task - self->tasks));
+    pthread_mutex_lock(&self->lock);
+    note_result(self, result);
+    bool is_last = --self->unfinished == 0;
+    pthread_mutex_unlock(&self->lock);
+    if (!is_last)
+        return;
+    if (self->on_done)
+        self->on_done(ctx, self->arg, self->error);
+    free_broadcast(self);
 }
 
 int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *arg)
@@ -97,15 +87,20 @@ int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *
     if (!fn)
         return -EINVAL;
     size_t count = tl_pool_size(pool);
-    broadcast *self = malloc(sizeof *self + count * sizeof self->recipients[0]);
+    broadcast *self = malloc(sizeof *self + count * sizeof self->tasks[0]);
     if (!self)
         return -ENOMEM;
     *self =
-        (broadcast){.fn = fn, .on_done = on_done, .arg = arg, .unfinished = count, .count = count};
-    for (size_t i = 0; i < count; i++)
-        self->recipients[i] =
-            (recipient){tl_task_make(receive, self), tl_remote_retain(tl_pool_by_hash(pool, i))};
-    int error = tl_remote_post(tl_pool_by_hash(pool, 0), &self->recipients[0].task);
+        (broadcast){.fn = fn, .on_done = on_done, .arg = arg, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&self->lock);
+    for (size_t i = 0; i < count; i++) {
+        self->tasks[i] = tl_task_make(receive, self);
+        int result = tl_remote_post(tl_pool_by_hash(pool, i), &self->tasks[i]);
+        note_result(self, result);
+        self->unfinished += result == 0;
+    }
+    int error = self->unfinished ? 0 : self->error;
+    pthread_mutex_unlock(&self->lock);
     if (error)
         free_broadcast(self);
     return error;

@@ -82,8 +82,9 @@ int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg);
 typedef void tl_pool_done_fn(tl_ctx *ctx, void *arg, int error);
 
 /* Has each loop run `fn`, all at once, and waits for none. `on_done`, unless NULL, follows on one
- * of them when the last has finished. Any thread, the pool's own too. Errors: -ENOMEM, and those of
- * tl_remote_post. */
+ * of them when the last has finished. Any thread, the pool's own too; on each loop it keeps its
+ * place among that thread's other posts. Errors: -ENOMEM, and those of tl_remote_post if no loop
+ * took it. */
 int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *arg);
 
 /* Stops every thread and frees the pool, before or after its base loop; NULL is allowed. Returns

@@ -115,3 +115,37 @@ LOOP_TEST(a_post_to_a_loop_that_ends_first_is_cancelled)
     ck_assert_int_eq(tl_pool_post(pool, visit, note_outcome, NULL), -EPIPE);
     MUST(tl_pool_stop(pool));
 }
+
+static atomic_bool is_held, may_go;
+
+static void hold_loop(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
+{
+    is_held = true;
+    WAIT_UNTIL(may_go);
+}
+
+static int count_visit(tl_ctx *ctx UNUSED, void *arg UNUSED, size_t index UNUSED)
+{
+    dones++;
+    return 0;
+}
+
+/* With `_i`, the busy loop's mailbox is full too. */
+LOOP_TEST_EACH(a_busy_loop_keeps_a_post_from_no_other_and_a_stop_follows_it, 2)
+{
+    tl_loop_opts loop = tl_loop_defaults();
+    loop.max_posted = (uint32_t)_i;
+    tl_thread_opts opts = tl_thread_make(init_state, NULL);
+    opts.loop = &loop;
+    WAIT_UNTIL(tl_pool_start(fx.ctx, THREADS, &opts, &pool) != -ENOMEM);
+    tl_task hold = tl_task_make(hold_loop, NULL), filler = hold;
+    MUST(tl_remote_post(tl_pool_by_hash(pool, 0), &hold));
+    WAIT_UNTIL(is_held);
+    MUST(tl_remote_post(tl_pool_by_hash(pool, 0), &filler));
+    outcome = 1;
+    MUST(tl_pool_post(pool, count_visit, note_outcome, NULL));
+    WAIT_UNTIL(dones == THREADS - 1);
+    may_go = true;
+    MUST(tl_pool_stop(pool));
+    ck_assert(dones == THREADS - _i && outcome == (_i ? -EAGAIN : 0));
+}
