@@ -62,6 +62,10 @@ static int64_t run_sendmsg(const tl_request *request)
  * signal is blocked, and taken if it was not pending before. */
 static int64_t run_sendfile(const tl_request *request)
 {
+    /* A full socket stops the call at any offset, so direct I/O would work only for fast peers. */
+    int flags = fcntl(request->flags, F_GETFL);
+    if (flags >= 0 && flags & O_DIRECT)
+        return -EINVAL;
     sigset_t sigpipe, mask, pending;
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);

@@ -10,18 +10,31 @@
 #include "core/base/heap.h"
 #include "core/base/list.h"
 
+/* Sending files has threads of its own, because a tl_work may wait for a connection to drain. */
+enum worker_class {
+    WORKERS_GENERAL,
+    WORKERS_SENDING_FILES,
+    WORKER_CLASSES,
+};
+
+/* The threads of one class, and their queue. */
+struct worker_pool {
+    tl_ctx *ctx;
+    pthread_cond_t has_work;
+    struct link waiting;
+    size_t waiting_count;
+    uint32_t idle;
+    uint32_t count; /* this and `threads` are the loop's alone */
+    pthread_t threads[TL_WORKERS_LIMIT];
+};
+
 /* See emulate/workers.c. */
 struct workers {
     _Atomic bool has_results; /* `done` is not empty */
-    uint32_t count;           /* the loop's alone */
     pthread_mutex_t lock;     /* over all that follows */
-    pthread_cond_t has_work;
-    struct link waiting;
     struct link done;
-    size_t waiting_count;
-    uint32_t idle;
     bool closing;
-    pthread_t threads[TL_WORKERS_LIMIT];
+    struct worker_pool pools[WORKER_CLASSES];
 };
 
 struct ops {

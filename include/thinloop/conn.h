@@ -116,6 +116,7 @@ int tl_conn_lend(tl_ctx *ctx, tl_conn conn, const void *data, size_t size, tl_lo
 /* tl_conn_sendv of one tl_piece_of_file, which goes by tl_sendfile. Its bytes count toward
  * high_water and tl_conn_queued, but only TL_FILE_PIECE_COST toward max_output. If the file cannot
  * be read, or has shrunk, the connection closes with that error and resets the peer.
+ * -EINVAL: it is open with O_DIRECT.
  * With TL_TO_END, -EISDIR or -EINVAL: it is not a regular file, or ends before `offset`. */
 int tl_conn_send_file(tl_ctx *ctx, tl_conn conn, int fd, int64_t offset, size_t size,
                       tl_loan *loan);
@@ -123,7 +124,7 @@ int tl_conn_send_file(tl_ctx *ctx, tl_conn conn, int fd, int64_t offset, size_t 
 /* Writes what the socket takes at once, and returns how many bytes are still queued. It stops at a
  * file, and writes nothing while the connection is being made or an earlier write is under way. The
  * rest leaves as usual. on_drained, the release of a loan and an error of the socket's all come
- * later, as callbacks. */
+ * later, as callbacks. The first flush that writes sets TCP_NODELAY. */
 int64_t tl_conn_flush(tl_ctx *ctx, tl_conn conn);
 
 /* How many bytes are queued or being written; 0 for a dead id. Those that other threads have posted
@@ -173,7 +174,8 @@ typedef void tl_conn_detach_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_detache
  * kernel has let go. Until then the id works and sends are taken along, but the only other callback
  * is an on_open that is still owed. Should it be closed, aborted or timed out first, or memory be
  * short, it ends in on_close after all. -ENOTCONN: it is not established. -EPIPE: it is closing.
- * -EALREADY: it is being detached.
+ * -EALREADY: it is being detached. -EAGAIN: it has had a tl_sender, whose earlier messages are
+ * waited for, and tl_loop_opts.max_posted tasks are waiting.
  * -EBUSY: it is sending a file whose loan is in its payload; bytes lent from there are copied. */
 int tl_conn_detach(tl_ctx *ctx, tl_conn conn, tl_conn_detach_fn *on_detached, void *arg);
 
@@ -200,8 +202,9 @@ int tl_sender_acquire(tl_ctx *ctx, tl_conn conn, tl_sender *out);
 void tl_sender_release(tl_sender *sender);
 
 /* Post a tl_conn_send of a copy of the bytes, and a tl_conn_close. Any thread; each thread's calls
- * keep their order. Bytes for a connection that has closed or shut down are dropped, and a send
- * that fails otherwise aborts it with that error. -ENOMEM, and errors as for tl_remote_post. */
+ * keep their order. Bytes for a connection that has closed, shut down or left by an earlier
+ * tl_conn_detach are dropped, and a send that fails otherwise aborts it with that error. -ENOMEM,
+ * and errors as for tl_remote_post. */
 int tl_sender_send(const tl_sender *sender, const void *data, size_t size);
 int tl_sender_close(const tl_sender *sender);
 

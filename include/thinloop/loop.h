@@ -41,7 +41,7 @@ typedef struct {
     uint32_t flags;       /* loop flags */
     uint32_t batch;       /* events taken per turn at first (64); doubles when a wait fills it */
     uint32_t max_batch;   /* where the doubling stops (4096, or .batch if that is more) */
-    uint32_t max_workers; /* threads for blocking work (8), started as they are needed */
+    uint32_t max_workers; /* threads for blocking work, and as many for sending files (8) */
     size_t max_posted;    /* posted tasks not yet begun, before -EAGAIN (no bound) */
 } tl_loop_opts;
 

@@ -85,7 +85,8 @@ int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message,
 
 /* Sends `size` bytes of `file` from `offset` to a socket, with sendfile(2). That call blocks on
  * pages that are not cached, so a worker makes it, though none waits for the socket. `file` must
- * stay open until the callback. -ENODATA as the result: the file ended first. */
+ * stay open until the callback. As results, -ENODATA: the file ended first; -EINVAL: it is open
+ * with O_DIRECT. */
 int tl_sendfile(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, int64_t offset, size_t size);
 
 /* Calls shutdown(2) once the outbound operations before it have ended. */

@@ -31,7 +31,11 @@ static bool await_delivery(int number)
 
 static bool detach(void)
 {
-    if (!ok(tl_conn_detach(fx.ctx, stream.conn, keep_detached, NULL)))
+    tl_sender sender = {0}; /* whose messages the detach has to wait for */
+    bool begun = ok(tl_sender_acquire(fx.ctx, stream.conn, &sender)) &&
+                 ok(tl_conn_detach(fx.ctx, stream.conn, keep_detached, NULL));
+    tl_sender_release(&sender);
+    if (!begun)
         return false;
     TURN_UNTIL(!stream.is_open);
     return detached != NULL;

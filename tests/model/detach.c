@@ -9,7 +9,7 @@ static void on_detached(tl_ctx *ctx, void *self, tl_conn id, tl_detached *detach
     struct end *end = enter_conn_callback(ctx, self, id, "on_detached");
     EXPECT(observe(end), -ENOENT);
     REQUIRE(end == arg && detached && end->conn.detaching && !end->conn.abort_reason);
-    REQUIRE(end->conn.opened);
+    REQUIRE(end->conn.opened && !end->conn.detach_awaits);
     end->state = DETACHED;
     end->detached = detached;
     if (server_of(end))
@@ -56,6 +56,7 @@ void detach_conn(void)
     if (result)
         return;
     end->conn.detaching = true;
+    end->conn.detach_awaits = end->conn.sender_messages;
     end->conn.flush_after = 0;
 }
 

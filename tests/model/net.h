@@ -40,6 +40,8 @@ struct conn {
     bool high, high_water_due; /* since the last on_drained */
     bool relayed;              /* another connection's on_high_water has paused it */
     bool may_have_finished;    /* during a pause, so that no on_end need come */
+    int sender_messages;       /* the sender's part of `messages` */
+    int detach_awaits; /* the first of those, which were posted before a detach was asked for */
     bool told_to_stop, detaching;
     bool producer_posted;    /* its task is on the way to the loop */
     bool producer_closed;    /* tl_producer_close has succeeded */

@@ -35,6 +35,8 @@ static void on_marker(tl_ctx *ctx, tl_task *task, int status)
     (void)ctx;
     struct marker *marker = task->arg;
     marker->end->conn.messages--;
+    marker->end->conn.sender_messages--;
+    marker->end->conn.detach_awaits -= marker->end->conn.detach_awaits > 0;
     marker->end->conn.posted -= marker->size;
     if (!status && marker->size)
         foresee_send(marker->end, marker->size);
@@ -62,6 +64,7 @@ static int announce(struct end *end, size_t size)
     *marker = (struct marker){tl_task_make(on_marker, marker), end, size};
     EXPECT(tl_remote_post(world.remote, &marker->task), 0);
     end->conn.messages++;
+    end->conn.sender_messages++;
     end->conn.posted += size;
     return 0;
 }

@@ -87,6 +87,51 @@ LOOP_TEST(on_data_may_detach_and_leave_the_rest)
     expect_text(peer, "moving request");
 }
 
+static tl_sender sender;
+
+/* More messages than a turn runs. */
+enum {
+    POSTED = 5000
+};
+
+static void post_and_leave(tl_ctx *ctx, probe *self, int event)
+{
+    if (event != DATA)
+        return;
+    MUST(tl_sender_acquire(ctx, self->conn, &sender));
+    for (size_t i = 0; i < POSTED; i++)
+        MUST(tl_sender_send(&sender, pattern(i), 1));
+    detach(self);
+}
+
+LOOP_TEST(what_a_sender_posted_before_the_call_comes_along)
+{
+    a.then = post_and_leave;
+    int peer = adopt(&a, probe_opts());
+    put(peer, "go");
+    move_to_new_loop(&b, probe_opts());
+    MUST(tl_conn_send(fx.ctx, b.conn, pattern(POSTED), 10));
+    expect_pattern(peer, POSTED + 10);
+    tl_sender_release(&sender);
+}
+
+TEST(a_detach_that_cannot_get_behind_a_senders_messages_is_refused)
+{
+    tl_loop_opts opts = fixture_opts();
+    opts.max_posted = 1;
+    open_loop(opts);
+    int peer = adopt(&a, probe_opts());
+    MUST(tl_sender_acquire(fx.ctx, a.conn, &sender));
+    MUST(tl_sender_send(&sender, "kept", 4));
+    ck_assert_int_eq(tl_conn_detach(fx.ctx, a.conn, keep, &a), -EAGAIN);
+    expect_text(peer, "kept");
+    detach(&a);
+    MUST(tl_conn_abort(fx.ctx, a.conn, -EPROTO));
+    EXPECT_CLOSE(&a, -EPROTO);
+    ck_assert_ptr_null(taken);
+    tl_sender_release(&sender);
+}
+
 /* Echoes, and after every few callbacks moves to the other loop. */
 static tl_remote *loops[2];
 static atomic_int moves;

@@ -1,4 +1,6 @@
 /* Sending now. */
+#include <netinet/tcp.h>
+
 #include "tests/net/probe.h"
 
 static probe a, b;
@@ -22,6 +24,17 @@ LOOP_TEST(a_flush_writes_during_the_call_and_on_drained_comes_later)
     expect_idle();
     ck_assert_str_eq(a.log, "ow");
     ck_assert_int_eq(tl_conn_flush(fx.ctx, (tl_conn){0}), -ENOENT);
+}
+
+LOOP_TEST(the_kernel_does_not_hold_back_what_follows_a_flush)
+{
+    int peer = adopt(&a, probe_opts());
+    RUN_UNTIL(a.opened);
+    ck_assert_int_eq(int_option(a.conn, IPPROTO_TCP, TCP_NODELAY), 0);
+    say(&a, "now");
+    ck_assert_int_eq(tl_conn_flush(fx.ctx, a.conn), 0);
+    ck_assert_int_eq(int_option(a.conn, IPPROTO_TCP, TCP_NODELAY), 1);
+    expect_text(peer, "now");
 }
 
 LOOP_TEST(what_a_flush_leaves_is_counted_and_follows)

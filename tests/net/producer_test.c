@@ -189,6 +189,34 @@ LOOP_TEST_EACH(work_that_waits_for_a_drain_holds_up_neither_on_close_nor_the_loo
     tl_producer_release(producer);
 }
 
+static int64_t send_file_and_wait(void *file)
+{
+    tl_piece piece = tl_piece_of_file(((lent *)file)->fd, 0, KIB, &((lent *)file)->loan);
+    MUST(tl_producer_sendv(producer, &piece, 1));
+    return tl_producer_wait(producer, TL_FOREVER);
+}
+
+static void expect_success(tl_ctx *ctx UNUSED, void *self UNUSED, tl_op *op UNUSED,
+                           const tl_result *result)
+{
+    EXPECT(result->error == 0);
+    waits_over++;
+}
+
+TEST(work_that_takes_every_worker_can_wait_for_a_file_to_be_sent)
+{
+    static tl_op op = {.on_done = expect_success};
+    tl_loop_opts opts = fixture_opts();
+    opts.max_workers = 1;
+    open_loop(opts);
+    int peer = open_producer(0, 0);
+    make_lent_file(&message, KIB);
+    MUST(tl_work(fx.ctx, a.conn.sub, &op, send_file_and_wait, &message));
+    expect_pattern(peer, KIB);
+    RUN_UNTIL(waits_over);
+    tl_producer_release(producer);
+}
+
 static void do_nothing(tl_ctx *ctx UNUSED, tl_task *task UNUSED, int status UNUSED)
 {
 }

@@ -72,6 +72,15 @@ LOOP_TEST(mistakes_are_refused_at_the_call)
     expect_text(peer, "fine");
 }
 
+LOOP_TEST(a_file_for_direct_io_is_refused_at_the_call)
+{
+    adopt(&a, probe_opts());
+    if ((file.fd = open("/proc/self/exe", O_RDONLY | O_DIRECT | O_CLOEXEC)) < 0)
+        not_applicable("the test's own file cannot have O_DIRECT");
+    close_at_end(file.fd);
+    ck_assert_int_eq(send_file(0, TL_TO_END), -EINVAL);
+}
+
 LOOP_TEST(a_file_that_has_shrunk_resets_the_peer)
 {
     int peer = adopt_pair(&a, probe_opts(), make_slow_pair());

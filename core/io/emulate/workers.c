@@ -7,23 +7,31 @@
 void tl__workers_init(struct workers *workers)
 {
     workers->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    workers->has_work = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    list_init(&workers->waiting);
     list_init(&workers->done);
+    for (size_t i = 0; i < WORKER_CLASSES; i++) {
+        workers->pools[i].has_work = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+        list_init(&workers->pools[i].waiting);
+    }
+}
+
+static struct worker_pool *pool_for(struct workers *workers, const struct op *op)
+{
+    return &workers->pools[has_traits(&op->request, KIND_SENDS_FILE) ? WORKERS_SENDING_FILES
+                                                                     : WORKERS_GENERAL];
 }
 
 /* With the lock held. NULL when it is time to end. */
-static struct op *await_step(struct workers *workers)
+static struct op *await_step(struct workers *workers, struct worker_pool *pool)
 {
-    while (list_empty(&workers->waiting)) {
+    while (list_empty(&pool->waiting)) {
         if (workers->closing)
             return NULL;
-        workers->idle++;
-        pthread_cond_wait(&workers->has_work, &workers->lock);
-        workers->idle--;
+        pool->idle++;
+        pthread_cond_wait(&pool->has_work, &workers->lock);
+        pool->idle--;
     }
-    struct op *op = container_of(list_pop(&workers->waiting), struct op, queue);
-    workers->waiting_count--;
+    struct op *op = container_of(list_pop(&pool->waiting), struct op, queue);
+    pool->waiting_count--;
     op->thread_stage = op_is_overdue(op) ? THREAD_OVERDUE : THREAD_TAKEN;
     return op;
 }
@@ -50,10 +58,11 @@ void tl__workers_hand_back(tl_ctx *ctx, struct op *op)
 
 static void *work(void *arg)
 {
-    tl_ctx *ctx = arg;
+    struct worker_pool *pool = arg;
+    tl_ctx *ctx = pool->ctx;
     struct workers *workers = &ctx->ops.workers;
     pthread_mutex_lock(&workers->lock);
-    for (struct op *op; (op = await_step(workers));) {
+    for (struct op *op; (op = await_step(workers, pool));) {
         pthread_mutex_unlock(&workers->lock);
         if (op->thread_stage == THREAD_TAKEN)
             op->result = tl_request_run(&op->request);
@@ -64,38 +73,39 @@ static void *work(void *arg)
     return NULL;
 }
 
-static int start_thread(tl_ctx *ctx)
+static int start_thread(struct worker_pool *pool)
 {
-    struct workers *workers = &ctx->ops.workers;
-    int error = spawn(&workers->threads[workers->count], work, ctx);
+    int error = spawn(&pool->threads[pool->count], work, pool);
     if (!error)
-        workers->count++;
+        pool->count++;
     return error;
 }
 
-static int start_first_thread(tl_ctx *ctx)
+static int start_first_thread(tl_ctx *ctx, struct worker_pool *pool)
 {
+    pool->ctx = ctx;
     int error = tl__mailbox_open(ctx);
-    return error ? error : start_thread(ctx);
+    return error ? error : start_thread(pool);
 }
 
 void tl__workers_queue(tl_ctx *ctx, struct op *op)
 {
     struct workers *workers = &ctx->ops.workers;
-    bool first = workers->count == 0;
-    int error = first ? start_first_thread(ctx) : 0;
+    struct worker_pool *pool = pool_for(workers, op);
+    bool first = pool->count == 0;
+    int error = first ? start_first_thread(ctx, pool) : 0;
     if (error) {
         op_refuse(ctx, op, error);
         return;
     }
     pthread_mutex_lock(&workers->lock);
     op->thread_stage = THREAD_WAITING;
-    list_append(&workers->waiting, &op->queue);
-    bool short_handed = ++workers->waiting_count > workers->idle;
+    list_append(&pool->waiting, &op->queue);
+    bool short_handed = ++pool->waiting_count > pool->idle;
     pthread_mutex_unlock(&workers->lock);
-    pthread_cond_signal(&workers->has_work);
-    if (short_handed && !first && workers->count < ctx->opts.max_workers)
-        (void)start_thread(ctx); /* or else those that there are will get to it */
+    pthread_cond_signal(&pool->has_work);
+    if (short_handed && !first && pool->count < ctx->opts.max_workers)
+        (void)start_thread(pool); /* or else those that there are will get to it */
 }
 
 bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)
@@ -105,7 +115,7 @@ bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)
     bool withdrawn = op->thread_stage == THREAD_WAITING;
     if (withdrawn) {
         list_remove(&op->queue);
-        workers->waiting_count--;
+        pool_for(workers, op)->waiting_count--;
     }
     pthread_mutex_unlock(&workers->lock);
     return withdrawn;
@@ -136,15 +146,21 @@ void tl__workers_collect(tl_ctx *ctx)
     }
 }
 
+static void join_pool(struct worker_pool *pool)
+{
+    pthread_cond_broadcast(&pool->has_work);
+    while (pool->count)
+        pthread_join(pool->threads[--pool->count], NULL);
+    pthread_cond_destroy(&pool->has_work);
+}
+
 void tl__workers_close(tl_ctx *ctx)
 {
     struct workers *workers = &ctx->ops.workers;
     pthread_mutex_lock(&workers->lock);
     workers->closing = true;
-    pthread_cond_broadcast(&workers->has_work);
     pthread_mutex_unlock(&workers->lock);
-    while (workers->count)
-        pthread_join(workers->threads[--workers->count], NULL);
-    pthread_cond_destroy(&workers->has_work);
+    for (size_t i = 0; i < WORKER_CLASSES; i++)
+        join_pool(&workers->pools[i]);
     pthread_mutex_destroy(&workers->lock);
 }

@@ -116,6 +116,8 @@ struct tl__conn {
     bool is_recalling_input : 1; /* a timeout waits for the end of a stream that it has cancelled */
     bool still_high : 1; /* the queue has emptied since on_high_water, with no on_drained yet */
     bool has_producer : 1;
+    bool has_sender : 1; /* or has had one */
+    bool has_flushed : 1;
     bool is_unknown : 1; /* to the user until on_open, so before that it ends with no on_close */
 
     int fd;

@@ -1,5 +1,6 @@
 /* Taking a connection off its loop. It is paused, its write is cancelled, and once both operations
- * have ended its bytes are copied out of the loop's memory. */
+ * have ended and its senders' messages have arrived, its bytes are copied out of the loop's memory.
+ */
 #include <stdlib.h>
 
 #include "core/net/conn/detached.h"
@@ -10,7 +11,14 @@ typedef struct {
     tl_conn_detach_fn *on_detached;
     void *arg;
     tl_detached *detached; /* NULL until the connection is dead */
+    bool awaits_fence;
 } request;
+
+/* A task that is posted behind all that senders have posted. It may outlive the request. */
+typedef struct {
+    tl_task task;
+    tl_conn conn;
+} fence;
 
 /* Not at EVENT_CLOSING, when a producer may still hold loans of the payload's memory. */
 static void observe(tl__observer *observer, tl__conn *conn, conn_event event)
@@ -23,6 +31,11 @@ static void observe(tl__observer *observer, tl__conn *conn, conn_event event)
     tl_dealloc(ctx, observer);
     if (self.detached)
         self.on_detached(ctx, conn->payload, conn->id, self.detached, self.arg);
+}
+
+static request *request_of(const tl__conn *conn)
+{
+    return container_of(tl__observer_find(conn, observe), request, observer);
 }
 
 void tl__detached_free(tl_detached *detached)
@@ -95,7 +108,7 @@ static tl_detached *pack(const tl__conn *conn)
 
 static int leave_loop(tl__conn *conn)
 {
-    request *self = container_of(tl__observer_find(conn, observe), request, observer);
+    request *self = request_of(conn);
     if (is_tied_by_file(conn))
         return -EBUSY;
     if (!(self->detached = pack(conn)))
@@ -110,7 +123,8 @@ static int leave_loop(tl__conn *conn)
 
 void tl__detach_proceed(tl__conn *conn)
 {
-    if (tl__output_recall(conn) || conn->monitor == MONITOR_STREAM)
+    if (tl__output_recall(conn) || conn->monitor == MONITOR_STREAM ||
+        request_of(conn)->awaits_fence)
         return;
     tell_observers(conn, EVENT_OUTPUT_ENDING);
     if (is_dead(conn) || is_closing(conn)) {
@@ -120,6 +134,32 @@ void tl__detach_proceed(tl__conn *conn)
     int error = leave_loop(conn);
     if (error)
         tl__conn_abort(conn, error);
+}
+
+static void on_fence(tl_ctx *ctx, tl_task *task, int status)
+{
+    fence *self = task->arg;
+    tl__conn *conn = NULL;
+    if (!status && find_conn(ctx, self->conn, &conn) == 0) {
+        request_of(conn)->awaits_fence = false;
+        tl__conn_update_soon(conn);
+    }
+    tl_dealloc(ctx, self);
+}
+
+/* A loop that is being freed drops the messages, so there the detach is left to end in on_close. */
+static int post_fence(tl_ctx *ctx, tl_conn conn)
+{
+    fence *self = tl_alloc(ctx, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    *self = (fence){tl_task_make(on_fence, self), conn};
+    tl_remote *remote = NULL;
+    int error = tl_remote_acquire(ctx, &remote);
+    if (error || (error = tl_remote_post(remote, &self->task)))
+        tl_dealloc(ctx, self);
+    tl_remote_release(remote);
+    return error == -ESHUTDOWN ? 0 : error;
 }
 
 static int check_state(const tl__conn *conn)
@@ -142,7 +182,11 @@ int tl_conn_detach(tl_ctx *ctx, tl_conn conn, tl_conn_detach_fn *on_detached, vo
     request *self = tl_alloc(ctx, sizeof *self);
     if (!self)
         return -ENOMEM;
-    *self = (request){.on_detached = on_detached, .arg = arg};
+    if (found->has_sender && (error = post_fence(ctx, conn))) {
+        tl_dealloc(ctx, self);
+        return error;
+    }
+    *self = (request){.on_detached = on_detached, .arg = arg, .awaits_fence = found->has_sender};
     tl__observer_add(found, &self->observer, observe);
     found->owed |= OWES_DETACHED;
     tl__conn_pause(found, PAUSED_TO_DETACH);

@@ -97,6 +97,8 @@ static int check_files(tl_ctx *ctx, const tl_piece *pieces, size_t count)
         int flags = pieces[i].kind == TL_PIECE_FILE ? tl_fd_flags(ctx, pieces[i].fd) : O_RDONLY;
         if (flags < 0 || flags & (O_WRONLY | O_PATH))
             return -EBADF;
+        if (flags & O_DIRECT)
+            return -EINVAL;
     }
     return 0;
 }

@@ -49,9 +49,11 @@ int tl_sender_acquire(tl_ctx *ctx, tl_conn conn, tl_sender *out)
 {
     tl__conn *found = NULL;
     int error = find_conn(ctx, conn, &found);
-    if (!error && !(error = tl_remote_acquire(ctx, &out->remote)))
-        out->conn = conn;
-    return error;
+    if (error || (error = tl_remote_acquire(ctx, &out->remote)))
+        return error;
+    out->conn = conn;
+    found->has_sender = true;
+    return 0;
 }
 
 void tl_sender_release(tl_sender *sender)

@@ -4,8 +4,14 @@
 
 /* With the inputs, these make under 9 MiB. */
 static const size_t bases[TL__SPARE_INPUT] = {
-    [TL__SPARE_SEGMENT] = 32, [TL__SPARE_MEDIUM_BLOCK] = 128, [TL__SPARE_LARGE_BLOCK] = 64,
-    [TL__SPARE_OUTPUT] = 256, [TL__SPARE_VECTORS] = 4,        [TL__SPARE_DATAGRAMS] = 4,
+    [TL__SPARE_SEGMENT] = 32,
+    [TL__SPARE_MEDIUM_BLOCK] = 128,
+    [TL__SPARE_LARGE_BLOCK] = 64,
+    [TL__SPARE_OUTPUT] = 256,
+    [TL__SPARE_VECTORS] = 4,
+    [TL__SPARE_SMALL_DATAGRAM_BLOCK] = 32,
+    [TL__SPARE_MEDIUM_DATAGRAM_BLOCK] = 4,
+    [TL__SPARE_LARGE_DATAGRAM_BLOCK] = 3,
     [TL__SPARE_BUFFER] = 64,
 };
 

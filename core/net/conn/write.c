@@ -1,11 +1,13 @@
 /* Handing a connection's queue to the kernel. */
 #include <limits.h>
+#include <netinet/tcp.h>
 
 #include <thinloop/socket.h>
 #include <thinloop/system.h>
 
 #include "core/net/conn/loan.h"
 #include "core/net/conn/output.h"
+#include "core/net/socket.h"
 
 enum {
     /* Each write of a file is a trip to a worker and back. */
@@ -235,11 +237,21 @@ static bool write_now(tl__conn *conn)
     return (size_t)sent == front.size;
 }
 
+/* Nagle's algorithm would hold back whatever follows a flush, until a delayed ACK. A Unix socket
+ * refuses the option. */
+static void stop_delaying(tl__conn *conn)
+{
+    if (!conn->has_flushed && !(conn->set->opts.flags & TL_CONN_NODELAY))
+        (void)tl__socket_set(conn_ctx(conn), conn->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    conn->has_flushed = true;
+}
+
 void tl__output_flush(tl__conn *conn)
 {
     if (!conn->queued || conn->queued->write != WRITE_NONE || conn->life != CONN_OPEN ||
         is_detaching(conn) || !tl_get(conn_ctx(conn), conn->id.sub))
         return;
+    stop_delaying(conn);
     while (write_now(conn) && conn->queued)
         continue;
     if (conn->queued) {

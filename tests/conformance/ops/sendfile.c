@@ -1,4 +1,5 @@
 /* tl_sendfile. */
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -40,9 +41,14 @@ LOOP_TEST(a_file_that_ends_early_is_an_error_with_a_count)
     ck_assert_int_eq(tl_sendfile(fx.ctx, sub, op_of(&first), file, 1, INT64_MAX), -EINVAL);
 }
 
-static int64_t nothing(void *arg UNUSED)
+LOOP_TEST(a_file_for_direct_io_is_refused_whatever_the_socket_takes)
 {
-    return 0;
+    int file = make_disk_file(O_DIRECT);
+    if (file < 0)
+        not_applicable("the test's directory has no O_DIRECT");
+    SYS(ftruncate(file, 4096));
+    MUST(tl_sendfile(fx.ctx, add_paused(make_socket_pair().near), op_of(&first), file, 0, 4096));
+    EXPECT_END(&first, -EINVAL, 0);
 }
 
 TEST_EACH(a_file_that_waits_for_its_peer_holds_no_worker, 2)
@@ -57,8 +63,8 @@ TEST_EACH(a_file_that_waits_for_its_peer_holds_no_worker, 2)
     tl_op *op = op_of(&first);
     op->deadline = _i ? tl_clock(fx.ctx) + 20 * TL_MSEC : 0;
     MUST(tl_sendfile(fx.ctx, sub, op, file, 0, size));
-    MUST(tl_work(fx.ctx, sub, op_of(&second), nothing, NULL));
-    EXPECT_END(&second, 0, 0);
+    MUST(tl_sendfile(fx.ctx, add_paused(make_socket_pair().near), op_of(&second), file, 0, 1));
+    EXPECT_END(&second, 0, 1);
     if (!_i) {
         settle();
         expect_idle();
