@@ -95,7 +95,7 @@ LOOP_TEST(what_we_close_just_after_a_spawn_is_closed)
     if (!__GLIBC_PREREQ(2, 34))
         not_applicable("this posix_spawn cannot close fds");
     for (int i = 0; i < 200; i++)
-        SYS(open("/dev/null", O_RDONLY | O_CLOEXEC));
+        close_at_end(SYS(open("/dev/null", O_RDONLY | O_CLOEXEC)));
     for (int i = 0; i < 20; i++) {
         fd_pair pair = make_socket_pair();
         MUST(try_spawn(script(":"), 0, 0, &(tl_spawned){0}));
