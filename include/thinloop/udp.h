@@ -91,8 +91,9 @@ int tl_udp_open(tl_ctx *ctx, const tl_udp_opts *opts, tl_udp *udp);
 
 /* Makes an endpoint of a UDP socket that is bound already, which it then owns and makes
  * non-blocking and close-on-exec. It ignores `address`, `peer`, on_socket and the flags that
- * concern binding. It uses GRO only if the socket has that on. With an on_error it sets IP_RECVERR
- * for good. -ENOTSOCK, -EPROTOTYPE, -EAFNOSUPPORT: not a UDP socket. -EINVAL: it is not bound. */
+ * concern binding. It uses GRO only if the socket has that on. With an on_error or a connected
+ * socket it sets IP_RECVERR for good. -ENOTSOCK, -EPROTOTYPE, -EAFNOSUPPORT: not a UDP socket.
+ * -EINVAL: it is not bound. */
 int tl_udp_adopt(tl_ctx *ctx, const tl_udp_opts *opts, int fd, tl_udp *udp);
 
 /* Opens an endpoint on every loop of a pool or on none, all with TL_UDP_REUSEPORT on one port. Each

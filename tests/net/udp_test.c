@@ -13,6 +13,8 @@ static const char *loopback(bool ipv6)
     return ipv6 ? "[::1]:0" : "127.0.0.1:0";
 }
 
+static int port_holder;
+
 /* A port that stays ours, and at which nobody but its own address is heard. */
 static tl_address closed_port(bool ipv6)
 {
@@ -21,6 +23,7 @@ static tl_address closed_port(bool ipv6)
     SYS(bind(fd, &address.as.any, address.size));
     SYS(getsockname(fd, &address.as.any, &address.size));
     SYS(connect(fd, &address.as.any, address.size));
+    port_holder = fd;
     return address;
 }
 
@@ -157,6 +160,33 @@ LOOP_TEST(a_connected_endpoint_hears_of_each_refusal)
     }
     expect_idle();
     ck_assert(a.errors == 3 && !a.closes);
+}
+
+static int twin;
+
+/* Causes an ICMP error, as an earlier datagram's might arrive late. Then the peer comes up. */
+static void refuse_once_more(tl_ctx *ctx UNUSED, tl_task *task, int status UNUSED)
+{
+    const tl_address *ours = task->arg;
+    SYS(send(twin, "x", 1, 0));
+    SYS(connect(port_holder, &ours->as.any, ours->size));
+}
+
+LOOP_TEST_EACH(two_refusals_of_earlier_datagrams_do_not_cost_the_next, 2)
+{
+    tl_address peer = closed_port(false);
+    twin = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+    SYS(connect(twin, &peer.as.any, peer.size));
+    tl_udp_opts opts = udp_opts(&a, NULL);
+    opts.on_error = _i ? opts.on_error : NULL;
+    MUST(tl_udp_adopt(fx.ctx, &opts, SYS(dup(twin)), &a.udp));
+    SYS(send(twin, "x", 1, 0));
+    MUST(tl_udp_send(fx.ctx, a.udp, "hello", 5));
+    MUST(tl_udp_address(fx.ctx, a.udp, &a.address));
+    tl_task task = tl_task_make(refuse_once_more, &a.address);
+    MUST(tl_defer(fx.ctx, a.udp.sub, &task));
+    RUN_UNTIL(tl_udp_queued(fx.ctx, a.udp) == 0);
+    ck_assert_int_eq(recv(port_holder, (char[8]){0}, 8, MSG_DONTWAIT), 5);
 }
 
 LOOP_TEST(a_datagram_that_the_system_refuses_is_reported_alone)

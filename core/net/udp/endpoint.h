@@ -100,7 +100,7 @@ int tl__udp_read_opts(const tl_udp_opts *opts, tl_udp_opts *out);
 int tl__udp_bind(tl__endpoint *self, const tl_udp_opts *opts);
 int tl__udp_adopt_socket(tl_ctx *ctx, int fd, const tl_udp_opts *opts);
 
-/* Learns the socket's addresses, and whether it has GSO. */
+/* Learns the socket's addresses and whether it has GSO, and asks for ICMP errors if need be. */
 int tl__udp_examine(tl__endpoint *self);
 
 /* receive.c */

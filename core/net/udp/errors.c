@@ -2,6 +2,7 @@
  *
  * Each ICMP error goes into the socket's error queue, with the address that the datagram was for.
  * It also fails the socket's next receive or send, whichever comes first, and that sends us here.
+ * A socket that is not connected and has no on_error gets neither.
  */
 #include "core/net/udp/endpoint.h"
 #include "core/net/udp/kernel.h"

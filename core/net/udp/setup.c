@@ -46,10 +46,6 @@ static int configure(tl_ctx *ctx, int fd, int family, const tl_udp_opts *opts)
     bool is_ipv6 = family == AF_INET6;
     int interface = (int)opts->multicast_interface, hops = (int)opts->multicast_hops;
     const setting settings[] = {
-        /* Otherwise only a connected socket hears of ICMP errors, and only of some. They
-         * would trouble whoever has an adopted socket next, so they are not asked for in vain. */
-        {opts->on_error, IPPROTO_IP, IP_RECVERR, 1},
-        {opts->on_error && is_ipv6, IPPROTO_IPV6, IPV6_RECVERR, 1},
         /* Otherwise it gets every group that any socket on this machine has joined. */
         {true, IPPROTO_IP, IP_MULTICAST_ALL, 0},
         {opts->flags & TL_UDP_BROADCAST, SOL_SOCKET, SO_BROADCAST, 1},
@@ -138,12 +134,26 @@ int tl__udp_adopt_socket(tl_ctx *ctx, int fd, const tl_udp_opts *opts)
     return tl_fd_adopt(ctx, fd);
 }
 
+/* An ICMP error fails a connected socket's next send, and only the error queue tells that from the
+ * send's own failure. Any other socket hears of none unless it asks. It asks only for an on_error,
+ * since the queue would trouble whoever has an adopted socket next. */
+static int ask_for_errors(const tl__endpoint *self, bool is_connected)
+{
+    bool is_wanted = is_connected || self->opts.on_error;
+    const setting settings[] = {
+        {is_wanted, IPPROTO_IP, IP_RECVERR, 1},
+        {is_wanted && self->bound.as.any.sa_family == AF_INET6, IPPROTO_IPV6, IPV6_RECVERR, 1},
+    };
+    return APPLY(endpoint_ctx(self), self->fd, settings);
+}
+
 int tl__udp_examine(tl__endpoint *self)
 {
     tl_ctx *ctx = endpoint_ctx(self);
     tl_address peer;
     int error = tl_socket_peer(ctx, self->fd, &peer);
-    if (!error)
+    bool is_connected = !error;
+    if (is_connected)
         self->peer = ip_of(&peer);
     else if (error != -ENOTCONN)
         return error;
@@ -157,7 +167,7 @@ int tl__udp_examine(tl__endpoint *self)
     /* Binding to one IPv6 address sets the option too. */
     self->is_ipv6_only = self->bound.as.any.sa_family == AF_INET6 &&
                          option(ctx, self->fd, IPPROTO_IPV6, IPV6_V6ONLY) > 0;
-    return 0;
+    return ask_for_errors(self, is_connected);
 }
 
 static int set_membership(tl_ctx *ctx, tl_udp udp, const tl_address *group, uint32_t interface,
