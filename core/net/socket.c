@@ -17,11 +17,11 @@ int tl__socket_set(tl_ctx *ctx, int fd, int level, int name, int value)
     return tl_socket_set_option(ctx, fd, level, name, &value, sizeof value);
 }
 
-int tl__socket_option(tl_ctx *ctx, int fd, int name)
+int tl__socket_option(tl_ctx *ctx, int fd, int level, int name)
 {
     int value = 0;
     socklen_t size = sizeof value;
-    int error = tl_socket_get_option(ctx, fd, SOL_SOCKET, name, &value, &size);
+    int error = tl_socket_get_option(ctx, fd, level, name, &value, &size);
     return error ? error : value;
 }
 
@@ -136,7 +136,7 @@ int tl__socket_listen(tl_ctx *ctx, const tl_server_opts *opts)
 
 static int check_stream(tl_ctx *ctx, int fd)
 {
-    int type = tl__socket_option(ctx, fd, SO_TYPE);
+    int type = tl__socket_option(ctx, fd, SOL_SOCKET, SO_TYPE);
     if (type < 0)
         return type;
     return type == SOCK_STREAM ? 0 : -EPROTOTYPE;
@@ -145,7 +145,8 @@ static int check_stream(tl_ctx *ctx, int fd)
 int tl__socket_adopt(tl_ctx *ctx, int fd, const tl_conn_opts *opts)
 {
     int error = check_stream(ctx, fd);
-    if (error || (error = tl__socket_tune(ctx, fd, tl__socket_option(ctx, fd, SO_DOMAIN), opts)))
+    if (error ||
+        (error = tl__socket_tune(ctx, fd, tl__socket_option(ctx, fd, SOL_SOCKET, SO_DOMAIN), opts)))
         return error;
     return tl_fd_adopt(ctx, fd);
 }
@@ -155,7 +156,7 @@ int tl__socket_adopt_listener(tl_ctx *ctx, int fd)
     int error = check_stream(ctx, fd);
     if (error)
         return error;
-    int listens = tl__socket_option(ctx, fd, SO_ACCEPTCONN);
+    int listens = tl__socket_option(ctx, fd, SOL_SOCKET, SO_ACCEPTCONN);
     if (listens <= 0)
         return listens < 0 ? listens : -EINVAL;
     return tl_fd_adopt(ctx, fd);
@@ -163,7 +164,7 @@ int tl__socket_adopt_listener(tl_ctx *ctx, int fd)
 
 int tl__socket_error(tl_ctx *ctx, int fd)
 {
-    int error = tl__socket_option(ctx, fd, SO_ERROR);
+    int error = tl__socket_option(ctx, fd, SOL_SOCKET, SO_ERROR);
     return error < 0 ? error : -error;
 }
 

@@ -42,8 +42,8 @@ int tl__socket_adopt_listener(tl_ctx *ctx, int fd);
 /* Sets an option that is an int. */
 int tl__socket_set(tl_ctx *ctx, int fd, int level, int name, int value);
 
-/* The value of an option of SOL_SOCKET that is an int, or an error. */
-int tl__socket_option(tl_ctx *ctx, int fd, int name);
+/* The value of an option that is an int, or an error. */
+int tl__socket_option(tl_ctx *ctx, int fd, int level, int name);
 
 /* Takes the pending error, or 0. */
 int tl__socket_error(tl_ctx *ctx, int fd);

@@ -21,7 +21,7 @@ static size_t known(int64_t count)
 
 static size_t option(tl_ctx *ctx, int fd, int name)
 {
-    return known(tl__socket_option(ctx, fd, name));
+    return known(tl__socket_option(ctx, fd, SOL_SOCKET, name));
 }
 
 bool tl__socket_is_tcp(tl_ctx *ctx, int fd)

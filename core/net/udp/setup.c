@@ -107,19 +107,11 @@ int tl__udp_bind(tl__endpoint *self, const tl_udp_opts *opts)
     return picks_port ? allow_sharing(ctx, fd, opts->flags) : 0;
 }
 
-/* The value of an option, or an error. */
-static int option(tl_ctx *ctx, int fd, int level, int name)
-{
-    int value = 0;
-    int error = tl_socket_get_option(ctx, fd, level, name, &value, &(socklen_t){sizeof value});
-    return error ? error : value;
-}
-
 /* GRO stays as it is. Turning it on would hand joined datagrams to whoever has the socket next, and
  * turning it off would hide where those that are waiting were joined. */
 int tl__udp_adopt_socket(tl_ctx *ctx, int fd, const tl_udp_opts *opts)
 {
-    int type = tl__socket_option(ctx, fd, SO_TYPE);
+    int type = tl__socket_option(ctx, fd, SOL_SOCKET, SO_TYPE);
     if (type != SOCK_DGRAM)
         return type < 0 ? type : -EPROTOTYPE;
     tl_address bound;
@@ -159,14 +151,14 @@ int tl__udp_examine(tl__endpoint *self)
         return error;
     /* A kernel without GSO would ignore the request, and send a run as one datagram. */
     if (!(self->opts.flags & TL_UDP_NO_OFFLOAD) &&
-        option(ctx, self->fd, IPPROTO_UDP, OPTION_UDP_SEGMENT) >= 0)
+        tl__socket_option(ctx, self->fd, IPPROTO_UDP, OPTION_UDP_SEGMENT) >= 0)
         self->largest_segment = UINT16_MAX;
-    self->may_broadcast = tl__socket_option(ctx, self->fd, SO_BROADCAST) != 0;
+    self->may_broadcast = tl__socket_option(ctx, self->fd, SOL_SOCKET, SO_BROADCAST) != 0;
     if ((error = tl_socket_local(ctx, self->fd, &self->bound)))
         return error;
     /* Binding to one IPv6 address sets the option too. */
     self->is_ipv6_only = self->bound.as.any.sa_family == AF_INET6 &&
-                         option(ctx, self->fd, IPPROTO_IPV6, IPV6_V6ONLY) > 0;
+                         tl__socket_option(ctx, self->fd, IPPROTO_IPV6, IPV6_V6ONLY) > 0;
     return ask_for_errors(self, is_connected);
 }
 
