@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -227,13 +228,30 @@ void expect_closed(int fd)
     EXPECT(received == 0 || (received < 0 && errno == ECONNRESET));
 }
 
-int child_fd_count(const child *server)
+static glob_t list_fds(const child *server)
 {
     char pattern[64];
     glob_t found;
     (void)snprintf(pattern, sizeof pattern, "/proc/%d/fd/*", server->pid);
     EXPECT(glob(pattern, GLOB_NOSORT, NULL, &found) == 0);
+    return found;
+}
+
+int child_fd_count(const child *server)
+{
+    glob_t found = list_fds(server);
     int count = (int)found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+int child_socket_count(const child *server)
+{
+    glob_t found = list_fds(server);
+    int count = 0;
+    struct stat file;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        count += stat(found.gl_pathv[i], &file) == 0 && S_ISSOCK(file.st_mode);
     globfree(&found);
     return count;
 }

@@ -54,6 +54,10 @@ void recv_all(int fd, void *data, size_t size);
 /* Expects the end of input, or a reset, with no bytes before it. */
 void expect_closed(int fd);
 
+/* The server's open sockets. Its other fds can change at any moment while another thread serves
+ * the test: on io_uring a listener gets its epoll set only when an accept first finds nothing. */
+int child_socket_count(const child *server);
+
 /* The server's open fds; and a number from /proc/PID/status, such as "VmHWM" (in KiB). */
 int child_fd_count(const child *server);
 long child_status(const child *server, const char *field);

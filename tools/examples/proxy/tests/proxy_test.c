@@ -80,13 +80,13 @@ PROXY_TEST(many_routes_are_kept_apart_and_leave_nothing_open)
     route routes[40];
     for (int i = 0; i < COUNT_OF(routes); i++)
         routes[i] = open_route();
-    int fds = child_fd_count(&proxy);
+    int sockets = child_socket_count(&proxy);
     for (int i = 0; i < COUNT_OF(routes); i++) {
         expect_relay(routes[i].client, routes[i].target);
         expect_relay(routes[i].target, routes[i].client);
         close_route(routes[i]);
     }
-    WAIT_UNTIL(child_fd_count(&proxy) <= fds - 2 * COUNT_OF(routes));
+    WAIT_UNTIL(child_socket_count(&proxy) <= sockets - 2 * COUNT_OF(routes));
     if (_i >= CHILD_BACKENDS)
         ck_assert_int_ge(child_status(&proxy, "Threads"), 3);
     child_stop(&proxy);
@@ -285,14 +285,14 @@ PROXY_TEST(a_stop_signal_waits_for_a_target_that_is_behind)
     route ends = open_route();
     SYS(shutdown(ends.target, SHUT_WR));
     ck_assert_int_eq(how_it_ends(ends.client), 0);
-    int fds = child_fd_count(&proxy);
+    int sockets = child_socket_count(&proxy);
 
     const size_t size = 250 * 1024;
     send_all(ends.client, pattern, size);
     SYS(shutdown(ends.client, SHUT_WR));
-    WAIT_UNTIL(child_fd_count(&proxy) < fds);
+    WAIT_UNTIL(child_socket_count(&proxy) < sockets);
     SYS(kill(proxy.pid, SIGTERM));
-    WAIT_UNTIL(child_fd_count(&proxy) < fds - 1); /* it has stopped listening */
+    WAIT_UNTIL(child_socket_count(&proxy) < sockets - 1); /* it has stopped listening */
     recv_all(ends.target, pattern, size);
     ck_assert_int_eq(how_it_ends(ends.target), 0);
     ck_assert_int_eq(child_kill(&proxy, 0), 0);
