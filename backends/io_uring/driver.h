@@ -8,6 +8,7 @@
 #include <thinloop/extension.h>
 
 #include "core/base/compiler.h"
+#include "core/base/copy_budget.h"
 
 /* The low bits of user_data say what the rest is the address of. */
 enum tag {
@@ -24,6 +25,7 @@ enum tag {
 
 /* The part of a watch's state that is not watch.c's alone. */
 enum {
+    WRITES_PLAINLY = 1 << 28, /* it is known to have neither O_SYNC nor O_DSYNC */
     PEERLESS =
         1 << 29, /* it had no peer when it was added, or reads datagrams: it may need relays */
     HAS_RELAYS = 1 << 30, /* it does, and has an entry in driver->relays */
@@ -70,9 +72,12 @@ struct tl_driver {
     /* request.c */
     struct io_uring polled; /* ring_fd is -1 without TL_IO_URING_IOPOLL */
     size_t polled_count;    /* requests in it */
-    size_t file_count;      /* requests on files, in either ring */
+    size_t file_count;      /* requests on files and paths, in either ring */
     uintptr_t region;
     size_t region_size;
+
+    /* disk.c */
+    struct copy_budget copies;
 
     /* quiet.c */
     enum quiet_state quiet;
@@ -159,8 +164,8 @@ int tl__uring_collect(tl_driver *driver, tl_ready *records, int capacity);
 /* Lets go of the removed watches in the queues. */
 void tl__uring_purge(tl_driver *driver);
 
-/* sqe.c: the kinds that have an SQE. */
-uint64_t tl__uring_declared_kinds(void);
+/* sqe.c: the kinds that have an SQE on this ring. */
+uint64_t tl__uring_declared_kinds(const tl_driver *driver);
 
 /* request.c */
 

@@ -158,7 +158,7 @@ static void uring_close(tl_driver *driver, bool forked)
 static int extend(tl_driver *driver)
 {
     tl_extension extension = tl_extension_make(&tl__io_uring_backend);
-    extension.kinds = tl__uring_declared_kinds();
+    extension.kinds = tl__uring_declared_kinds(driver);
     if (!(driver->ring.flags & IORING_SETUP_SQPOLL))
         extension.send_quietly = tl__uring_send_quietly;
     return tl_host_extend(driver->host, &extension);

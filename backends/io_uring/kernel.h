@@ -9,6 +9,9 @@
 /* Linux 6.7: IORING_OP_READ_MULTISHOT. Used from 6.10, which has the feature bit below. */
 #define OP_READ_MULTISHOT 49
 
+/* Linux 6.9: IORING_OP_FTRUNCATE. Used from 6.10 too. */
+#define OP_FTRUNCATE 55
+
 /* Linux 6.9: IORING_REGISTER_NAPI and struct io_uring_napi. */
 #define REGISTER_NAPI 27u
 

@@ -6,7 +6,9 @@
 bool tl__uring_submit(tl_driver *driver, tl_request *request)
 {
     assert(request->state == 0);
-    if (unlikely(has_trait(request, RUNS_AT_ONCE))) {
+    if (unlikely(has_trait(request, RUNS_AT_ONCE | ON_FILE))) {
+        if (has_trait(request, ON_FILE))
+            return tl__uring_disk_submit(driver, request);
         driver->host->syscalls++;
         tl_request_complete(driver->host, request, tl_request_run(request));
         return true;
@@ -21,12 +23,10 @@ bool tl__uring_submit(tl_driver *driver, tl_request *request)
     /* It takes a buffer only once there is something to put in one. */
     if (unlikely(is_plain_stream(request)))
         return tl__uring_await_readiness(driver, request);
-    struct io_uring_sqe *sqe = next_sqe(driver, request->polled ? &driver->polled : &driver->ring);
+    struct io_uring_sqe *sqe = next_sqe(driver, &driver->ring);
     if (!sqe)
         return false;
     prepare_sqe(driver, sqe, request);
-    driver->file_count += has_trait(request, ON_FILE);
-    driver->polled_count += request->polled;
     return true;
 }
 
@@ -57,9 +57,10 @@ void tl__uring_complete(tl_driver *driver, tl_request *request, int result)
         }
         driver->unreleased--;
     }
-    driver->file_count -= has_trait(request, ON_FILE);
-    driver->polled_count -= request->polled;
-    tl_request_complete(driver->host, request, result);
+    if (has_trait(request, ON_FILE))
+        tl__uring_disk_complete(driver, request, result);
+    else
+        tl_request_complete(driver->host, request, result);
 }
 
 void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result)

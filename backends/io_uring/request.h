@@ -39,9 +39,14 @@ enum {
 
 enum sqe_trait {
     INBOUND = 0x1,
-    CAN_WAIT = 0x2, /* after -EAGAIN, for readiness: see retry.c */
-    ON_FILE = 0x4,
+    CAN_WAIT = 0x2,     /* after -EAGAIN, for readiness: see retry.c */
+    ON_FILE = 0x4,      /* or on a path */
     RUNS_AT_ONCE = 0x8, /* it never blocks, yet the ring would send it to a kernel worker */
+    READS_FILE = 0x10,
+    WRITES_FILE = 0x20,
+    VECTORED = 0x40,
+    ON_PATH = 0x80,
+    SHORT_RANGE = 0x100, /* its SQE has 32 bits for the size */
 };
 
 struct sqe_kind {
@@ -51,16 +56,17 @@ struct sqe_kind {
 
 extern const struct sqe_kind tl__uring_kinds[];
 
-static inline bool has_trait(const tl_request *request, enum sqe_trait trait)
+/* Whether it has any of them. */
+static inline bool has_trait(const tl_request *request, unsigned traits)
 {
-    return tl__uring_kinds[request->kind].traits & trait;
+    return tl__uring_kinds[request->kind].traits & traits;
 }
 
 /* Fills in the SQE that makes the request's system call. */
 static inline void prepare_sqe(const tl_driver *driver, struct io_uring_sqe *sqe,
                                const tl_request *request)
 {
-    assert(tl__uring_declared_kinds() & TL_KIND(request->kind));
+    assert(tl__uring_declared_kinds(driver) & TL_KIND(request->kind));
     assert(!(request->state & (POLLING | ENDED)));
     tl__uring_kinds[request->kind].prepare(driver, sqe, request);
     sqe->user_data = tagged(request, TAG_REQUEST);
@@ -85,6 +91,12 @@ static inline int kept_result(const tl_request *request)
 
 /* Ends a request of which the kernel has nothing left but, perhaps, a cancel. */
 void tl__uring_complete(tl_driver *driver, tl_request *request, int result);
+
+/* disk.c */
+
+/* These stand in for tl__uring_submit and tl_request_complete, for a request that is ON_FILE. */
+bool tl__uring_disk_submit(tl_driver *driver, tl_request *request);
+void tl__uring_disk_complete(tl_driver *driver, tl_request *request, int result);
 
 /* retry.c */
 

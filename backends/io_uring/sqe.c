@@ -119,42 +119,18 @@ static void prepare_sendmsg(const tl_driver *driver, struct io_uring_sqe *sqe,
                           (unsigned)request->flags | MSG_DONTWAIT);
 }
 
-static void prepare_pread(const tl_driver *driver, struct io_uring_sqe *sqe,
-                          const tl_request *request)
+static void prepare_transfer(const tl_driver *driver, struct io_uring_sqe *sqe,
+                             const tl_request *request)
 {
-    if (in_region(driver, request))
-        io_uring_prep_read_fixed(sqe, request->watch->fd, request->data, size_of(request),
-                                 (uint64_t)request->offset, 0);
-    else
-        io_uring_prep_read(sqe, request->watch->fd, request->data, size_of(request),
-                           (uint64_t)request->offset);
-}
-
-static void prepare_preadv(const tl_driver *driver, struct io_uring_sqe *sqe,
-                           const tl_request *request)
-{
-    (void)driver;
-    io_uring_prep_readv(sqe, request->watch->fd, request->iov, size_of(request),
-                        (uint64_t)request->offset);
-}
-
-static void prepare_pwrite(const tl_driver *driver, struct io_uring_sqe *sqe,
-                           const tl_request *request)
-{
-    if (in_region(driver, request))
-        io_uring_prep_write_fixed(sqe, request->watch->fd, request->data, size_of(request),
-                                  (uint64_t)request->offset, 0);
-    else
-        io_uring_prep_write(sqe, request->watch->fd, request->data, size_of(request),
-                            (uint64_t)request->offset);
-}
-
-static void prepare_pwritev(const tl_driver *driver, struct io_uring_sqe *sqe,
-                            const tl_request *request)
-{
-    (void)driver;
-    io_uring_prep_writev(sqe, request->watch->fd, request->iov, size_of(request),
-                         (uint64_t)request->offset);
+    bool writes = has_trait(request, WRITES_FILE);
+    int opcode = writes ? IORING_OP_WRITE : IORING_OP_READ;
+    if (has_trait(request, VECTORED))
+        opcode = writes ? IORING_OP_WRITEV : IORING_OP_READV;
+    else if (in_region(driver, request))
+        opcode = writes ? IORING_OP_WRITE_FIXED : IORING_OP_READ_FIXED;
+    io_uring_prep_rw(opcode, sqe, request->watch->fd, request->data, size_of(request),
+                     (uint64_t)request->offset);
+    sqe->rw_flags = request->flags;
 }
 
 static void prepare_fsync(const tl_driver *driver, struct io_uring_sqe *sqe,
@@ -181,6 +157,86 @@ static void prepare_fallocate(const tl_driver *driver, struct io_uring_sqe *sqe,
     sqe->addr = request->size;
 }
 
+static void prepare_ftruncate(const tl_driver *driver, struct io_uring_sqe *sqe,
+                              const tl_request *request)
+{
+    (void)driver;
+    io_uring_prep_rw(OP_FTRUNCATE, sqe, request->watch->fd, NULL, 0, (uint64_t)request->offset);
+}
+
+static void prepare_sync_file_range(const tl_driver *driver, struct io_uring_sqe *sqe,
+                                    const tl_request *request)
+{
+    (void)driver;
+    io_uring_prep_sync_file_range(sqe, request->watch->fd, (unsigned)request->size,
+                                  (uint64_t)request->offset, request->flags);
+}
+
+static void prepare_fadvise(const tl_driver *driver, struct io_uring_sqe *sqe,
+                            const tl_request *request)
+{
+    (void)driver;
+    io_uring_prep_fadvise(sqe, request->watch->fd, (uint64_t)request->offset,
+                          (uint32_t)request->size, request->flags);
+}
+
+static void prepare_close(const tl_driver *driver, struct io_uring_sqe *sqe,
+                          const tl_request *request)
+{
+    (void)driver;
+    io_uring_prep_close(sqe, request->watch->fd);
+}
+
+static void prepare_open(const tl_driver *driver, struct io_uring_sqe *sqe,
+                         const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_openat(sqe, args->dir, args->path, args->flags | O_NONBLOCK, args->mode);
+}
+
+static void prepare_stat(const tl_driver *driver, struct io_uring_sqe *sqe,
+                         const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_statx(sqe, args->dir, args->path, args->flags, (unsigned)request->flags,
+                        request->data);
+}
+
+static void prepare_rename(const tl_driver *driver, struct io_uring_sqe *sqe,
+                           const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_renameat(sqe, args->dir, args->path, args->new_dir, args->new_path,
+                           (unsigned)args->flags);
+}
+
+static void prepare_link(const tl_driver *driver, struct io_uring_sqe *sqe,
+                         const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_linkat(sqe, args->dir, args->path, args->new_dir, args->new_path, args->flags);
+}
+
+static void prepare_unlink(const tl_driver *driver, struct io_uring_sqe *sqe,
+                           const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_unlinkat(sqe, args->dir, args->path, args->flags);
+}
+
+static void prepare_mkdir(const tl_driver *driver, struct io_uring_sqe *sqe,
+                          const tl_request *request)
+{
+    (void)driver;
+    const tl_paths *args = tl_request_paths(request);
+    io_uring_prep_mkdirat(sqe, args->dir, args->path, args->mode);
+}
+
 const struct sqe_kind tl__uring_kinds[] = {
     [TL_REQ_ACCEPT] = {prepare_accept, INBOUND},
     [TL_REQ_READ] = {prepare_read, INBOUND | CAN_WAIT},
@@ -192,20 +248,39 @@ const struct sqe_kind tl__uring_kinds[] = {
     [TL_REQ_SEND] = {prepare_send, CAN_WAIT},
     [TL_REQ_SENDMSG] = {prepare_sendmsg, CAN_WAIT},
     [TL_REQ_SHUTDOWN] = {NULL, RUNS_AT_ONCE},
-    [TL_REQ_PREAD] = {prepare_pread, ON_FILE},
-    [TL_REQ_PREADV] = {prepare_preadv, ON_FILE},
-    [TL_REQ_PWRITE] = {prepare_pwrite, ON_FILE},
-    [TL_REQ_PWRITEV] = {prepare_pwritev, ON_FILE},
+    [TL_REQ_PREAD] = {prepare_transfer, ON_FILE | READS_FILE},
+    [TL_REQ_PREADV] = {prepare_transfer, ON_FILE | READS_FILE | VECTORED},
+    [TL_REQ_PWRITE] = {prepare_transfer, ON_FILE | WRITES_FILE},
+    [TL_REQ_PWRITEV] = {prepare_transfer, ON_FILE | WRITES_FILE | VECTORED},
+    [TL_REQ_PREAD2] = {prepare_transfer, ON_FILE | READS_FILE},
+    [TL_REQ_PREADV2] = {prepare_transfer, ON_FILE | READS_FILE | VECTORED},
+    [TL_REQ_PWRITE2] = {prepare_transfer, ON_FILE | WRITES_FILE},
+    [TL_REQ_PWRITEV2] = {prepare_transfer, ON_FILE | WRITES_FILE | VECTORED},
     [TL_REQ_FSYNC] = {prepare_fsync, ON_FILE},
     [TL_REQ_FDATASYNC] = {prepare_fdatasync, ON_FILE},
     [TL_REQ_FALLOCATE] = {prepare_fallocate, ON_FILE},
+    [TL_REQ_FTRUNCATE] = {prepare_ftruncate, ON_FILE},
+    [TL_REQ_SYNC_FILE_RANGE] = {prepare_sync_file_range, ON_FILE | SHORT_RANGE},
+    [TL_REQ_FADVISE] = {prepare_fadvise, ON_FILE | SHORT_RANGE},
+    [TL_REQ_CLOSE] = {prepare_close, ON_FILE},
+    [TL_REQ_OPEN] = {prepare_open, ON_FILE | ON_PATH},
+    [TL_REQ_STAT] = {prepare_stat, ON_FILE | ON_PATH},
+    [TL_REQ_RENAME] = {prepare_rename, ON_FILE | ON_PATH},
+    [TL_REQ_LINK] = {prepare_link, ON_FILE | ON_PATH},
+    [TL_REQ_UNLINK] = {prepare_unlink, ON_FILE | ON_PATH},
+    [TL_REQ_MKDIR] = {prepare_mkdir, ON_FILE | ON_PATH},
 };
 
-uint64_t tl__uring_declared_kinds(void)
+uint64_t tl__uring_declared_kinds(const tl_driver *driver)
 {
     uint64_t kinds = 0;
     for (size_t kind = 0; kind < sizeof tl__uring_kinds / sizeof *tl__uring_kinds; kind++)
         if (tl__uring_kinds[kind].prepare || tl__uring_kinds[kind].traits & RUNS_AT_ONCE)
             kinds |= TL_KIND(kind);
+    if (!(driver->ring.features & FEAT_LINUX_6_10))
+        kinds &= ~TL_KIND(TL_REQ_FTRUNCATE);
+    /* That thread reports a close before it has let go of the file. */
+    if (driver->ring.flags & IORING_SETUP_SQPOLL)
+        kinds &= ~TL_KIND(TL_REQ_CLOSE);
     return kinds;
 }

@@ -397,7 +397,7 @@ void tl__uring_remove(tl_driver *driver, tl_watch *watch, uint32_t before)
 {
     (void)before;
     watch->state |= REMOVED;
-    clear(watch, PEERLESS | VIA_RELAY);
+    clear(watch, PEERLESS | VIA_RELAY | WRITES_PLAINLY);
     driver->dead += (watch->state & QUEUED) != 0;
     outdate(watch);
     if ((watch->state & (ARMED | UNRELEASED)) == ARMED) {

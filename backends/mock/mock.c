@@ -10,7 +10,8 @@ static int mock_open(tl_host *host, const tl_backend_opts *opts, tl_driver **out
 {
     (void)opts;
     tl_extension extension = tl_extension_make(tl_mock_backend());
-    extension.kinds = TL_KINDS_1_0 | TL_KIND(TL_REQ_SENDFILE);
+    /* Every kind, but for the two whose result is computed. */
+    extension.kinds = extension.background_kinds = ~(TL_KIND(TL_REQ_WORK) | TL_KIND(TL_REQ_LOOKUP));
     int error = tl_host_extend(host, &extension);
     if (error)
         return error;

@@ -1,10 +1,12 @@
 /* The mock's operations: requests that it holds until a test, or a cancel, completes them. */
+#include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "backends/mock/driver.h"
+#include "core/base/kernel_files.h"
 
 typedef struct mock_request {
     struct link link; /* in `held`, then in `completed` */
@@ -145,12 +147,18 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_RECVMSG:
     case TL_REQ_PREAD:
     case TL_REQ_PREADV:
+    case TL_REQ_PREAD2:
+    case TL_REQ_PREADV2:
+    case TL_REQ_READDIR:
+    case TL_REQ_STAT:
         return MOVES_IN;
     case TL_REQ_WRITE:
     case TL_REQ_SEND:
     case TL_REQ_SENDMSG:
     case TL_REQ_PWRITE:
     case TL_REQ_PWRITEV:
+    case TL_REQ_PWRITE2:
+    case TL_REQ_PWRITEV2:
         return MOVES_OUT;
     case TL_REQ_ACCEPT:
     case TL_REQ_RECV_STREAM:
@@ -162,6 +170,16 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_WORK:
     case TL_REQ_LOOKUP:
     case TL_REQ_SENDFILE:
+    case TL_REQ_FTRUNCATE:
+    case TL_REQ_SYNC_FILE_RANGE:
+    case TL_REQ_FADVISE:
+    case TL_REQ_FLOCK:
+    case TL_REQ_CLOSE:
+    case TL_REQ_OPEN:
+    case TL_REQ_RENAME:
+    case TL_REQ_LINK:
+    case TL_REQ_UNLINK:
+    case TL_REQ_MKDIR:
         break;
     }
     return MOVES_NOTHING;
@@ -173,7 +191,9 @@ static bool piece_of(const tl_request *request, size_t index, struct iovec *piec
     const struct iovec whole = {.iov_base = request->data, .iov_len = request->size};
     const struct iovec *pieces = &whole;
     size_t count = direction_of(request) == MOVES_NOTHING ? 0 : 1;
-    if (request->kind == TL_REQ_PREADV || request->kind == TL_REQ_PWRITEV) {
+    const uint64_t vectored = TL_KIND(TL_REQ_PREADV) | TL_KIND(TL_REQ_PWRITEV) |
+                              TL_KIND(TL_REQ_PREADV2) | TL_KIND(TL_REQ_PWRITEV2);
+    if (vectored & TL_KIND(request->kind)) {
         pieces = request->iov;
         count = request->size;
     } else if (request->kind == TL_REQ_RECVMSG || request->kind == TL_REQ_SENDMSG) {
@@ -187,9 +207,11 @@ static bool piece_of(const tl_request *request, size_t index, struct iovec *piec
 
 static int64_t largest_result(const tl_request *request)
 {
+    if (request->kind == TL_REQ_STAT)
+        return 0;
     /* With MSG_TRUNC a receive reports the datagram's whole size. */
     bool truncates = direction_of(request) == MOVES_IN && request->flags & MSG_TRUNC;
-    if (request->kind == TL_REQ_ACCEPT || truncates)
+    if (request->kind == TL_REQ_ACCEPT || request->kind == TL_REQ_OPEN || truncates)
         return INT32_MAX;
     size_t room = request->kind == TL_REQ_SENDFILE ? request->size : 0;
     struct iovec piece;
@@ -290,8 +312,38 @@ int64_t tl_mock_feed(tl_ctx *ctx, const tl_request *request, const void *data, s
         return (int64_t)feed_stream(mock, held, data, size);
     if (direction_of(request) != MOVES_IN)
         return -EINVAL;
-    complete(mock, held, (int64_t)copy(request, data, NULL, size));
-    return held->result;
+    int64_t count = (int64_t)copy(request, data, NULL, size);
+    complete(mock, held, request->kind == TL_REQ_STAT ? 0 : count);
+    return count;
+}
+
+/* An entry's position is its index. */
+int tl_mock_list(tl_ctx *ctx, const tl_request *request, const tl_dir_entry *entries, size_t count)
+{
+    tl_driver *mock = mock_of(ctx);
+    mock_request *held = find_held(mock, request);
+    if (!held)
+        return not_held(ctx);
+    if (request->kind != TL_REQ_READDIR)
+        return -EINVAL;
+    for (size_t i = 0; i < count; i++)
+        if (strlen(entries[i].name) > NAME_MAX)
+            return -EINVAL;
+    size_t used = 0;
+    for (size_t i = (size_t)request->offset; i < count; i++) {
+        size_t name_size = strlen(entries[i].name) + 1;
+        struct dir_record record = {.inode = entries[i].inode,
+                                    .next_position = (int64_t)i + 1,
+                                    .size = (uint16_t)((sizeof record + name_size + 7) / 8 * 8),
+                                    .type = entries[i].type};
+        if (record.size > request->size - used)
+            break;
+        char *start = memcpy((char *)request->data + used, &record, sizeof record);
+        memcpy(start + sizeof record, entries[i].name, name_size);
+        used += record.size;
+    }
+    complete(mock, held, (int64_t)used);
+    return 0;
 }
 
 int64_t tl_mock_drain(tl_ctx *ctx, const tl_request *request, void *data, size_t size)

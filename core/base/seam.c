@@ -1,6 +1,8 @@
 /* The public calls that reach the outside world through a loop's tl_system. */
 #include <thinloop/system.h>
 
+#include <fcntl.h>
+
 #include "core/base/command.h"
 #include "core/base/ctx.h"
 
@@ -128,7 +130,12 @@ int tl_path_status(tl_ctx *ctx, const char *path, struct stat *out)
 
 int tl_path_unlink(tl_ctx *ctx, const char *path)
 {
-    return on_thread(ctx) ? SYSTEM(ctx, path_unlink, path) : -EPERM;
+    return on_thread(ctx) ? SYSTEM(ctx, path_unlink, AT_FDCWD, path) : -EPERM;
+}
+
+int tl_direct_alignment(tl_ctx *ctx, int fd, tl_alignment *out)
+{
+    return on_thread(ctx) ? SYSTEM(ctx, fd_alignment, fd, out) : -EPERM;
 }
 
 pid_t tl_process_start(tl_ctx *ctx, const tl_command *command)

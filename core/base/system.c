@@ -16,6 +16,7 @@
 
 #include "core/base/command.h"
 #include "core/base/compiler.h"
+#include "core/base/kernel_files.h"
 
 /* P_PIDFD, which glibc has only from 2.36, and as an enumerator that #ifdef cannot see. */
 #define ID_IS_PIDFD ((idtype_t)3)
@@ -37,6 +38,13 @@ int64_t tl__monotonic_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * TL_SEC + now.tv_nsec;
+}
+
+/* The class, because mq-deadline heeds no level within one. */
+void tl__lower_io_priority(void)
+{
+    const long one_thread = 1, this_thread = 0, idle_class = 3 << 13;
+    (void)syscall(SYS_ioprio_set, one_thread, this_thread, idle_class);
 }
 
 static int socket_open(tl_driver *driver UNUSED, int family, int type, int protocol)
@@ -180,9 +188,21 @@ static int path_status(tl_driver *driver UNUSED, const char *path, struct stat *
     return checked(lstat(path, out));
 }
 
-static int path_unlink(tl_driver *driver UNUSED, const char *path)
+static int path_unlink(tl_driver *driver UNUSED, int dir, const char *path)
 {
-    return checked(unlink(path));
+    return checked(unlinkat(dir, path, 0));
+}
+
+static int fd_alignment(tl_driver *driver UNUSED, int fd, tl_alignment *out)
+{
+    struct file_status status;
+    int error = fd < 0 ? -EBADF : cached_status(fd, &status);
+    if (error)
+        return error;
+    if (!(status.mask & STATUS_ALIGNMENT))
+        status.memory_alignment = status.offset_alignment = (uint32_t)getpagesize();
+    *out = (tl_alignment){.memory = status.memory_alignment, .offset = status.offset_alignment};
+    return out->offset ? 0 : -EOPNOTSUPP;
 }
 
 static int fd_flags(tl_driver *driver UNUSED, int fd)
@@ -306,7 +326,7 @@ static uint32_t id_seed(tl_driver *driver UNUSED)
     X(socket_unacknowledged) X(fd_unread) X(fd_flags) X(fd_status) X(fd_adopt) X(fd_close) \
     X(path_status) X(path_unlink) X(fd_readiness) X(fd_has_position) X(fd_duplicate) \
     X(signal_open) X(signal_take) X(child_open) X(child_reap) X(process_start) X(process_abort) \
-    X(waker_open) X(id_seed)
+    X(waker_open) X(id_seed) X(fd_alignment)
 /* clang-format on */
 
 const tl_system *tl_system_defaults(void)

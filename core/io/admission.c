@@ -22,6 +22,13 @@ static bool has_room(const tl_ctx *ctx, const struct file *file)
            file->admitted * (uint32_t)SHARE_DIVISOR + ctx->ops.launched < SHARED_REQUESTS;
 }
 
+/* What goes to the background workers can wait for long, and must keep nothing else from starting.
+ */
+static bool is_exempt(const tl_ctx *ctx, const struct op *op)
+{
+    return op->flags & OP_BACKGROUND && runner_of(ctx, op) != RUN_BY_BACKEND;
+}
+
 static void launch(tl_ctx *ctx, struct op *op)
 {
     assert(ctx->ops.launched < REQUEST_LIMIT);
@@ -33,6 +40,10 @@ static void launch(tl_ctx *ctx, struct op *op)
 void tl__file_admit(tl_ctx *ctx, struct file *file, struct op *op)
 {
     assert(!op->file.admitted && !op->stop);
+    if (is_exempt(ctx, op)) {
+        op_restart(ctx, op);
+        return;
+    }
     file->admitted++;
     op->file.admitted = true;
     if (likely(ctx->ops.launched < REQUEST_LIMIT)) {
@@ -47,7 +58,7 @@ void tl__file_enqueue(tl_ctx *ctx, struct file *file, struct op *op)
 {
     if (is_sync(op)) {
         tl__sync_request(ctx, file, op);
-    } else if (!file->queued.first && has_room(ctx, file)) {
+    } else if (is_exempt(ctx, op) || (!file->queued.first && has_room(ctx, file))) {
         tl__file_admit(ctx, file, op);
     } else {
         op->stage = OP_QUEUED;

@@ -55,7 +55,7 @@ static inline void buffer_filled(tl_ctx *ctx, struct op *op, struct buffer *buff
     buffer->next = NULL;
     *(op->received.first ? &op->received.last->next : &op->received.first) = buffer;
     op->received.last = buffer;
-    op->flags &= (uint8_t)~OP_RESUMED;
+    op->flags &= (uint16_t)~OP_RESUMED;
     op_mark_due(ctx, op);
 }
 

@@ -2,12 +2,13 @@
 #include "core/io/bufpool.h"
 #include "core/io/emulate/resolver.h"
 #include "core/io/file.h"
+#include "core/sub/handling.h"
 #include "core/sub/registry.h"
 
 /* Whether the step has been taken back, and will have no result of its own. */
 static bool withdraw(tl_ctx *ctx, struct op *op)
 {
-    switch (runner_of(ctx, &op->request)) {
+    switch (runner_of(ctx, op)) {
     case RUN_BY_BACKEND:
         if (!ctx->backend.cancel(ctx->driver, &op->request)) {
             op->flags |= OP_OWES_CANCEL;
@@ -18,6 +19,9 @@ static bool withdraw(tl_ctx *ctx, struct op *op)
         return tl__workers_withdraw(ctx, op);
     case RUN_ON_RESOLVER:
         return tl__resolver_withdraw(ctx, op);
+    case RUN_AS_SEQUENCE:
+        op->sequence.recall(ctx, op);
+        return false;
     case RUN_WHEN_READY:
     case RUN_AT_ONCE:
         break;
@@ -28,16 +32,23 @@ static bool withdraw(tl_ctx *ctx, struct op *op)
 void tl__op_recall(tl_ctx *ctx, struct op *op)
 {
     assert(op->stage == OP_ACTIVE);
-    op->flags &= (uint8_t)~OP_OWES_CANCEL;
+    op->flags &= (uint16_t)~OP_OWES_CANCEL;
     if (withdraw(ctx, op))
         op_stepped(ctx, op, -ECANCELED);
+}
+
+static void stop_all_of(tl_ctx *ctx, const struct box *box)
+{
+    for (struct dependant *head = first_dependant(box); is_operation(head);
+         head = dependant_next(head))
+        head->kind->stop(ctx, head);
 }
 
 void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
 {
     if (op->stop)
         return;
-    op->stop = (int16_t)reason;
+    __atomic_store_n(&op->stop, (int16_t)reason, __ATOMIC_RELAXED);
     switch ((enum op_stage)op->stage) {
     case OP_BEHIND:
         tl__op_leave_lane(ctx, op);
@@ -55,6 +66,14 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason)
         ctx->ops.need_buffers -= op->stage == OP_NEEDS_BUFFER;
         list_remove(&op->queue);
         op_stepped(ctx, op, -ECANCELED);
+        break;
+    case OP_BACKING_OFF:
+        op_stepped(ctx, op, -ECANCELED);
+        break;
+    case OP_DRAINING: /* what is left of a delete */
+        op_stepped(ctx, op, -ECANCELED);
+        tl__unwatch(ctx, op_box(op));
+        stop_all_of(ctx, op_box(op));
         break;
     case OP_ACTIVE:
         tl__op_recall(ctx, op);
@@ -103,9 +122,9 @@ void tl__ops_cancel_all(tl_ctx *ctx)
     if (!ctx->ops.in_flight)
         return;
     for (struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
-        for (struct dependant *head = first_dependant(box); is_operation(head);
-             head = dependant_next(head))
-            stop_with_lane(ctx, head);
+        stop_all_of(ctx, box);
+    for (struct link *link = ctx->ops.closes.next; link != &ctx->ops.closes; link = link->next)
+        tl__op_stop(ctx, container_of(link, struct op, close), -ECANCELED);
 }
 
 void tl__ops_close(tl_ctx *ctx)

@@ -43,8 +43,7 @@ int tl__file_check(tl_ctx *ctx, struct op *op)
     struct box *box = op_box(op);
     if (is_pwrite(op))
         return nature_of(box) < FILE_WRITES ? examine(ctx, box, true) : 0;
-    bool reads = has_traits(&op->request, KIND_POSITIONED);
-    return reads && nature_of(box) == FILE_UNEXAMINED ? examine(ctx, box, false) : 0;
+    return is_pread(op) && nature_of(box) == FILE_UNEXAMINED ? examine(ctx, box, false) : 0;
 }
 
 bool tl__file_is_direct(tl_ctx *ctx, const struct box *box)

@@ -20,6 +20,11 @@ static inline bool is_sync(const struct op *op)
     return has_traits(&op->request, KIND_SYNCS);
 }
 
+static inline bool is_pread(const struct op *op)
+{
+    return (kind_of(&op->request)->traits & (KIND_POSITIONED | KIND_WRITES)) == KIND_POSITIONED;
+}
+
 static inline bool is_pwrite(const struct op *op)
 {
     return has_traits(&op->request, KIND_POSITIONED | KIND_WRITES);
@@ -51,11 +56,17 @@ void tl__file_release(tl_ctx *ctx, struct op *op);
 
 /* sync.c */
 
-/* Whether its success says that bytes are durable. */
-static inline bool needs_durability(const struct op *op)
+/* Whether its step is no sync, and yet can be the one that is told of a failed write-back. */
+static inline bool syncs_itself(const struct op *op)
 {
-    return is_sync(op) || op->flags & OP_THEN_SYNC ||
+    return op->flags & OP_SYNCS_ITSELF ||
            (is_pwrite(op) && nature_of(op_box(op)) == FILE_SYNCS_WRITES);
+}
+
+/* Whether its success says that bytes are durable, or it can be told that some are not. */
+static inline bool shares_failures(const struct op *op)
+{
+    return is_sync(op) || op->flags & OP_THEN_SYNC || syncs_itself(op);
 }
 
 /* Whether an operation that is taking steps is on its file's `exposed`. */
@@ -67,7 +78,7 @@ static inline bool is_exposed(const struct op *op)
 /* Has a sync of the kind in its request made for it, by itself or by another. */
 void tl__sync_request(tl_ctx *ctx, struct file *file, struct op *op);
 
-/* A step of one that needs durability has been handed over. */
+/* A step of one that shares failures has been handed over. */
 void tl__sync_note_start(struct op *op);
 
 /* An exposed operation's write or sync has ended with `error`, or 0. Returns its final error or 0,

@@ -3,17 +3,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#include "core/io/emulate/disk.h"
 #include "core/io/emulate/names.h"
 #include "core/io/op.h"
-
-static int64_t result_of(ssize_t result)
-{
-    return result < 0 ? -errno : result;
-}
 
 static int64_t run_accept(const tl_request *request)
 {
@@ -95,43 +91,6 @@ static int64_t run_shutdown(const tl_request *request)
     return result_of(shutdown(request->watch->fd, request->flags));
 }
 
-static int64_t run_pread(const tl_request *request)
-{
-    return result_of(pread(request->watch->fd, request->data, request->size, request->offset));
-}
-
-static int64_t run_preadv(const tl_request *request)
-{
-    return result_of(preadv(request->watch->fd, request->iov, (int)request->size, request->offset));
-}
-
-static int64_t run_pwrite(const tl_request *request)
-{
-    return result_of(pwrite(request->watch->fd, request->data, request->size, request->offset));
-}
-
-static int64_t run_pwritev(const tl_request *request)
-{
-    return result_of(
-        pwritev(request->watch->fd, request->iov, (int)request->size, request->offset));
-}
-
-static int64_t run_fsync(const tl_request *request)
-{
-    return result_of(fsync(request->watch->fd));
-}
-
-static int64_t run_fdatasync(const tl_request *request)
-{
-    return result_of(fdatasync(request->watch->fd));
-}
-
-static int64_t run_fallocate(const tl_request *request)
-{
-    return result_of(
-        fallocate(request->watch->fd, request->flags, request->offset, (off_t)request->size));
-}
-
 static int64_t run_work(const tl_request *request)
 {
     return op_of_request(writable(request))->work(request->data);
@@ -141,6 +100,9 @@ static int64_t run_work(const tl_request *request)
 #define OUTBOUND 1, LANE_OUT, RUN_WHEN_READY
 #define ON_FILE 1, LANE_FILE, RUN_ON_WORKER
 #define NO_FD 0, LANE_NONE
+#define ON_PATH NO_FD, RUN_ON_WORKER, REPEAT_INTERRUPTED
+#define PREAD KIND_POSITIONED
+#define PWRITE (KIND_POSITIONED | KIND_WRITES)
 
 /* clang-format off */
 const struct kind tl__kinds[KIND_LIMIT] = {
@@ -155,15 +117,34 @@ const struct kind tl__kinds[KIND_LIMIT] = {
     [TL_REQ_SEND]        = {run_send,      OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, SEND_FLAGS},
     [TL_REQ_SENDMSG]     = {run_sendmsg,   OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES | KIND_VECTORED, SEND_FLAGS},
     [TL_REQ_SHUTDOWN]    = {run_shutdown,  OUTBOUND, REPEAT_TRANSIENT, 0, SHUT_WR | SHUT_RDWR},
-    [TL_REQ_PREAD]       = {run_pread,     ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED, 0},
-    [TL_REQ_PREADV]      = {run_preadv,    ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_VECTORED, 0},
-    [TL_REQ_PWRITE]      = {run_pwrite,    ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_WRITES, 0},
-    [TL_REQ_PWRITEV]     = {run_pwritev,   ON_FILE,  REPEAT_TRANSIENT, KIND_POSITIONED | KIND_WRITES | KIND_VECTORED, 0},
-    [TL_REQ_FSYNC]       = {run_fsync,     ON_FILE,  REPEAT_NEVER,     KIND_SYNCS, 0},
-    [TL_REQ_FDATASYNC]   = {run_fdatasync, ON_FILE,  REPEAT_NEVER,     KIND_SYNCS, 0},
-    [TL_REQ_FALLOCATE]   = {run_fallocate, ON_FILE,  REPEAT_TRANSIENT, 0, ~0},
 
-    [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_USER_RESULT, 0},
+    [TL_REQ_PREAD]           = {tl__run_pread,           ON_FILE, REPEAT_TRANSIENT, PREAD, 0},
+    [TL_REQ_PREADV]          = {tl__run_preadv,          ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, 0},
+    [TL_REQ_PWRITE]          = {tl__run_pwrite,          ON_FILE, REPEAT_TRANSIENT, PWRITE, 0},
+    [TL_REQ_PWRITEV]         = {tl__run_pwritev,         ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, 0},
+    [TL_REQ_PREAD2]          = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD, RW_NOWAIT},
+    [TL_REQ_PREADV2]         = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, RW_NOWAIT},
+    [TL_REQ_PWRITE2]         = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE, RW_NOWAIT | RW_DSYNC},
+    [TL_REQ_PWRITEV2]        = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, RW_NOWAIT | RW_DSYNC},
+    [TL_REQ_FSYNC]           = {tl__run_fsync,           ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FDATASYNC]       = {tl__run_fdatasync,       ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FALLOCATE]       = {tl__run_fallocate,       ON_FILE, REPEAT_TRANSIENT, 0, ~0},
+    [TL_REQ_FTRUNCATE]       = {tl__run_ftruncate,       ON_FILE, REPEAT_INTERRUPTED, 0, 0},
+    [TL_REQ_SYNC_FILE_RANGE] = {tl__run_sync_file_range, ON_FILE, REPEAT_NEVER,     0, RANGE_FLAGS},
+    [TL_REQ_FADVISE]         = {tl__run_fadvise,         ON_FILE, REPEAT_INTERRUPTED, 0, ~0},
+    [TL_REQ_FLOCK]           = {tl__run_flock,           ON_FILE, REPEAT_LATER,     0, LOCK_SH | LOCK_EX | LOCK_UN | LOCK_NB},
+    [TL_REQ_READDIR]         = {tl__run_readdir,         ON_FILE, REPEAT_INTERRUPTED, 0, 0},
+
+    [TL_REQ_OPEN]   = {tl__run_open,   ON_PATH, KIND_BACKGROUND | KIND_GIVES_FD, 0},
+    [TL_REQ_STAT]   = {tl__run_stat,   ON_PATH, KIND_BACKGROUND, STATUS_USUAL},
+    [TL_REQ_RENAME] = {tl__run_rename, ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_LINK]   = {tl__run_link,   ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_UNLINK] = {tl__run_unlink, ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_MKDIR]  = {tl__run_mkdir,  ON_PATH, KIND_BACKGROUND, 0},
+
+    [TL_REQ_CLOSE]       = {tl__run_close,   1, LANE_NONE, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_CLOSES, 0},
+    [REQ_REPLACE]        = {NULL,                   NO_FD, RUN_AS_SEQUENCE, REPEAT_NEVER, KIND_BACKGROUND, 0},
+    [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_USER_RESULT, 0},
     [TL_REQ_LOOKUP]      = {tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},
     [REQ_NUMERIC_LOOKUP] = {tl__run_numeric_lookup, NO_FD, RUN_AT_ONCE,     REPEAT_NEVER, 0, 0},
 

@@ -1,6 +1,6 @@
 /* The table of request kinds: all that the core knows of one.
  *
- * A new kind is a row and a blocking form in kinds.c, and an SQE in the io_uring backend if the
+ * A new kind is a row in kinds.c and a blocking form, and an SQE in the io_uring backend if the
  * ring is to run it. A new flag is a new kind, since a backend that has declared the old one would
  * ignore it. */
 #ifndef THINLOOP_CORE_IO_KINDS_H
@@ -13,12 +13,13 @@
 
 /* The kinds that no backend may declare count down from the top of a set. */
 enum {
-    REQ_AWAIT_ROOM = 62, /* until a socket is writable, between two steps of a tl_sendfile */
-    REQ_NUMERIC_LOOKUP,  /* tl_resolve of an address that has no name in it */
+    REQ_REPLACE = 61,   /* the whole of a tl_replace_file */
+    REQ_AWAIT_ROOM,     /* until a socket is writable, between two steps of a tl_sendfile */
+    REQ_NUMERIC_LOOKUP, /* tl_resolve of an address that has no name in it */
     KIND_LIMIT,
 };
 
-#define PRIVATE_KINDS (TL_KIND(REQ_AWAIT_ROOM) | TL_KIND(REQ_NUMERIC_LOOKUP))
+#define PRIVATE_KINDS (UINT64_MAX << REQ_REPLACE)
 
 enum {
     RECV_FLAGS = MSG_PEEK | MSG_TRUNC | MSG_OOB,
@@ -41,14 +42,17 @@ enum runner {
     RUN_WHEN_READY, /* emulate/readiness.c */
     RUN_ON_WORKER,  /* emulate/workers.c */
     RUN_ON_RESOLVER,
-    RUN_AT_ONCE, /* on the loop's thread, since it never blocks */
+    RUN_AT_ONCE,     /* on the loop's thread, since it never blocks */
+    RUN_AS_SEQUENCE, /* of other operations: see struct sequence */
 };
 
 /* Which errors call for the same step again. */
 enum repeat {
     REPEAT_NEVER,
-    REPEAT_TRANSIENT, /* EAGAIN and EINTR */
-    REPEAT_ABORTED,   /* those and ECONNABORTED */
+    REPEAT_TRANSIENT,   /* EAGAIN and EINTR */
+    REPEAT_ABORTED,     /* those and ECONNABORTED */
+    REPEAT_LATER,       /* the first two, after a pause, since no event says when to */
+    REPEAT_INTERRUPTED, /* EINTR alone */
 };
 
 enum trait {
@@ -60,6 +64,8 @@ enum trait {
     KIND_MULTISHOT = 0x20,   /* buffers come in completions of their own, ahead of its result */
     KIND_USER_RESULT = 0x40, /* a function of the user's gives the result, so any error is meant */
     KIND_SENDS_FILE = 0x80,  /* a step of a tl_sendfile */
+    KIND_CLOSES = 0x100,     /* see close.h */
+    KIND_BACKGROUND = 0x200, /* it may have TL_OP_BACKGROUND, as all of the file lane may */
 };
 
 struct kind {
@@ -101,10 +107,27 @@ static inline bool is_native(const tl_ctx *ctx, uint8_t kind)
     return ctx->extension.kinds >> kind & 1;
 }
 
-/* It is a step's, and so may differ from one step of an operation to the next. */
-static inline enum runner runner_of(const tl_ctx *ctx, const tl_request *request)
+/* How many bytes a positioned read or write asks for. */
+static inline size_t size_of_transfer(const tl_request *request)
 {
-    return is_native(ctx, request->kind) ? RUN_BY_BACKEND : kind_of(request)->fallback;
+    return has_traits(request, KIND_VECTORED) ? size_of_vectors(request->iov, request->size)
+                                              : request->size;
+}
+
+/* The kind of a positioned read or write. */
+static inline uint8_t transfer_kind(bool writes, bool vectored, bool has_flags)
+{
+    static const uint8_t kinds[2][2][2] = {
+        {{TL_REQ_PREAD, TL_REQ_PREAD2}, {TL_REQ_PREADV, TL_REQ_PREADV2}},
+        {{TL_REQ_PWRITE, TL_REQ_PWRITE2}, {TL_REQ_PWRITEV, TL_REQ_PWRITEV2}},
+    };
+    return kinds[writes][vectored][has_flags];
+}
+
+/* A system call's result, or its negative errno. */
+static inline int64_t result_of(ssize_t result)
+{
+    return result < 0 ? -errno : result;
 }
 
 #endif

@@ -3,6 +3,7 @@
  * The operations of a lane are a circular list through `peers`. Only the head is among its box's
  * dependants, so that finding a lane takes constant time however many operations there are. */
 #include "core/io/bufpool.h"
+#include "core/io/close.h"
 #include "core/io/file.h"
 
 static struct op *op_of_dependant(struct dependant *dependant)
@@ -64,6 +65,8 @@ void tl__op_release(tl_ctx *ctx, struct op *op)
         pool_of(op)->streams--;
     if (op->lane == LANE_FILE)
         tl__file_release(ctx, op);
+    if (has_traits(&op->request, KIND_CLOSES))
+        close_release(op);
     bool was_head = op->dependant.owner != NULL;
     dependant_leave(&op->dependant);
     if (!list_empty(&op->peers)) {
@@ -71,4 +74,6 @@ void tl__op_release(tl_ctx *ctx, struct op *op)
             hand_on(ctx, op);
         list_remove(&op->peers);
     }
+    if (op_box(op)->state != BOX_LIVE)
+        close_if_drained(ctx, op_box(op));
 }

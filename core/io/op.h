@@ -23,6 +23,8 @@ enum op_stage {
     OP_ACTIVE,       /* a step is under way; on ops.due too if there is something to do meanwhile */
     OP_QUIET,        /* on ops.quiet or ops.sent, with its size as the result */
     OP_NEEDS_BUFFER, /* on its pool's list */
+    OP_BACKING_OFF,  /* until its `expiry`: see deadline.c */
+    OP_DRAINING,     /* a close that waits for its subscriber's other operations */
     OP_UNSYNCED,     /* on its file's `unsynced` */
     OP_UNCONFIRMED,  /* on its file's `exposed`: it has succeeded, unless another there fails */
     OP_STEPPED,      /* on ops.due, with the step's result */
@@ -38,6 +40,10 @@ enum op_flag {
     OP_OWES_CANCEL = 0x20,  /* the backend had no room for the cancel */
     OP_BACKLOGGED = 0x40,   /* see tl_request_backlogged */
     OP_RESUMED = 0x80,      /* resumed after waiting for a buffer, and has received nothing since */
+    OP_SYNCS_ITSELF = 0x100, /* its own step can be told of a failed write-back: see sync.c */
+    OP_NOWAIT = 0x200,       /* -EAGAIN is a result */
+    OP_BACKGROUND = 0x400,
+    OP_DECLINED = 0x800, /* the core takes its steps, whatever kinds the backend has declared */
 };
 
 /* How far a step that was queued for a thread has come. */
@@ -64,6 +70,7 @@ struct file {
     uint16_t admitted;
     uint8_t syncs_begun; /* it may wrap */
     bool syncing;        /* an operation has the turn to sync */
+    bool shares_syncing; /* one has begun that syncs without the turn */
 };
 
 struct file_op {
@@ -77,14 +84,35 @@ struct file_op {
     struct file shared;   /* in the head of the lane only */
 };
 
+struct path_op {
+    tl_paths args;
+    /* Of the subscriber that an open gives. */
+    tl_event_fn *on_event;
+    tl_drop_fn *on_drop;
+    size_t size, align;
+};
+
+struct op;
+
+/* An operation whose one step is made of other operations. Both functions return at once, and the
+ * step is ended later, or by `start` if it cannot begin. */
+struct sequence {
+    tl_paths args;
+    void (*start)(tl_ctx *ctx, struct op *op);
+    void (*recall)(tl_ctx *ctx, struct op *op);
+    struct sequence_state *state;
+};
+
 struct __attribute__((may_alias)) op {
     uint8_t stage;
     uint8_t lane;
-    uint8_t flags;
-    uint8_t thread_stage; /* under the lock of the workers, or of the resolver */
+    uint16_t flags;
     uint8_t urgent_stage;
-    uint8_t last_flags; /* a send's MSG_OOB and MSG_EOR, which are for its last step alone */
-    int16_t stop;       /* 0, or the error that it has been asked to end with */
+    union {
+        uint8_t last_flags;   /* a send's MSG_OOB and MSG_EOR, which are for its last step alone */
+        uint8_t thread_stage; /* under the lock of the workers, or of the resolver */
+    };
+    int16_t stop; /* 0, or the error that it has been asked to end with; see tl_work_cancelled */
     const tl_ctx *ctx;
     tl_request request;
     int64_t result; /* of the last step */
@@ -109,6 +137,9 @@ struct __attribute__((may_alias)) op {
             int64_t offset;
             size_t size;
         } source; /* of a tl_sendfile, as it was given */
+        struct path_op path;
+        struct sequence sequence;
+        struct link close; /* on ops.closes */
         tl_work_fn *work;
     };
 };
@@ -131,6 +162,22 @@ static inline struct op *op_of_request(tl_request *request)
 static inline struct box *op_box(const struct op *op)
 {
     return box_of_watch(op->request.watch);
+}
+
+/* It is a step's, and so may differ from one step of an operation to the next. */
+static inline enum runner runner_of(const tl_ctx *ctx, const struct op *op)
+{
+    uint64_t kinds =
+        op->flags & OP_BACKGROUND ? ctx->extension.background_kinds : ctx->extension.kinds;
+    return kinds & TL_KIND(op->request.kind) && !(op->flags & OP_DECLINED)
+               ? RUN_BY_BACKEND
+               : kind_of(&op->request)->fallback;
+}
+
+/* Whether it is in a lane that runs one operation at a time. */
+static inline bool is_in_order(const struct op *op)
+{
+    return op->lane & (LANE_IN | LANE_OUT);
 }
 
 /* The operation at the head of a box's lane, or NULL. The heads are the first three, at most, of
@@ -232,7 +279,7 @@ static inline void op_retire(tl_ctx *ctx, struct op *op)
 {
     assert(!list_linked(&op->queue) && ctx->ops.in_flight > 0);
     assert(op->stage == OP_STEPPED || op->stage == OP_ENDED || op->stage == OP_QUIET);
-    if (unlikely(op->flags & (OP_HAS_DEADLINE | OP_STREAM) || op->lane == LANE_FILE ||
+    if (unlikely(op->flags & (OP_HAS_DEADLINE | OP_STREAM) || !is_in_order(op) ||
                  !list_empty(&op->peers))) {
         tl__op_release(ctx, op);
     } else {
@@ -250,6 +297,17 @@ void tl__op_stop(tl_ctx *ctx, struct op *op, int reason);
 
 /* Asks whoever has its active step to end that. */
 void tl__op_recall(tl_ctx *ctx, struct op *op);
+
+/* deadline.c */
+
+/* Gives it this deadline, which may be TL_DEADLINE_NEVER, in place of any that it had. */
+void tl__op_set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline);
+
+/* Has its step taken again after a pause, which grows each time. */
+void tl__op_back_off(tl_ctx *ctx, struct op *op);
+
+/* Sees to the operations whose time has come. */
+void tl__ops_expire(tl_ctx *ctx);
 
 /* report.c */
 
@@ -280,6 +338,11 @@ void tl__urgent_hold_back(tl_ctx *ctx, struct op *op);
 
 /* Aims the request at what comes next of that which was held back. */
 void tl__urgent_advance(struct op *op);
+
+/* emulate/cached.c */
+
+/* Ends the step of a positioned read from the page cache. False if it is for a worker. */
+bool tl__read_cached(tl_ctx *ctx, struct op *op);
 
 /* emulate/readiness.c */
 

@@ -1,6 +1,4 @@
 /* From ended steps to callbacks. */
-#include <thinloop/timer.h>
-
 #include "core/io/bufpool.h"
 #include "core/io/file.h"
 #include "core/sub/handling.h"
@@ -87,11 +85,30 @@ static bool accept_another(tl_ctx *ctx, struct op *op)
     return op->result >= 0; /* the next step will meet any error that lasts */
 }
 
+static void deliver_subscriber(tl_ctx *ctx, struct op *op)
+{
+    tl_sub_opts opts = tl_sub_make((int)op->result, 0, op->path.on_event);
+    opts.on_drop = op->path.on_drop;
+    opts.size = op->path.size;
+    opts.align = op->path.align;
+    opts.flags = TL_OWN_FD;
+    tl_result result = {.fd = -1, .error = ctx->closing ? -ECANCELED : 0};
+    if (result.error || (result.error = tl__registry_claim(ctx, &opts.fd)) ||
+        (result.error = tl_add(ctx, &opts, &result.sub, NULL)))
+        (void)SYSTEM(ctx, fd_close, opts.fd);
+    make_final_call(ctx, op, &result);
+}
+
 static void deliver_fds(tl_ctx *ctx, struct op *op)
 {
-    if (op_box(op)->state != BOX_LIVE) {
+    /* A close deletes a subscriber without stopping its operations. */
+    if (op_box(op)->state != BOX_LIVE && op->stop) {
         (void)SYSTEM(ctx, fd_close, (int)op->result);
         finish(ctx, op, -ECANCELED, -1);
+        return;
+    }
+    if (op->request.kind == TL_REQ_OPEN) {
+        deliver_subscriber(ctx, op);
         return;
     }
     if (!(op->flags & OP_STREAM)) {
@@ -102,7 +119,7 @@ static void deliver_fds(tl_ctx *ctx, struct op *op)
     do {
         call(ctx, op, op_box(op), &(tl_result){.fd = (int)op->result, .more = true});
     } while (++taken < ACCEPT_BURST && accept_another(ctx, op));
-    op->flags &= (uint8_t)~OP_BACKLOGGED;
+    op->flags &= (uint16_t)~OP_BACKLOGGED;
     op_restart(ctx, op);
 }
 
@@ -122,6 +139,8 @@ static void conclude_step(tl_ctx *ctx, struct op *op)
         finish(ctx, op, verdict, -1);
     else if (needs_buffer)
         tl__bufpool_await(ctx, op);
+    else if (verdict == OP_GOES_ON && kind_of(&op->request)->repeat == REPEAT_LATER)
+        tl__op_back_off(ctx, op);
     else if (verdict == OP_GOES_ON)
         op_restart(ctx, op);
 }
@@ -183,23 +202,12 @@ void tl__ops_report_sent(tl_ctx *ctx)
     }
 }
 
-static NOINLINE void expire(tl_ctx *ctx)
-{
-    struct heap *deadlines = &ctx->ops.deadlines;
-    while (deadlines->first && deadlines->first->deadline <= tl_now(ctx)) {
-        struct op *op = container_of(deadlines->first, struct op, expiry);
-        tl__heap_remove(deadlines, &op->expiry);
-        op->flags &= (uint8_t)~OP_HAS_DEADLINE;
-        tl__op_stop(ctx, op, -ETIMEDOUT);
-    }
-}
-
 void tl__ops_report(tl_ctx *ctx)
 {
     if (unlikely(workers_have_results(&ctx->ops.workers)))
         tl__workers_collect(ctx);
     if (unlikely(ctx->ops.deadlines.first))
-        expire(ctx);
+        tl__ops_expire(ctx);
     struct link due;
     list_snapshot(&due, &ctx->ops.due);
     while (!list_empty(&due))

@@ -5,15 +5,18 @@
 #include "core/io/emulate/resolver.h"
 #include "core/io/file.h"
 
-static NOINLINE void emulate(tl_ctx *ctx, struct op *op)
+/* False if the backend has no room. */
+static NOINLINE bool hand_over(tl_ctx *ctx, struct op *op)
 {
-    assert(!is_native(ctx, op->request.kind));
-    switch (runner_of(ctx, &op->request)) {
+    switch (runner_of(ctx, op)) {
+    case RUN_BY_BACKEND:
+        return ctx->backend.submit(ctx->driver, &op->request);
     case RUN_WHEN_READY:
         tl__emulate_start(ctx, op);
         break;
     case RUN_ON_WORKER:
-        tl__workers_queue(ctx, op);
+        if (!is_pread(op) || !tl__read_cached(ctx, op))
+            tl__workers_queue(ctx, op);
         break;
     case RUN_ON_RESOLVER:
         tl__resolver_queue(ctx, op);
@@ -21,18 +24,21 @@ static NOINLINE void emulate(tl_ctx *ctx, struct op *op)
     case RUN_AT_ONCE:
         op_stepped(ctx, op, tl_request_run(&op->request));
         break;
-    case RUN_BY_BACKEND:
+    case RUN_AS_SEQUENCE:
+        op->sequence.start(ctx, op);
         break;
     }
+    return true;
 }
 
-/* False if the backend has no room. */
-static inline bool hand_over(tl_ctx *ctx, struct op *op)
+void tl_request_decline(tl_host *host, tl_request *request)
 {
-    if (likely(is_native(ctx, op->request.kind)))
-        return ctx->backend.submit(ctx->driver, &op->request);
-    emulate(ctx, op);
-    return true;
+    struct op *op = op_of_request(request);
+    assert(op->stage == OP_ACTIVE && !is_in_order(op) && !request->polled);
+    op->flags |= OP_DECLINED;
+    if (list_linked(&op->queue)) /* it owed a cancel */
+        list_remove(&op->queue);
+    op_restart(ctx_of_host(host), op);
 }
 
 static bool start_on_file(tl_ctx *ctx, struct op *op)
@@ -44,7 +50,7 @@ static bool start_on_file(tl_ctx *ctx, struct op *op)
     }
     if (!hand_over(ctx, op))
         return false;
-    if (needs_durability(op))
+    if (shares_failures(op))
         tl__sync_note_start(op);
     return true;
 }
@@ -59,6 +65,8 @@ static bool start(tl_ctx *ctx, struct op *op)
     assert(op->stage == OP_STARTING && !op->stop);
     op->stage = OP_ACTIVE;
     op->request.state = 0;
+    if (likely(is_in_order(op) && is_native(ctx, op->request.kind)))
+        return ctx->backend.submit(ctx->driver, &op->request);
     return op->lane == LANE_FILE ? start_on_file(ctx, op) : hand_over(ctx, op);
 }
 

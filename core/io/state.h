@@ -7,13 +7,15 @@
 
 #include <thinloop/loop.h>
 
+#include "core/base/copy_budget.h"
 #include "core/base/heap.h"
 #include "core/base/list.h"
 
-/* Sending files has threads of its own, because a tl_work may wait for a connection to drain. */
 enum worker_class {
     WORKERS_GENERAL,
-    WORKERS_SENDING_FILES,
+    WORKERS_SENDING_FILES, /* apart, because a tl_work may wait for a connection to drain */
+    WORKERS_BACKGROUND_WORK,
+    WORKERS_BACKGROUND_IO, /* apart from that, because a commit may wait for a background sync */
     WORKER_CLASSES,
 };
 
@@ -24,6 +26,7 @@ struct worker_pool {
     struct link waiting;
     size_t waiting_count;
     uint32_t idle;
+    bool in_background;
     uint32_t count; /* this and `threads` are the loop's alone */
     pthread_t threads[TL_WORKERS_LIMIT];
 };
@@ -50,6 +53,8 @@ struct ops {
     bool has_region;
     uint32_t launched;         /* operations on files: see admission.c */
     struct link backlog;       /* wait for that number to fall */
+    struct link closes;        /* in flight, whose subscribers have no id: see close.h */
+    struct copy_budget cached; /* see emulate/cached.c */
     struct resolver *resolver; /* NULL until a name is looked up */
     struct workers workers;
 };

@@ -54,15 +54,15 @@ static bool aim_at_remainder_of_pwrite(struct op *op, size_t done)
 {
     tl_request *request = &op->request;
     struct msghdr unsent = {.msg_iov = writable(op->file.iov), .msg_iovlen = op->file.iov_count};
-    if (request->kind == TL_REQ_PWRITEV)
+    if (has_traits(request, KIND_VECTORED))
         unsent = (struct msghdr){.msg_iov = writable(request->iov), .msg_iovlen = request->size};
     done = skip_vectors(&unsent, done);
     if (!unsent.msg_iovlen)
         return false;
     if (done) {
-        aim_at_cut_vector(request, TL_REQ_PWRITE, &unsent, done);
+        aim_at_cut_vector(request, transfer_kind(true, false, request->flags), &unsent, done);
     } else {
-        request->kind = TL_REQ_PWRITEV;
+        request->kind = transfer_kind(true, true, request->flags);
         request->iov = unsent.msg_iov;
         request->size = unsent.msg_iovlen;
     }
@@ -130,6 +130,8 @@ static int after_sendfile(struct op *op)
 static bool is_worth_repeating(const struct op *op, int error)
 {
     enum repeat repeat = kind_of(&op->request)->repeat;
+    if (error == -EAGAIN && (repeat == REPEAT_INTERRUPTED || op->flags & OP_NOWAIT))
+        return false;
     if (error == -EAGAIN || error == -EINTR)
         return repeat != REPEAT_NEVER;
     return error == -ECONNABORTED && repeat == REPEAT_ABORTED;
@@ -146,6 +148,10 @@ static int after_error(struct op *op, int error)
         op->request.kind = TL_REQ_WRITE;
         return OP_GOES_ON;
     }
+    /* Where a system call says that it cannot do without waiting, io_uring may say this. */
+    if (error == -EOPNOTSUPP && op->flags & OP_NOWAIT && !op->request.polled &&
+        has_traits(&op->request, KIND_POSITIONED))
+        return -EAGAIN;
     if (!is_worth_repeating(op, error))
         return error;
     return has_traits(&op->request, KIND_SENDS_FILE) ? after_sendfile(op) : OP_GOES_ON;

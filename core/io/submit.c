@@ -10,6 +10,7 @@ void tl__ops_init(struct ops *ops)
     list_init(&ops->sent);
     list_init(&ops->pools);
     list_init(&ops->backlog);
+    list_init(&ops->closes);
     tl__workers_init(&ops->workers);
 }
 
@@ -18,9 +19,18 @@ bool tl_op_in_flight(const tl_op *op)
     return ((const struct op *)&op->opaque)->stage != OP_IDLE;
 }
 
-static int check_polled(tl_ctx *ctx, uint8_t kind)
+static uint64_t flags_for(const struct kind *kind)
 {
-    if (!(tl__kinds[kind].traits & KIND_POSITIONED))
+    uint64_t flags =
+        kind->lane == LANE_FILE || kind->traits & KIND_BACKGROUND ? TL_OP_BACKGROUND : 0;
+    if (kind->traits & KIND_POSITIONED)
+        flags |= TL_OP_POLLED | TL_OP_NOWAIT | (kind->traits & KIND_WRITES ? TL_OP_DSYNC : 0);
+    return flags;
+}
+
+static int check_polled(tl_ctx *ctx, const tl_op *op, uint8_t kind)
+{
+    if (op->flags & TL_OP_BACKGROUND)
         return -EINVAL;
     bool can_poll =
         is_native(ctx, kind) && ctx->backend.can_poll && ctx->backend.can_poll(ctx->driver);
@@ -29,11 +39,11 @@ static int check_polled(tl_ctx *ctx, uint8_t kind)
 
 int tl__op_check_further(tl_ctx *ctx, const struct box *box, const tl_op *op, uint8_t kind)
 {
-    if (op->flags & ~(uint64_t)TL_OP_POLLED)
-        return -EINVAL;
     if (box->watch.fd < 0 && tl__kinds[kind].fds)
         return -EBADF;
-    return op->flags ? check_polled(ctx, kind) : 0;
+    if (op->flags & ~flags_for(&tl__kinds[kind]))
+        return -EINVAL;
+    return op->flags & TL_OP_POLLED ? check_polled(ctx, op, kind) : 0;
 }
 
 int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind)
@@ -43,25 +53,25 @@ int tl__op_prepare(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t kind)
     if (error)
         return error;
     op_inside(op)->request =
-        (tl_request){.watch = &box->watch, .kind = kind, .polled = op->flags != 0};
+        (tl_request){.watch = &box->watch, .kind = kind, .polled = op->flags & TL_OP_POLLED};
     op_init(ctx, op_inside(op), tl__kinds[kind].lane, 0);
     return 0;
 }
 
-static void set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline)
+struct op *tl__op_enrol(tl_ctx *ctx, struct op *op)
 {
-    op->flags |= OP_HAS_DEADLINE;
-    op->expiry.deadline = deadline;
-    op->expiry.order = ++ctx->ops.deadlines.last_order;
-    tl__heap_insert(&ctx->ops.deadlines, &op->expiry);
+    const tl_op *outer = container_of(op, tl_op, opaque);
+    if (has_deadline(outer))
+        tl__op_set_deadline(ctx, op, outer->deadline);
+    if (outer->flags & TL_OP_BACKGROUND)
+        op->flags |= OP_BACKGROUND;
+    note_change(ctx);
+    return tl__lane_join(ctx, op);
 }
 
 static NOINLINE void queue_with_care(tl_ctx *ctx, struct op *op)
 {
-    const tl_op *outer = container_of(op, tl_op, opaque);
-    if (has_deadline(outer))
-        set_deadline(ctx, op, outer->deadline);
-    struct op *head = tl__lane_join(ctx, op);
+    struct op *head = tl__op_enrol(ctx, op);
     if (op->lane == LANE_FILE) {
         op->file = (struct file_op){0};
         tl__file_enqueue(ctx, &head->file.shared, op);
@@ -71,14 +81,12 @@ static NOINLINE void queue_with_care(tl_ctx *ctx, struct op *op)
         op->stage = OP_BEHIND;
         ctx->ops.quiet_awaited |= head->stage == OP_QUIET;
     }
-    note_change(ctx);
 }
 
 void tl__op_queue(tl_ctx *ctx, struct op *op)
 {
     assert(!(op->request.flags & ~kind_of(&op->request)->flags));
-    if (unlikely(!(op->lane & (LANE_IN | LANE_OUT)) ||
-                 has_deadline(container_of(op, tl_op, opaque)) ||
+    if (unlikely(!is_in_order(op) || has_deadline(container_of(op, tl_op, opaque)) ||
                  lane_head(op_box(op), op->lane))) {
         queue_with_care(ctx, op);
         return;

@@ -25,12 +25,11 @@ static ALWAYS_INLINE int op_check(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t ki
 }
 
 /* Readies all of an operation but its request. */
-static inline void op_init(tl_ctx *ctx, struct op *op, enum lane lane, uint8_t flags)
+static inline void op_init(tl_ctx *ctx, struct op *op, enum lane lane, uint16_t flags)
 {
     assert(lane == kind_of(&op->request)->lane);
     op->lane = (uint8_t)lane;
     op->flags = flags;
-    op->thread_stage = THREAD_WAITING;
     op->urgent_stage = URGENT_NONE;
     op->last_flags = 0;
     op->stop = 0;
@@ -48,11 +47,15 @@ static inline bool has_deadline(const tl_op *op)
     return unlikely(op->deadline) && op->deadline != TL_FOREVER;
 }
 
+/* Puts it on the books, with its deadline and its class. Returns the head of its lane. */
+struct op *tl__op_enrol(tl_ctx *ctx, struct op *op);
+
+/* Does that, and has it start in its turn. */
 void tl__op_queue(tl_ctx *ctx, struct op *op);
 
 /* Prepares and queues one of a kind that needs only its request and some op_flags. */
 static ALWAYS_INLINE int op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request,
-                                   uint8_t flags)
+                                   uint16_t flags)
 {
     struct box *box;
     int error = op_check(ctx, sub, op, request.kind, &box);
@@ -61,7 +64,7 @@ static ALWAYS_INLINE int op_submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_reques
     struct op *inside = op_inside(op);
     inside->request = request;
     inside->request.watch = &box->watch;
-    inside->request.polled = op->flags != 0;
+    inside->request.polled = op->flags & TL_OP_POLLED;
     op_init(ctx, inside, tl__kinds[request.kind].lane, flags);
     tl__op_queue(ctx, inside);
     return 0;

@@ -6,14 +6,10 @@
  *  - A file's syncs take turns. One operation makes the call, and its success serves all those that
  *    were waiting when it began.
  *  - A failure goes to all that wait for a sync, and to every durable write that has begun.
- *  - With O_SYNC or O_DSYNC each write is a sync too, and may be the one that is told. Those writes
- *    overlap, so a success is confirmed only when all that were under way beside it have ended. */
+ *  - With O_SYNC, O_DSYNC or RWF_DSYNC a write is a sync too, and may be the one that is told, as
+ *    may a sync_file_range that waits. Those overlap, so once one has begun, a success is confirmed
+ *    only when all that were under way beside it have ended. */
 #include "core/io/file.h"
-
-static bool syncs_writes(const struct op *op)
-{
-    return nature_of(op_box(op)) == FILE_SYNCS_WRITES;
-}
 
 static void take_turn(tl_ctx *ctx, struct file *file, struct op *op)
 {
@@ -35,10 +31,12 @@ void tl__sync_request(tl_ctx *ctx, struct file *file, struct op *op)
 
 void tl__sync_note_start(struct op *op)
 {
+    struct file *file = file_of(op);
+    file->shares_syncing |= syncs_itself(op);
     if (is_sync(op))
-        file_of(op)->syncs_begun++;
+        file->syncs_begun++;
     else if (!is_exposed(op))
-        fifo_append(&file_of(op)->exposed, &op->file.link);
+        fifo_append(&file->exposed, &op->file.link);
 }
 
 /* Whether a write's error says that the call was refused, and so nothing of any write-back. */
@@ -54,6 +52,7 @@ static bool is_refusal(int error)
     case EINVAL:
     case EOPNOTSUPP:
     case EPERM:
+    case ESPIPE:
         return true;
     default:
         return false;
@@ -66,7 +65,7 @@ static int failure_of(const struct op *op)
 {
     int error = op->result < 0 ? (int)op->result : 0;
     if (!is_sync(op))
-        return syncs_writes(op) && !is_refusal(error) ? error : 0;
+        return syncs_itself(op) && !is_refusal(error) ? error : 0;
     if (error == -ECANCELED)
         return op->stop ? 0 : SHORTAGE;
     return error;
@@ -76,7 +75,7 @@ static int failure_of(const struct op *op)
 static bool is_at_risk(tl_ctx *ctx, const struct op *op)
 {
     return is_sync(op) || op->bytes || op->stage != OP_ACTIVE ||
-           runner_of(ctx, &op->request) != RUN_ON_WORKER || tl__workers_have_taken(ctx, op);
+           runner_of(ctx, op) != RUN_ON_WORKER || tl__workers_have_taken(ctx, op);
 }
 
 static void spread_failure(tl_ctx *ctx, struct file *file, int error)
@@ -106,7 +105,7 @@ static void confirm_successes(tl_ctx *ctx, struct file *file)
  * behind, so each hears of its own failure. */
 static bool await_confirmation(tl_ctx *ctx, struct file *file, struct op *op)
 {
-    if (!file->exposed.first || !syncs_writes(op) || tl__file_is_direct(ctx, op_box(op)))
+    if (!file->exposed.first || !file->shares_syncing || tl__file_is_direct(ctx, op_box(op)))
         return false;
     op->stage = OP_UNCONFIRMED;
     fifo_append(&file->exposed, &op->file.link);
@@ -137,7 +136,9 @@ static int sync_after_write(tl_ctx *ctx, struct file *file, struct op *op)
     if (op->stop)
         return op->stop;
     op->request.kind = TL_REQ_FDATASYNC;
+    op->request.flags = 0;
     op->request.polled = false;
+    op->flags &= (uint16_t)~OP_NOWAIT;
     tl__sync_request(ctx, file, op);
     return OP_WAITS;
 }

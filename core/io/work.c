@@ -1,4 +1,4 @@
-/* tl_work. */
+/* Blocking work. */
 #include "core/io/submit.h"
 
 int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg)
@@ -11,4 +11,9 @@ int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg)
     inside->request.data = arg;
     tl__op_queue(ctx, inside);
     return 0;
+}
+
+bool tl_work_cancelled(const tl_op *op)
+{
+    return __atomic_load_n(&((const struct op *)&op->opaque)->stop, __ATOMIC_RELAXED);
 }

@@ -20,6 +20,7 @@ static int extend(tl_ctx *ctx, tl_extension extension)
     if (!extension.kinds && ctx->backend.submit)
         extension.kinds = TL_KINDS_1_0;
     extension.kinds &= ~PRIVATE_KINDS;
+    extension.background_kinds &= extension.kinds;
     extension.system = &ctx->system;
     ctx->system = system;
     ctx->extension = extension;

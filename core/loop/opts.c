@@ -11,6 +11,7 @@ enum {
     DEFAULT_BATCH = 64,
     DEFAULT_MAX_BATCH = 4096,
     DEFAULT_WORKERS = 8,
+    DEFAULT_BACKGROUND_WORKERS = 2,
 };
 
 static void *default_alloc(void *arg, size_t size)
@@ -37,6 +38,7 @@ static bool valid(const tl_loop_opts *opts)
            !opts->allocator.alloc == !opts->allocator.free && opts->spin_ns >= TL_FOREVER &&
            opts->batch <= opts->max_batch && opts->max_batch <= TL_BATCH_LIMIT &&
            opts->max_workers <= TL_WORKERS_LIMIT &&
+           opts->max_background_workers <= TL_WORKERS_LIMIT &&
            (!opts->backend_opts || suits_backend(opts->backend_opts, opts->backend));
 }
 
@@ -52,6 +54,8 @@ int tl__loop_opts_read(tl_loop_opts *out, const tl_loop_opts *opts)
         out->batch = out->max_batch < DEFAULT_BATCH ? out->max_batch : DEFAULT_BATCH;
     if (!out->max_workers)
         out->max_workers = DEFAULT_WORKERS;
+    if (!out->max_background_workers)
+        out->max_background_workers = DEFAULT_BACKGROUND_WORKERS;
     if (!out->allocator.alloc && !out->allocator.free)
         out->allocator = (tl_allocator){.alloc = default_alloc, .free = default_free};
     return valid(out) ? 0 : -EINVAL;

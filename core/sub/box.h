@@ -59,9 +59,10 @@ struct box {
     struct name name;
     tl_drop_fn *on_drop;
     struct fifo dependants; /* see dependant.h */
-    uint16_t padding;       /* from the start of the allocation */
-    uint16_t again;         /* bits from tl_call_again */
-    uint8_t op_wants;       /* TL_READ and TL_WRITE, as watched for emulated operations */
+    uint8_t padding;        /* from the start of the allocation, in multiples of its alignment */
+    bool skips_cache; /* its reads are not worth trying on the loop: see io/emulate/cached.c */
+    uint16_t again;   /* bits from tl_call_again */
+    uint8_t op_wants; /* TL_READ and TL_WRITE, as watched for emulated operations */
     uint8_t state;
     uint8_t flags;
     bool held; /* a callback of its own is running */

@@ -159,6 +159,18 @@ void tl__delete(tl_ctx *ctx, struct box *box)
     tl__settle(ctx, box);
 }
 
+void tl__delete_sparing_ops(tl_ctx *ctx, struct box *box)
+{
+    assert(box->state == BOX_LIVE && box_has_ops(box) && !box->watch.wanted);
+    box->state = BOX_DYING;
+    box->flags |= BOX_HAD_OPS;
+    tl__registry_leave(ctx, box);
+    for (struct dependant *dependant = first_dependant(box); dependant;
+         dependant = dependant_next(dependant))
+        if (!is_operation(dependant))
+            dependant->kind->stop(ctx, dependant);
+}
+
 int tl_delete(tl_ctx *ctx, tl_sub sub)
 {
     struct box *box;

@@ -8,6 +8,9 @@
 /* tl_delete, for a live box. */
 void tl__delete(tl_ctx *ctx, struct box *box);
 
+/* The same for a paused box whose operations are to go on. One of them must call tl__unwatch. */
+void tl__delete_sparing_ops(tl_ctx *ctx, struct box *box);
+
 /* Removes a box from the backend. */
 void tl__unwatch(tl_ctx *ctx, struct box *box);
 

@@ -20,7 +20,7 @@ static int check_interest(const tl_ctx *ctx, int fd, uint32_t interest, tl_event
     return fd < (interest & TL_CONDITIONS ? 0 : -1) ? -EBADF : 0;
 }
 
-static int check_opts(const tl_ctx *ctx, const tl_sub_opts *opts)
+int tl__check_sub_opts(const tl_ctx *ctx, const tl_sub_opts *opts)
 {
     if (opts->flags & ~(uint64_t)(TL_OWN_FD | TL_CONNECTED_FD | TL_DATAGRAM_READER) ||
         opts->size > TL_PAYLOAD_LIMIT || opts->align > TL_ALIGN_LIMIT ||
@@ -44,7 +44,7 @@ static void set_interest(struct box *box, uint32_t interest, uint32_t op_wants)
 
 static int add(tl_ctx *ctx, const tl_sub_opts *opts, struct box **out)
 {
-    int error = check_opts(ctx, opts);
+    int error = tl__check_sub_opts(ctx, opts);
     if (error || (error = tl__registry_reserve(ctx, opts->fd)))
         return error;
     struct box *box = tl__box_new(ctx, opts->size, opts->align);
@@ -166,6 +166,7 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
     if (fd != old && (error = fd < -1 ? -EBADF : tl__registry_reserve_fd(ctx, fd)))
         return error;
     box->flags &= (uint8_t) ~(BOX_NO_SOCKET | BOX_FILE_NATURE);
+    box->skips_cache = false;
     tl__unwatch(ctx, box);
     if (old >= 0)
         tl__registry_set_aside(ctx, old, false);

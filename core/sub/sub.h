@@ -7,6 +7,9 @@
 /* Has the backend watch for the user's interest and for what emulated operations wait on. */
 int tl__rewatch(tl_ctx *ctx, struct box *box, uint32_t interest, uint32_t op_wants);
 
+/* The error that tl_add would give for these options alone, or 0. */
+int tl__check_sub_opts(const tl_ctx *ctx, const tl_sub_opts *opts);
+
 /* tl_add for a subscriber whose handler is the library's, with a copy of `payload`. */
 int tl__add_adapter(tl_ctx *ctx, const tl_sub_opts *opts, const void *payload, tl_sub *sub);
 

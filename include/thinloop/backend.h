@@ -96,6 +96,27 @@ typedef enum {
     TL_REQ_WORK,      /* tl_work, whose function tl_request_run calls; the watch may have no fd */
     TL_REQ_LOOKUP,    /* tl_resolve of a name, likewise with no fd: see tl_request_host_name */
     TL_REQ_SENDFILE,  /* flags is the file's fd; offset, size. It must raise no SIGPIPE. */
+
+    /* As those without the 2. Their flags may have RWF_NOWAIT and, for a write, RWF_DSYNC. */
+    TL_REQ_PREAD2,
+    TL_REQ_PREADV2,
+    TL_REQ_PWRITE2,
+    TL_REQ_PWRITEV2,
+
+    TL_REQ_FTRUNCATE,       /* offset is the size */
+    TL_REQ_SYNC_FILE_RANGE, /* offset, size, flags */
+    TL_REQ_FADVISE,         /* offset, size; flags is the advice */
+    TL_REQ_FLOCK,           /* flags, which has LOCK_NB */
+    TL_REQ_READDIR,         /* getdents64 into data, size, after a seek to offset */
+    TL_REQ_CLOSE, /* of a removed watch. Only -ECANCELED says that the fd is still open. */
+
+    /* On paths: see tl_request_paths. The watch may have no fd. */
+    TL_REQ_OPEN, /* never waits for the other end of a FIFO; the result is the fd */
+    TL_REQ_STAT, /* data is a struct statx, of that size; flags is the mask */
+    TL_REQ_RENAME,
+    TL_REQ_LINK,
+    TL_REQ_UNLINK,
+    TL_REQ_MKDIR,
 } tl_request_kind;
 
 /* The one flag of a TL_REQ_RECV_STREAM: the fd may be no socket, so read(2) it. */

@@ -4,6 +4,7 @@
 #define THINLOOP_EXTENSION_H
 
 #include <thinloop/backend.h>
+#include <thinloop/file.h>
 #include <thinloop/process.h>
 #include <thinloop/system.h>
 
@@ -57,7 +58,10 @@ typedef struct {
     int (*fd_adopt)(tl_driver *driver, int fd);
     int (*fd_close)(tl_driver *driver, int fd); /* also by tl_loop_free in a forked child */
     int (*path_status)(tl_driver *driver, const char *path, struct stat *out);
-    int (*path_unlink)(tl_driver *driver, const char *path);
+    int (*path_unlink)(tl_driver *driver, int dir, const char *path); /* as unlinkat(2) */
+
+    /* As tl_direct_alignment. */
+    int (*fd_alignment)(tl_driver *driver, int fd, tl_alignment *out);
 
     /* Whether it can be read, or written, at an offset. True if that cannot be told. */
     bool (*fd_has_position)(tl_driver *driver, int fd, bool for_writing);
@@ -103,6 +107,8 @@ typedef struct {
      * for the socket. Returns its result, or TL_SEND_PENDING. After -EAGAIN, with which it may also
      * decline, the step is taken in the ordinary way. Without this entry it always is. */
     int64_t (*send_quietly)(tl_driver *driver, tl_request *request);
+    /* The kinds that `submit` runs for operations with TL_OP_BACKGROUND too (none). */
+    uint64_t background_kinds;
 } tl_extension;
 
 /* An extension of `backend` that changes nothing. */
@@ -139,6 +145,20 @@ void tl_host_confirm_sends(tl_host *host);
  * the fd is ready. Complete the request with any other result, and with the -EAGAIN of a connect.
  * -EINVAL: TL_REQ_RECV_STREAM, which needs a group. */
 int64_t tl_request_run(const tl_request *request);
+
+/* In place of tl_request_complete, for a request on a file or a path that has done nothing and is
+ * not polled: has a worker run it, and whatever steps of its operation follow. */
+void tl_request_decline(tl_host *host, tl_request *request);
+
+/* The arguments of a request on a path. Those that its system call lacks are zero. */
+typedef struct {
+    const char *path, *new_path;
+    int dir, new_dir;
+    int flags;
+    mode_t mode;
+} tl_paths;
+
+const tl_paths *tl_request_paths(const tl_request *request);
 
 /* The name that a TL_REQ_LOOKUP asks for. Its `offset` is the port, and its `data` is a
  * tl_resolved: fill in `addresses` and `count`, set `why` to NULL and complete it with 0; or set

@@ -7,7 +7,8 @@
  * does.
  *
  * A read or write of an fd that has no position, such as a pipe, a socket or a terminal, ends with
- * -ESPIPE. Any operation ends with -EAGAIN if no thread can be started for it. */
+ * -ESPIPE. Any operation ends with -EAGAIN if no thread can be started for it. <thinloop/fs.h>
+ * opens files. */
 #ifndef THINLOOP_FILE_H
 #define THINLOOP_FILE_H
 
@@ -17,18 +18,21 @@
 
 TL_BEGIN_DECLS_
 
+struct statx;
+
 /* Read as pread(2) and preadv(2) do: fewer bytes than asked at the end of the file. */
 int tl_pread(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int64_t offset);
 int tl_preadv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
               int64_t offset);
 
-/* Write every byte, through short writes, or fail. On a file with O_SYNC or O_DSYNC they are
- * durable writes, and share failures as tl_pwrite_sync does. */
+/* Write every byte, through short writes, or fail and say how many were written. With TL_OP_DSYNC,
+ * or on a file with O_SYNC or O_DSYNC, they are durable writes, and share failures as
+ * tl_pwrite_sync does. */
 int tl_pwrite(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int64_t offset);
 int tl_pwritev(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
                int64_t offset);
 
-/* Writes every byte and then has fdatasync called. Success means that the bytes are durable.
+/* Write every byte and then have fdatasync called. Success means that the bytes are durable.
  *
  * Linux reports a failed write-back to one sync only, whoever's bytes were lost. So a subscriber's
  * syncs take turns, and a failure is the result of all its syncs that are in flight and of all its
@@ -36,6 +40,8 @@ int tl_pwritev(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size
  * holds only if nothing else syncs the same open file, as through a duplicate of the fd. */
 int tl_pwrite_sync(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size,
                    int64_t offset);
+int tl_pwritev_sync(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
+                    int64_t offset);
 
 /* fsync(2) and fdatasync(2), covering the writes whose callbacks have run. They take turns and
  * share failures as tl_pwrite_sync does, and one call may serve several. Never retried. */
@@ -44,6 +50,44 @@ int tl_fdatasync(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
 /* fallocate(2). */
 int tl_fallocate(tl_ctx *ctx, tl_sub sub, tl_op *op, int mode, int64_t offset, int64_t size);
+
+/* ftruncate(2). */
+int tl_ftruncate(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t size);
+
+/* sync_file_range(2), which makes nothing durable. With a flag that waits it can be the one that is
+ * told of a failed write-back, so it then shares failures as tl_pwrite_sync does. */
+int tl_sync_file_range(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t offset, int64_t size,
+                       unsigned flags);
+
+/* posix_fadvise(3). */
+int tl_fadvise(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t offset, int64_t size, int advice);
+
+/* tl_stat of the subscriber's own file. */
+int tl_fstat(tl_ctx *ctx, tl_sub sub, tl_op *op, struct statx *out);
+
+/* flock(2). With LOCK_NB, a lock that another open file holds is -EAGAIN. Without it the loop tries
+ * again at intervals that grow to 32 ms, so the wait holds no thread and can be cancelled. */
+int tl_flock(tl_ctx *ctx, tl_sub sub, tl_op *op, int operation);
+
+/* Deletes a subscriber as tl_delete does, but lets its operations finish, and then closes its fd
+ * without making the loop wait. The result is that of close(2). It comes after those operations'
+ * callbacks and before on_drop, and by then the fd is closed and its lock given up.
+ *
+ * A close that is cancelled, passes its deadline or gets no thread becomes a tl_delete: the other
+ * operations are cancelled, and the loop closes the fd itself after on_drop.
+ *
+ * -EBADF: the subscriber does not own an fd. -EBUSY: it has an operation of <thinloop/socket.h>. */
+int tl_close(tl_ctx *ctx, tl_sub sub, tl_op *op);
+
+/* What O_DIRECT asks of a file's reads and writes, which otherwise end with -EINVAL. */
+typedef struct {
+    uint32_t memory; /* each buffer's address is a multiple of this */
+    uint32_t offset; /* and the offset, and each buffer's size, of this */
+} tl_alignment;
+
+/* Gives that at once, whether or not `fd` has O_DIRECT. Where the kernel does not say, as before
+ * Linux 6.1, both are the size of a page. -EOPNOTSUPP: it says that the file has no direct I/O. */
+int tl_direct_alignment(tl_ctx *ctx, int fd, tl_alignment *out);
 
 /* Names one region of up to 1 GiB, mapped until the loop is freed, that file buffers come from.
  * io_uring pins it once, instead of for each plain read or write inside it. If it cannot, as when

@@ -27,7 +27,7 @@ typedef struct {
 #define TL_EMBEDDED 0x2u     /* will run inside another loop: see tl_loop_fd */
 #define TL_TIME_IDLE 0x4u    /* measure tl_stats.idle_ns, for two clock reads a turn */
 
-/* The most that tl_loop_opts.max_workers and .max_batch may be. */
+/* The most that the two numbers of workers, and tl_loop_opts.max_batch, may be. */
 #define TL_WORKERS_LIMIT 64u
 #define TL_BATCH_LIMIT 0x100000u
 
@@ -43,6 +43,8 @@ typedef struct {
     uint32_t max_batch;   /* where the doubling stops (4096, or .batch if that is more) */
     uint32_t max_workers; /* threads for blocking work, and as many for sending files (8) */
     size_t max_posted;    /* posted tasks not yet begun, before -EAGAIN (no bound) */
+    /* Threads for tl_work with TL_OP_BACKGROUND, and as many for I/O with it (2). */
+    size_t max_background_workers;
 } tl_loop_opts;
 
 /* The default options. */

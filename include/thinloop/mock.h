@@ -12,7 +12,8 @@
 #ifndef THINLOOP_MOCK_H
 #define THINLOOP_MOCK_H
 
-#include <thinloop/backend.h>
+#include <thinloop/extension.h>
+#include <thinloop/fs.h>
 
 TL_BEGIN_DECLS_
 
@@ -76,14 +77,20 @@ const tl_request *tl_mock_find(tl_ctx *ctx, int fd, tl_request_kind kind);
  * held, or the iteration ends. */
 const tl_request *tl_mock_next(tl_ctx *ctx, const tl_request *after);
 
-/* Completes a request as its system call would: with a count, 0, an accepted fd or a negative
- * errno. -EINVAL: a count that it has no room for; a stream has room for none. */
+/* Completes a request as its system call would: with a count, 0, a new fd or a negative errno.
+ * To have the call really made, give it the result of tl_request_run. -EINVAL: a count that it has
+ * no room for; a stream has room for none. */
 int tl_mock_complete(tl_ctx *ctx, const tl_request *request, int64_t result);
 
 /* Gives a read or receive as many of `size` bytes as fit, completes it with that count, and returns
  * the count. A stream goes on instead, unless its pool runs out: then the core submits it again
- * when a buffer is free. -EINVAL: another kind of request, or no bytes. */
+ * when a buffer is free. A TL_REQ_STAT takes a struct statx, and is completed with 0. -EINVAL:
+ * another kind of request, or no bytes. */
 int64_t tl_mock_feed(tl_ctx *ctx, const tl_request *request, const void *data, size_t size);
+
+/* Completes a TL_REQ_READDIR from a directory that has these entries, with as many as fit of those
+ * that it has not been given yet. -EINVAL: another kind of request, or a name above 255 bytes. */
+int tl_mock_list(tl_ctx *ctx, const tl_request *request, const tl_dir_entry *entries, size_t count);
 
 /* Takes up to `size` bytes from a write or send, completes it with that count, and returns the
  * count. For TL_REQ_SENDFILE it reads them from the real file. -EINVAL: another kind of request, or

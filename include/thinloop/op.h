@@ -9,7 +9,8 @@
  * One whose deadline has passed by the time that it would start never starts.
  *
  * Submitting allocates nothing. It fails with -EBUSY if the tl_op is in flight, -EBADF if the
- * subscriber has no fd, and -EINVAL if it is an edge, one-shot or exclusive one. */
+ * subscriber has no fd, and -EINVAL if it is an edge, one-shot or exclusive one or if the tl_op has
+ * a flag that is not for this operation. */
 #ifndef THINLOOP_OP_H
 #define THINLOOP_OP_H
 
@@ -35,6 +36,7 @@ typedef struct {
     tl_buf *buf;  /* from a stream of bytes, these; else NULL */
     bool more;    /* a stream goes on: this is not the final callback */
     bool late;    /* a tl_send_quietly succeeded as it started, perhaps long before this */
+    tl_sub sub;   /* from tl_open, the subscriber that owns the file; else the zero id */
 } tl_result;
 
 /* An operation's callback. `self` is the subscriber's payload, valid even if it has been deleted.
@@ -45,6 +47,20 @@ typedef void tl_op_fn(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resul
  * with TL_IO_URING_IOPOLL (else -EOPNOTSUPP at the call), and a device with poll queues (else
  * -EOPNOTSUPP as the result). */
 #define TL_OP_POLLED 0x1u
+
+/* Operation flag: a write of a file is durable when it succeeds, as with RWF_DSYNC. That takes one
+ * step where tl_pwrite_sync takes two, but says nothing of any other write's bytes. It shares
+ * failures as tl_pwrite_sync does. */
+#define TL_OP_DSYNC 0x2u
+
+/* Operation flag: a read or write of a file ends with -EAGAIN where it would wait, as with
+ * RWF_NOWAIT, and also if the file system cannot tell. A read may be short before the file ends. */
+#define TL_OP_NOWAIT 0x4u
+
+/* Operation flag: tl_work, or an operation on a file or a path, runs on a background worker. Those
+ * have the idle I/O priority and a limit of their own, tl_loop_opts.max_background_workers. It
+ * cannot be combined with TL_OP_POLLED. */
+#define TL_OP_BACKGROUND 0x8u
 
 /* An operation, owned by the caller. The public fields are kept from one use to the next. */
 struct tl_op {
@@ -78,9 +94,13 @@ bool tl_op_in_flight(const tl_op *op);
 typedef int64_t tl_work_fn(void *arg);
 
 /* Runs `fn` on one of the loop's worker threads, which block every signal. The subscriber needs no
- * fd. Once begun it cannot be cancelled, and tl_loop_free waits for it. If there is no worker and
- * none can be started, that error is the result. */
+ * fd. Once begun it ends only by returning, and tl_loop_free waits for that. If there is no worker
+ * and none can be started, that error is the result. */
 int tl_work(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_work_fn *fn, void *arg);
+
+/* For the function of a tl_work, with its own `op`: whether a cancel, the deadline, a delete or
+ * tl_loop_free has asked it to end. If it then returns -ECANCELED, the result says which. */
+bool tl_work_cancelled(const tl_op *op);
 
 TL_END_DECLS_
 

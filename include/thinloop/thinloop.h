@@ -11,6 +11,7 @@
 #include <thinloop/conn.h>
 #include <thinloop/epoll.h>
 #include <thinloop/file.h>
+#include <thinloop/fs.h>
 #include <thinloop/handler.h>
 #include <thinloop/hook.h>
 #include <thinloop/io_uring.h>

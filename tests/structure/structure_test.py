@@ -24,6 +24,7 @@ SEAM = {
     "core/base/system": r".*",  # the defaults of tl_system
     "core/base/command": r".*",  # that of running a program
     "core/io/kinds": r".*",  # the blocking form of each kind of request
+    "core/io/disk": r".*",  # those on files and paths
     "core/io/readiness": r"(__)?(recv|read)(_chk)?",  # that of a stream, which is inline
     "core/io/names": r".*",  # and that of a look-up
     # These only ask about the process that they run in, which no backend can stand in for.

@@ -96,7 +96,7 @@ void tl__emulate_start(tl_ctx *ctx, struct op *op)
 static ALWAYS_INLINE bool is_ours(const tl_ctx *ctx, const struct op *op, enum lane lane)
 {
     return lane == LANE_IN ? !is_native(ctx, op->request.kind)
-                           : runner_of(ctx, &op->request) == RUN_WHEN_READY;
+                           : runner_of(ctx, op) == RUN_WHEN_READY;
 }
 
 /* A step on a socket or a pipe has no other use for its offset, nor the emulation for its state. So

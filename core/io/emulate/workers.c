@@ -11,13 +11,18 @@ void tl__workers_init(struct workers *workers)
     for (size_t i = 0; i < WORKER_CLASSES; i++) {
         workers->pools[i].has_work = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
         list_init(&workers->pools[i].waiting);
+        workers->pools[i].in_background = i >= WORKERS_BACKGROUND_WORK;
     }
 }
 
 static struct worker_pool *pool_for(struct workers *workers, const struct op *op)
 {
-    return &workers->pools[has_traits(&op->request, KIND_SENDS_FILE) ? WORKERS_SENDING_FILES
-                                                                     : WORKERS_GENERAL];
+    enum worker_class class = WORKERS_GENERAL;
+    if (op->flags & OP_BACKGROUND)
+        class = op->request.kind == TL_REQ_WORK ? WORKERS_BACKGROUND_WORK : WORKERS_BACKGROUND_IO;
+    else if (has_traits(&op->request, KIND_SENDS_FILE))
+        class = WORKERS_SENDING_FILES;
+    return &workers->pools[class];
 }
 
 /* With the lock held. NULL when it is time to end. */
@@ -61,6 +66,8 @@ static void *work(void *arg)
     struct worker_pool *pool = arg;
     tl_ctx *ctx = pool->ctx;
     struct workers *workers = &ctx->ops.workers;
+    if (pool->in_background)
+        tl__lower_io_priority();
     pthread_mutex_lock(&workers->lock);
     for (struct op *op; (op = await_step(workers, pool));) {
         pthread_mutex_unlock(&workers->lock);
@@ -100,11 +107,14 @@ void tl__workers_queue(tl_ctx *ctx, struct op *op)
     }
     pthread_mutex_lock(&workers->lock);
     op->thread_stage = THREAD_WAITING;
-    list_append(&pool->waiting, &op->queue);
+    /* A background sync has its file's turn, which a commit may be waiting for. */
+    bool is_urgent = pool->in_background && has_traits(&op->request, KIND_SYNCS);
+    list_append(is_urgent ? pool->waiting.next : &pool->waiting, &op->queue);
     bool short_handed = ++pool->waiting_count > pool->idle;
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_signal(&pool->has_work);
-    if (short_handed && !first && pool->count < ctx->opts.max_workers)
+    size_t limit = pool->in_background ? ctx->opts.max_background_workers : ctx->opts.max_workers;
+    if (short_handed && !first && pool->count < limit)
         (void)start_thread(pool); /* or else those that there are will get to it */
 }
 
