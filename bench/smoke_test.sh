@@ -139,7 +139,8 @@ every_row_is_measured() {
 if [[ -n $peers ]]; then
     every_row_is_measured dispatch/all-16/lib post/throughput/lib timers/rearm-1000/lib \
         timers/rearm-random-1000/lib timers/lateness-p50/lib latency/p50/lib \
-        files/randread-qd32/lib tcp/{echo-1,echo-256,bulk,idle-bytes}/lib \
+        files/{randread-qd32,cached-read,commit,open}/lib \
+        tcp/{echo-1,echo-256,bulk,idle-bytes}/lib \
         tcp/{reply-p50,fanout,fanout-bytes,file}/lib udp/{echo,bulk}/lib kv/{get,incr-logged}/epoll
 else
     bad_arguments_get_one_line_and_status_2

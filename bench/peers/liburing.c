@@ -1,4 +1,4 @@
-/* Bare liburing loops that dispatch events and read files. */
+/* Bare liburing loops that dispatch events and use files. */
 #include <errno.h>
 #include <poll.h>
 
@@ -108,12 +108,70 @@ static void read_file(read_load *load)
     reads = load;
     open_ring(&ring);
     MUST(io_uring_register_files(&ring, &load->fd, 1));
-    for (size_t slot = 0; slot < READ_DEPTH; slot++)
+    for (size_t slot = 0; slot < load->depth; slot++)
         start_read(slot);
     run(on_read);
 }
 
-const peer liburing_peer = {
-    .name = "liburing", .dispatch = dispatch_level, .read_file = read_file, .echo = echo_on_ring};
+static commit_load *commits;
+
+static void start_write(void)
+{
+    struct io_uring_sqe *sqe = next_request(&ring);
+    io_uring_prep_write(sqe, 0, &commits->data, sizeof commits->data, (uint64_t)commits->offset);
+    io_uring_sqe_set_flags(sqe, IOSQE_FIXED_FILE);
+    sqe->rw_flags = RWF_DSYNC;
+}
+
+static void on_written(const struct io_uring_cqe *cqe)
+{
+    commit_done(commits, cqe->res);
+    start_write();
+}
+
+static void commit(commit_load *load)
+{
+    commits = load;
+    open_ring(&ring);
+    MUST(io_uring_register_files(&ring, &load->fd, 1));
+    start_write();
+    run(on_written);
+}
+
+static open_load *opens;
+
+static void start_open(void)
+{
+    struct io_uring_sqe *sqe = next_request(&ring);
+    io_uring_prep_openat(sqe, AT_FDCWD, opens->path, O_RDONLY | O_CLOEXEC, 0);
+    io_uring_sqe_set_data64(sqe, IORING_OP_OPENAT);
+}
+
+static void on_opened_or_closed(const struct io_uring_cqe *cqe)
+{
+    if (cqe->user_data == IORING_OP_CLOSE) {
+        close_done(opens, cqe->res);
+        start_open();
+        return;
+    }
+    struct io_uring_sqe *sqe = next_request(&ring);
+    io_uring_prep_close(sqe, checked_code(cqe->res, "open"));
+    io_uring_sqe_set_data64(sqe, IORING_OP_CLOSE);
+}
+
+static void open_file(open_load *load)
+{
+    opens = load;
+    open_ring(&ring);
+    start_open();
+    run(on_opened_or_closed);
+}
+
+const peer liburing_peer = {.name = "liburing",
+                            .dispatch = dispatch_level,
+                            .read_file = read_file,
+                            .commit = commit,
+                            .open_file = open_file,
+                            .echo = echo_on_ring};
 const peer liburing_edge_peer = {.name = "liburing-edge", .dispatch = dispatch_edge};
 const peer liburing_op_peer = {.name = "liburing-op", .dispatch = dispatch_reads};

@@ -1,12 +1,9 @@
 /* libuv, whose errors are negative errno values too. */
 #include "bench/peers/locked_queue.h"
 #include "bench/scenarios/dispatch.h"
-#include "bench/scenarios/files.h"
 #include "bench/scenarios/timers.h"
 
 #ifdef HAVE_LIBUV
-#include <stdlib.h>
-
 #include "bench/peers/libuv.h"
 
 static void watch(uv_poll_t *poll, int fd, uv_poll_cb on_readable)
@@ -111,42 +108,14 @@ static void lateness(lateness_load *load)
     libuv_run();
 }
 
-static uv_fs_t reads[READ_DEPTH];
-
-static void on_file_read(uv_fs_t *request);
-
-static void start_read(read_load *load, size_t slot)
-{
-    uv_buf_t into = uv_buf_init((char *)&load->blocks[slot], READ_SIZE);
-    reads[slot].data = load;
-    MUST(uv_fs_read(uv_default_loop(), &reads[slot], load->fd, &into, 1, load->offsets[slot],
-                    on_file_read));
-}
-
-static void on_file_read(uv_fs_t *request)
-{
-    size_t slot = (size_t)(request - reads);
-    read_done(request->data, slot, request->result);
-    uv_fs_req_cleanup(request);
-    start_read(request->data, slot);
-}
-
-static void read_file(read_load *load)
-{
-    SYS(unsetenv("UV_THREADPOOL_SIZE"));
-    if (load->workers)
-        SYS(setenv("UV_THREADPOOL_SIZE", labelled("%u", load->workers).text, 1));
-    for (size_t slot = 0; slot < READ_DEPTH; slot++)
-        start_read(load, slot);
-    libuv_run();
-}
-
 const peer libuv_peer = {.name = "libuv",
                          .dispatch = dispatch,
                          .post = post,
                          .rearm = rearm_timers,
                          .lateness = lateness,
-                         .read_file = read_file,
+                         .read_file = libuv_read_file,
+                         .commit = libuv_commit,
+                         .open_file = libuv_open_file,
                          .echo = libuv_echo,
                          .reply = libuv_reply,
                          .fan_out = libuv_fan_out,

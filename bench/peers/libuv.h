@@ -16,6 +16,9 @@ void libuv_serve(int fd, uv_connection_cb on_connection);
 uv_stream_t *libuv_accept(uv_stream_t *listener, int status, uv_read_cb on_read);
 
 /* The parts of libuv_peer that have files of their own. */
+void libuv_read_file(read_load *load);
+void libuv_commit(commit_load *load);
+void libuv_open_file(open_load *load);
 void libuv_echo(int listener);
 void libuv_reply(int listener);
 void libuv_fan_out(int listener);

@@ -12,6 +12,8 @@ typedef struct post_load post_load;
 typedef struct rearm_load rearm_load;
 typedef struct lateness_load lateness_load;
 typedef struct read_load read_load;
+typedef struct commit_load commit_load;
+typedef struct open_load open_load;
 typedef struct file_load file_load;
 typedef struct burst_load burst_load;
 
@@ -23,6 +25,8 @@ struct peer {
     void (*rearm)(rearm_load *load);
     void (*lateness)(lateness_load *load);
     void (*read_file)(read_load *load);
+    void (*commit)(commit_load *load);
+    void (*open_file)(open_load *load);
     void (*echo)(int listener); /* which is non-blocking, and has TCP_NODELAY to hand down */
     void (*reply)(int listener);
     void (*fan_out)(int listener);
@@ -38,7 +42,8 @@ extern const peer copy_peer, copy_64k_peer, sendfile_peer, bare_udp_peer, offloa
 
 /* Libraries. */
 extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;
-extern const peer libuv_fs_peer, libuv_mmsg_peer, libuv_queue_peer, libuv_gso_peer;
+extern const peer libuv_dsync_peer, libuv_fs_peer, libuv_mmsg_peer, libuv_queue_peer,
+    libuv_gso_peer;
 
 static inline void add_peer(experiment *to, const peer *added, subject_fn *run)
 {

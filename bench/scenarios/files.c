@@ -1,4 +1,4 @@
-/* Random 4 KiB O_DIRECT reads at depth 32. */
+/* Random 4 KiB reads: with O_DIRECT at depth 32, and from the page cache one at a time. */
 #include "bench/scenarios/files.h"
 
 #include <errno.h>
@@ -11,24 +11,42 @@
 #include "bench/scenarios/scenarios.h"
 
 enum {
-    FILE_BLOCKS = 65536,
+    DIRECT_BLOCKS = 65536,
+    CACHED_BLOCKS = 256,
     WORKERS = 8,
 };
 
 static int file;
 
-static void make_file(void)
+int make_numbered_file(size_t blocks)
 {
-    file = open_scratch_file();
+    int fd = open_scratch_file();
     static block b;
     int64_t offset = 0;
-    for (size_t i = 0; i < scaled(FILE_BLOCKS); i++) {
+    for (size_t i = 0; i < blocks; i++) {
         for (size_t word = 0; word < COUNT(b.words); word++, offset += (int64_t)sizeof offset)
             b.words[word] = offset;
-        fill_scratch_file(file, &b, sizeof b);
+        fill_scratch_file(fd, &b, sizeof b);
     }
-    SYS(fsync(file));
-    MUST(-posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED));
+    SYS(fsync(fd));
+    return fd;
+}
+
+void make_direct(int fd)
+{
+    MUST(-posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
+    if (fcntl(fd, F_SETFL, O_DIRECT) != 0)
+        leave_out("the scratch directory has no O_DIRECT (%s): see --dir", strerror(errno));
+}
+
+static void make_large_file(void)
+{
+    file = make_numbered_file(scaled(DIRECT_BLOCKS));
+}
+
+static void make_small_file(void)
+{
+    file = make_numbered_file(scaled(CACHED_BLOCKS));
 }
 
 static void close_scratch_file(void)
@@ -38,7 +56,7 @@ static void close_scratch_file(void)
 
 static void pick_offset(read_load *load, size_t slot)
 {
-    load->offsets[slot] = (int64_t)random_below(&load->random, scaled(FILE_BLOCKS)) * READ_SIZE;
+    load->offsets[slot] = (int64_t)random_below(&load->random, load->file_blocks) * READ_SIZE;
 }
 
 void read_done(read_load *load, size_t slot, int64_t result)
@@ -58,8 +76,11 @@ static read_load *make_load(const subject *self)
 {
     static read_load load;
     unpin();
-    if (fcntl(file, F_SETFL, O_DIRECT) != 0)
-        leave_out("the scratch directory has no O_DIRECT (%s): see --dir", strerror(errno));
+    bool is_direct = self->experiment->size == DIRECT_BLOCKS;
+    if (is_direct)
+        make_direct(file);
+    load.depth = is_direct ? READ_DEPTH : 1;
+    load.file_blocks = scaled(self->experiment->size);
     load.fd = file;
     load.workers = self->variant;
     load.pace = pace_make(2 * TL_MSEC, 8 * TL_MSEC);
@@ -106,21 +127,22 @@ static void run_thinloop(const subject *self)
     MUST(tl_add(tl_loop_ctx(loop), &opts, &sub, &payload));
     reader *r = payload;
     *r = (reader){.load = load, .sub = sub};
-    for (size_t slot = 0; slot < READ_DEPTH; slot++) {
+    for (size_t slot = 0; slot < load->depth; slot++) {
         r->ops[slot] = tl_op_make(on_read);
         start_read(tl_loop_ctx(loop), r, slot);
     }
     MUST(tl_loop_run(loop));
 }
 
-static void plan(void)
+static void plan_direct_reads(void)
 {
     static const figure reads = {"files", "Time per random 4 KiB O_DIRECT read, at depth 32"};
     experiment *e = add_experiment(&(experiment){
         .metrics = {{labelled("randread-qd32"), "ns", &reads}},
         .seconds = 25,
         .rounds = 8,
-        .prepare = make_file,
+        .size = DIRECT_BLOCKS,
+        .prepare = make_large_file,
         .clean_up = close_scratch_file,
     });
     add_peer(e, &liburing_peer, run_peer);
@@ -130,11 +152,46 @@ static void plan(void)
     add_backends(e, "", run_thinloop, WORKERS);
 }
 
+static void plan_cached_reads(void)
+{
+    static const figure reads = {NULL, "Time per cached 4 KiB read"};
+    experiment *e = add_experiment(&(experiment){
+        .metrics = {{labelled("cached-read"), "ns", &reads}},
+        .seconds = 8,
+        .rounds = 8,
+        .size = CACHED_BLOCKS,
+        .prepare = make_small_file,
+        .clean_up = close_scratch_file,
+    });
+    add_peer(e, &libuv_peer, run_peer);
+    add_peer(e, &liburing_peer, run_peer);
+    add_backends(e, "", run_thinloop, 0);
+}
+
+static void plan(void)
+{
+    plan_direct_reads();
+    plan_cached_reads();
+    plan_commits();
+    plan_opens();
+    plan_stalls();
+}
+
 static const target targets[] = {
     {"files/randread-qd32/io_uring", "liburing", 1.05},
     {"files/randread-qd32/io_uring", "libuv", 0.5},
     {"files/randread-qd32/epoll", "libuv-8", 1.0},
+    {"files/cached-read/epoll", "libuv", 0.15},
+    {"files/commit/io_uring", "liburing", 1.10},
+    {"files/commit/epoll", "libuv", 0.75},
+    {"files/commit-beside-work/epoll", "epoll-alone", 1.5},
+    {"files/open/io_uring", "libuv", 0.15},
+    {"files/turn-in-read/io_uring", NULL, TL_MSEC},
+    {"files/turn-in-read/epoll", NULL, TL_MSEC},
+    {"files/turn-in-close/io_uring", NULL, TL_MSEC},
+    {"files/turn-in-close/epoll", NULL, TL_MSEC},
     {0},
 };
 
-const scenario files_scenario = {"files", "random direct reads", plan, targets};
+const scenario files_scenario = {"files", "reads, durable writes, opens, and the longest turn",
+                                 plan, targets};

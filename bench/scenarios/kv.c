@@ -137,4 +137,9 @@ static void plan(void)
     }
 }
 
-const scenario kv_scenario = {"kv", "the kv example beside redis-server", plan, NULL};
+static const target targets[] = {
+    {"kv/incr-logged/io_uring", "redis", 1.0},
+    {0},
+};
+
+const scenario kv_scenario = {"kv", "the kv example beside redis-server", plan, targets};
