@@ -243,6 +243,7 @@ static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
         .party.quota = {.conn = conn},
         .party.env = {.keys = &db->keys,
                       .records = db->logging ? &db->log.gathering : NULL,
+                      .rewrite = db->rewriter.log ? &db->rewriter.control : NULL,
                       .replies = &self->replies,
                       .reply_limit = db->budget.limit},
         .backlog = tl_buffer_make(ctx),

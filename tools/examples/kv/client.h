@@ -5,14 +5,16 @@
 #include "tools/examples/kv/broker.h"
 #include "tools/examples/kv/budget.h"
 #include "tools/examples/kv/request.h"
+#include "tools/examples/kv/rewrite.h"
 
 /* What the clients share. It must outlive the loop. */
 typedef struct {
     table keys;
     commit_log log;
     bool logging;
-    budget budget; /* if it is left zeroed, it gets the default limit */
-    broker broker; /* if it is left zeroed, it gets the budget's limit */
+    rewriter rewriter; /* if it is left zeroed, the log is never rewritten */
+    budget budget;     /* if it is left zeroed, it gets the default limit */
+    broker broker;     /* if it is left zeroed, it gets the budget's limit */
     request parsed;
 } database;
 

@@ -10,7 +10,7 @@
 
 typedef enum {
     READS,
-    WRITES,   /* or publishes */
+    WRITES,   /* or has some other effect */
     CONTROLS, /* it runs at once, even inside a transaction */
 } command_kind;
 
@@ -104,6 +104,19 @@ static void run_incr(command_env *env, const span *args, size_t count)
     }
 }
 
+static void run_bgrewriteaof(command_env *env, const span *args, size_t count)
+{
+    (void)args, (void)count;
+    if (!env->rewrite) {
+        reply_error(env->replies, "there is no log to rewrite", ": start kv with --log");
+    } else if (env->rewrite->running) {
+        reply_error(env->replies, "Background append only file rewriting already in progress", "");
+    } else {
+        env->rewrite->start(env->rewrite);
+        reply_literal(env->replies, "+Background append only file rewriting started\r\n");
+    }
+}
+
 /* Transactions, in which redis-py wraps every pipeline unless it is told not to. */
 
 void command_discard(command_env *env)
@@ -178,24 +191,25 @@ static void run_discard(command_env *env, const span *args, size_t count)
 
 /* clang-format off */
 static const command commands[] = {
-    {"get",         1, 1,        READS,    ORDINARY,  run_get},
-    {"set",         2, SIZE_MAX, WRITES,   ORDINARY,  run_set},
-    {"incr",        1, 1,        WRITES,   ORDINARY,  run_incr},
-    {"incrby",      2, 2,        WRITES,   ORDINARY,  run_incr},
-    {"del",         1, SIZE_MAX, WRITES,   ORDINARY,  run_del},
-    {"ping",        0, 1,        READS,    LISTENING, run_ping},
-    {"echo",        1, 1,        READS,    ORDINARY,  run_echo},
-    {"multi",       0, 0,        CONTROLS, ORDINARY,  run_multi},
-    {"exec",        0, 0,        CONTROLS, ORDINARY,  run_exec},
-    {"discard",     0, 0,        CONTROLS, ORDINARY,  run_discard},
-    {"publish",     2, 2,        WRITES,   ORDINARY,  run_publish},
-    {"hello",       0, SIZE_MAX, READS,    ORDINARY,  run_hello},
-    {"client",      1, SIZE_MAX, READS,    ORDINARY,  run_client},
-    {"select",      1, 1,        READS,    ORDINARY,  run_select},
-    {"info",        0, SIZE_MAX, READS,    ORDINARY,  run_info},
-    {"quit",        0, SIZE_MAX, CONTROLS, LISTENING, run_quit},
-    {"subscribe",   1, SIZE_MAX, READS,    LISTENING, run_subscribe},
-    {"unsubscribe", 0, SIZE_MAX, READS,    LISTENING, run_unsubscribe},
+    {"get",          1, 1,        READS,    ORDINARY,  run_get},
+    {"set",          2, SIZE_MAX, WRITES,   ORDINARY,  run_set},
+    {"incr",         1, 1,        WRITES,   ORDINARY,  run_incr},
+    {"incrby",       2, 2,        WRITES,   ORDINARY,  run_incr},
+    {"del",          1, SIZE_MAX, WRITES,   ORDINARY,  run_del},
+    {"ping",         0, 1,        READS,    LISTENING, run_ping},
+    {"echo",         1, 1,        READS,    ORDINARY,  run_echo},
+    {"multi",        0, 0,        CONTROLS, ORDINARY,  run_multi},
+    {"exec",         0, 0,        CONTROLS, ORDINARY,  run_exec},
+    {"discard",      0, 0,        CONTROLS, ORDINARY,  run_discard},
+    {"publish",      2, 2,        WRITES,   ORDINARY,  run_publish},
+    {"hello",        0, SIZE_MAX, READS,    ORDINARY,  run_hello},
+    {"client",       1, SIZE_MAX, READS,    ORDINARY,  run_client},
+    {"select",       1, 1,        READS,    ORDINARY,  run_select},
+    {"info",         0, SIZE_MAX, READS,    ORDINARY,  run_info},
+    {"quit",         0, SIZE_MAX, CONTROLS, LISTENING, run_quit},
+    {"subscribe",    1, SIZE_MAX, READS,    LISTENING, run_subscribe},
+    {"unsubscribe",  0, SIZE_MAX, READS,    LISTENING, run_unsubscribe},
+    {"bgrewriteaof", 0, 0,        WRITES,   ORDINARY,  run_bgrewriteaof},
 };
 /* clang-format on */
 

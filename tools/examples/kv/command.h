@@ -20,16 +20,26 @@ struct courier {
     size_t (*send)(courier *self, const channel *to, span head, span payload);
 };
 
-/* What one client's commands act on. Set the first six, and zero the rest. */
+/* What the commands see of the log's rewriting. */
+typedef struct rewrite_control rewrite_control;
+struct rewrite_control {
+    void (*start)(rewrite_control *self); /* unless one is running */
+    bool running;
+    bool last_failed;
+    size_t completed;
+};
+
+/* What one client's commands act on. Set the first seven, and zero the rest. */
 typedef struct {
     table *keys;
     channel_set *channels;
-    courier *courier;   /* may be NULL if no other client has these channels */
-    tl_buffer *records; /* gets a record of each change; NULL without a log */
-    tl_buffer *replies; /* gets one reply for each command, but for HTTP */
-    size_t reply_limit; /* once `replies` is larger, EXEC leaves its own unfinished */
-    bool resp3;         /* the client has asked for version 3 of the protocol */
-    bool quit;          /* it is to be closed: after such an EXEC, QUIT, or a line of HTTP */
+    courier *courier;         /* may be NULL if no other client has these channels */
+    tl_buffer *records;       /* gets a record of each change; NULL without a log */
+    rewrite_control *rewrite; /* NULL without one too */
+    tl_buffer *replies;       /* gets one reply for each command, but for HTTP */
+    size_t reply_limit;       /* once `replies` is larger, EXEC leaves its own unfinished */
+    bool resp3;               /* the client has asked for version 3 of the protocol */
+    bool quit;                /* it is to be closed: after such an EXEC, QUIT, or a line of HTTP */
     transaction multi;
     subscriber subscriber;
 } command_env;

@@ -1,5 +1,8 @@
 #include "tools/examples/kv/handshake.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "tools/examples/kv/reply.h"
 
 /* Clients choose their commands by this. It is the first Redis that had HELLO. */
@@ -54,8 +57,16 @@ void run_select(command_env *env, const span *args, size_t count)
 void run_info(command_env *env, const span *args, size_t count)
 {
     (void)args, (void)count;
-    reply_bulk(env->replies, span_of("# Server\r\nserver_name:kv\r\nredis_version:" VERSION "\r\n"
-                                     "redis_mode:standalone\r\nrole:master\r\nloading:0\r\n"));
+    char text[256] = "# Server\r\nserver_name:kv\r\nredis_version:" VERSION "\r\n"
+                     "redis_mode:standalone\r\nrole:master\r\nloading:0\r\n";
+    const rewrite_control *rewrite = env->rewrite;
+    size_t size = strlen(text);
+    if (rewrite)
+        (void)snprintf(text + size, sizeof text - size,
+                       "\r\n# Persistence\r\naof_enabled:1\r\naof_rewrite_in_progress:%d\r\n"
+                       "aof_last_bgrewrite_status:%s\r\naof_rewrites:%zu\r\n",
+                       rewrite->running, rewrite->last_failed ? "err" : "ok", rewrite->completed);
+    reply_bulk(env->replies, span_of(text));
 }
 
 void run_quit(command_env *env, const span *args, size_t count)

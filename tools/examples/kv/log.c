@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The file's payload. */
+/* The payload of log->sub. */
 typedef struct {
     commit_log *log;
 } log_handle;
@@ -14,7 +14,7 @@ typedef struct {
 static void wake_waiters(tl_ctx *ctx, commit_log *log)
 {
     for (log_waiter *first; (first = TAILQ_FIRST(&log->waiters));) {
-        bool durable = first->position <= log->file.size;
+        bool durable = first->position <= log->synced;
         if (!durable && !log->error)
             return;
         log_cancel(log, first);
@@ -22,14 +22,30 @@ static void wake_waiters(tl_ctx *ctx, commit_log *log)
     }
 }
 
+static int commit_soon(tl_ctx *ctx, commit_log *log)
+{
+    return tl_defer(ctx, log->sub, &log->commit); /* -EBUSY if it is queued, which will do */
+}
+
 /* The batch is cut off again: after a failed sync it may read back well and yet not be on disk. */
-static void fail(commit_log *log, int error)
+void log_fail(tl_ctx *ctx, commit_log *log, const char *action, int error)
 {
     log->error = error;
-    warnx("cannot write the log %s: %s", log->file.path, strerror(-error));
+    warnx("cannot %s the log %s: %s", action, log->file.path, strerror(-error));
     if (ftruncate(log->file.fd, log->file.size) < 0)
         warn("cannot truncate the log %s", log->file.path);
     log->on_failure();
+    commit_soon(ctx, log);
+}
+
+/* All before the batch is durable, so a sync of its own bytes will do. */
+static void write_batch(tl_ctx *ctx, commit_log *log)
+{
+    log->batch_shared_disk = log->shares_disk;
+    int error = tl_pwrite(ctx, log->file_sub, &log->write, log->writing.data, log->writing.size,
+                          log->file.size);
+    if (error < 0)
+        log_fail(ctx, log, "write", error);
 }
 
 /* As a task, this runs after all of a turn's requests, which thus make one batch. */
@@ -38,41 +54,39 @@ static void commit(tl_ctx *ctx, tl_task *task, int status)
     commit_log *log = task->arg;
     if (status < 0 || tl_op_in_flight(&log->write))
         return;
-    if (!log->error && log->gathering.size > 0) {
-        assert(log->writing.size == 0);
+    if (log->error) {
+        wake_waiters(ctx, log);
+    } else if (log->writing.size > 0) {
+        if (!log->needs_room)
+            write_batch(ctx, log);
+    } else if (log->gathering.size > 0 && log->synced < log->pause_at) {
         tl_buffer spare = log->writing;
         log->writing = log->gathering;
         log->gathering = spare;
-        int error = tl_pwrite_sync(ctx, log->sub, &log->write, log->writing.data, log->writing.size,
-                                   log->file.size);
-        if (error < 0)
-            fail(log, error);
-        else if (log->on_room)
+        write_batch(ctx, log);
+        if (log->on_room)
             tl_defer(ctx, log->sub, log->on_room);
     }
-    if (log->error)
-        wake_waiters(ctx, log);
-}
-
-static int commit_soon(tl_ctx *ctx, commit_log *log)
-{
-    return tl_defer(ctx, log->sub,
-                    &log->commit); /* -EBUSY if it is queued already, which will do */
 }
 
 static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
 {
-    (void)op;
-    commit_log *log = ((log_handle *)self)->log;
+    (void)self;
+    commit_log *log = op->arg;
     /* Any other cancel is a failure, or the next batch would take this one's place. */
     if (commit_soon(ctx, log) == -ESHUTDOWN && result->error == -ECANCELED)
         return;
-    if (result->error < 0) {
-        fail(log, result->error);
+    if (log->batch_shared_disk && (result->error == -ENOSPC || result->error == -EDQUOT)) {
+        log->needs_room = true; /* and then every byte is written again, which is no retried sync */
+    } else if (result->error < 0) {
+        log_fail(ctx, log, "write", result->error);
     } else {
         log->file.size += (int64_t)log->writing.size;
+        log->synced += (int64_t)log->writing.size;
         clear_buffer(&log->writing);
     }
+    if (log->watcher)
+        log->watcher->on_batch(ctx, log->watcher);
     wake_waiters(ctx, log);
 }
 
@@ -88,21 +102,31 @@ int log_start(tl_ctx *ctx, commit_log *log, log_file file, log_failure_fn *on_fa
 {
     *log = (commit_log){.on_failure = on_failure,
                         .file = file,
-                        .write = tl_op_make(on_written),
-                        .commit = tl_task_make(commit, log)};
+                        .synced = file.size,
+                        .write = {.on_done = on_written, .arg = log, .flags = TL_OP_DSYNC},
+                        .commit = tl_task_make(commit, log),
+                        .pause_at = INT64_MAX};
     TAILQ_INIT(&log->waiters);
 
     tl_sub_opts opts = tl_sub_make(file.fd, 0, NULL);
-    opts.size = sizeof(log_handle);
     opts.flags = TL_OWN_FD;
+    int error = tl_add(ctx, &opts, &log->file_sub, NULL);
+    if (error < 0) {
+        close(file.fd);
+        return error;
+    }
+    opts = tl_sub_make(-1, 0, NULL);
+    opts.size = sizeof(log_handle);
     opts.on_drop = on_drop;
     void *payload = NULL;
-    int error = tl_add(ctx, &opts, &log->sub, &payload);
-    if (error < 0)
-        close(file.fd);
-    else
+    if ((error = tl_add(ctx, &opts, &log->sub, &payload)) == 0)
         *(log_handle *)payload = (log_handle){log};
     return error;
+}
+
+static int64_t end_of(const commit_log *log)
+{
+    return log->synced + (int64_t)(log->writing.size + log->gathering.size);
 }
 
 bool log_is_synced(const commit_log *log)
@@ -117,7 +141,7 @@ bool log_is_idle(const commit_log *log)
 
 void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter)
 {
-    waiter->position = log->file.size + (int64_t)(log->writing.size + log->gathering.size);
+    waiter->position = end_of(log);
     TAILQ_INSERT_TAIL(&log->waiters, waiter, link);
     commit_soon(ctx, log);
 }
@@ -127,4 +151,42 @@ void log_cancel(commit_log *log, log_waiter *waiter)
     if (waiter->position > 0)
         TAILQ_REMOVE(&log->waiters, waiter, link);
     waiter->position = 0;
+}
+
+void log_share_disk(commit_log *log)
+{
+    log->shares_disk = log->batch_shared_disk = true;
+}
+
+static void resume(tl_ctx *ctx, commit_log *log)
+{
+    log->pause_at = INT64_MAX;
+    commit_soon(ctx, log);
+}
+
+void log_have_disk(tl_ctx *ctx, commit_log *log)
+{
+    log->shares_disk = log->needs_room = false;
+    resume(ctx, log);
+}
+
+void log_pause(commit_log *log)
+{
+    log->pause_at = end_of(log);
+}
+
+bool log_is_paused(const commit_log *log)
+{
+    return log->synced >= log->pause_at;
+}
+
+tl_sub log_move(tl_ctx *ctx, commit_log *log, tl_sub file, int64_t size)
+{
+    assert(log_is_paused(log) && log->writing.size == 0);
+    tl_sub old = log->file_sub;
+    log->file_sub = file;
+    log->file.size = size;
+    tl_get_fd(ctx, file, &log->file.fd);
+    resume(ctx, log);
+    return old;
 }

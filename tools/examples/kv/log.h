@@ -16,12 +16,18 @@ typedef void log_synced_fn(tl_ctx *ctx, log_waiter *waiter, int error);
 
 struct log_waiter {
     log_synced_fn *on_synced;
-    int64_t position; /* in the file, that must be durable; 0 while not waiting */
+    int64_t position; /* that `synced` must reach; 0 while not waiting */
     TAILQ_ENTRY(log_waiter) link;
 };
 
 /* Called once if the log cannot be written. Every wait fails from then on. */
 typedef void log_failure_fn(void);
+
+/* Told whenever a batch has ended, well or not. */
+typedef struct log_watcher log_watcher;
+struct log_watcher {
+    void (*on_batch)(tl_ctx *ctx, log_watcher *self);
+};
 
 typedef struct {
     tl_buffer gathering; /* append records here, then call log_wait */
@@ -29,11 +35,19 @@ typedef struct {
     log_failure_fn *on_failure;
     tl_task *on_room; /* optional: deferred whenever `gathering` has been emptied */
     tl_buffer writing;
-    log_file file; /* its size is what is durable */
-    tl_sub sub;
+    log_file file;  /* its size is what is durable */
+    int64_t synced; /* grows as that size does, but a rewrite leaves it as it is */
+    tl_sub sub;     /* owns the tasks, and outlives any one file */
+    tl_sub file_sub;
     tl_op write;
     tl_task commit;
     TAILQ_HEAD(, log_waiter) waiters; /* by position */
+
+    log_watcher *watcher; /* optional */
+    int64_t pause_at;     /* no batch begins once `synced` has reached this */
+    bool shares_disk;     /* with a rewrite */
+    bool batch_shared_disk;
+    bool needs_room; /* that batch found the disk full, and waits for log_have_disk */
 } commit_log;
 
 /* Takes over `file`, even if it fails. `log` must outlive the loop, which releases what it holds.
@@ -52,5 +66,23 @@ void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter);
 
 /* Ends a wait, if there is one, with no call. */
 void log_cancel(commit_log *log, log_waiter *waiter);
+
+/* For rewriting. */
+
+/* Between these two a full disk is no failure of the log's, but sets `needs_room`. The second also
+ * ends a pause. */
+void log_share_disk(commit_log *log);
+void log_have_disk(tl_ctx *ctx, commit_log *log);
+
+/* Has the log write the records that it has so far, and no later batch. */
+void log_pause(commit_log *log);
+bool log_is_paused(const commit_log *log);
+
+/* Ends a pause. From now on the log is in `file`, whose `size` bytes are durable and have all that
+ * the old one has. Returns the old one's subscriber, which is then the caller's. */
+tl_sub log_move(tl_ctx *ctx, commit_log *log, tl_sub file, int64_t size);
+
+/* Says on stderr that `action` has failed, and fails the log for good. */
+void log_fail(tl_ctx *ctx, commit_log *log, const char *action, int error);
 
 #endif

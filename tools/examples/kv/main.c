@@ -21,6 +21,8 @@ static void open_log(const char *path)
     if (!recover_log(path, &db.keys, &file))
         exit(EXIT_FAILURE);
     example_check(log_start(kv.base.ctx, &db.log, file, on_log_failure), "cannot start the log");
+    example_check(rewriter_init(kv.base.ctx, &db.rewriter, &db.log, &db.keys),
+                  "cannot start the log");
     db.logging = true;
 }
 

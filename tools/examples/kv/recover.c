@@ -4,8 +4,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -25,33 +26,40 @@ static bool refuse(const log_file *file, const char *why)
     return false;
 }
 
+/* A rewrite puts a new file at the path, locked, and then gives up the lock of the old one. */
+static bool is_still_the_log(const log_file *file, const struct stat *opened)
+{
+    struct stat named;
+    return stat(file->path, &named) == 0 && named.st_dev == opened->st_dev &&
+           named.st_ino == opened->st_ino;
+}
+
 /* A kv that was killed holds its lock until the kernel has finished its last write, which with
- * io_uring is a moment after the process has gone. */
-static int lock(int fd)
+ * io_uring is a moment after the process has gone. The lock comes before the size, which its last
+ * holder may still have changed. */
+static bool open_and_lock(log_file *file)
 {
     enum {
         TRIES = 200,
         PAUSE_US = 5000
     };
-    for (int tries = 1;; tries++) {
-        int result = flock(fd, LOCK_EX | LOCK_NB);
-        if (result == 0 || errno != EWOULDBLOCK || tries == TRIES)
-            return result;
+    for (int tries = 0; tries < TRIES; tries++) {
+        if ((file->fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+            return failed_to(file, "open");
+        bool locked = flock(file->fd, LOCK_EX | LOCK_NB) == 0;
+        if (!locked && errno != EWOULDBLOCK)
+            return failed_to(file, "lock");
+        struct stat status;
+        if (fstat(file->fd, &status) < 0)
+            return failed_to(file, "read");
+        file->size = status.st_size;
+        if (locked && is_still_the_log(file, &status))
+            return S_ISREG(status.st_mode) || refuse(file, "is not a regular file");
+        close(file->fd);
         usleep(PAUSE_US);
     }
-}
-
-/* The lock comes before the size, which its last holder may still have changed. */
-static bool lock_and_measure(log_file *file)
-{
-    if (lock(file->fd) < 0)
-        return errno == EWOULDBLOCK ? refuse(file, "is locked: another kv is using it")
-                                    : failed_to(file, "lock");
-    struct stat status;
-    if (fstat(file->fd, &status) < 0)
-        return failed_to(file, "read");
-    file->size = status.st_size;
-    return S_ISREG(status.st_mode) || refuse(file, "is not a regular file");
+    file->fd = -1;
+    return refuse(file, "is locked: another kv is using it");
 }
 
 static bool accept_replay(const log_file *file, replay_result result)
@@ -92,14 +100,26 @@ static bool cut_torn_tail(log_file *file, int64_t intact)
     return true;
 }
 
-/* Syncing a file does not make its name durable. */
+static void remove_unfinished_rewrite(const log_file *file)
+{
+    char path[sizeof file->real + sizeof REWRITE_SUFFIX];
+    (void)snprintf(path, sizeof path, "%s" REWRITE_SUFFIX, file->real);
+    if (unlink(path) == 0)
+        warnx("%s: removed an unfinished rewrite", file->path);
+    else if (errno != ENOENT && errno != ENAMETOOLONG)
+        warn("cannot remove %s", path);
+}
+
+/* Syncing a file does not make its name durable, and the last kv may have been killed just after a
+ * rewrite's rename. There has been none in a directory that cannot be read. */
 static bool sync_directory(const log_file *file)
 {
-    char real[PATH_MAX];
-    int fd = realpath(file->path, real) ? open(dirname(real), O_RDONLY | O_CLOEXEC) : -1;
-    bool synced = (fd >= 0 && fsync(fd) == 0) || failed_to(file, "sync the directory of");
-    if (fd >= 0)
-        close(fd);
+    char real[sizeof file->real];
+    int fd = open(dirname(memcpy(real, file->real, sizeof real)), O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return (errno == EACCES && file->size > 0) || failed_to(file, "sync the directory of");
+    bool synced = fsync(fd) == 0 || failed_to(file, "sync the directory of");
+    close(fd);
     return synced;
 }
 
@@ -119,10 +139,15 @@ static bool write_header(log_file *file)
 static bool recover(log_file *file, table *keys)
 {
     int64_t intact = 0;
-    if (!lock_and_measure(file) || !replay(file, keys, &intact) || !cut_torn_tail(file, intact))
+    if (!open_and_lock(file) || !replay(file, keys, &intact) || !cut_torn_tail(file, intact))
         return false;
+    /* It fails for a relative path if a directory above the working one cannot be searched. */
+    if (!realpath(file->path, file->real))
+        (void)snprintf(file->real, sizeof file->real, "%s%s", *file->path == '/' ? "" : "./",
+                       file->path);
+    remove_unfinished_rewrite(file);
     /* In this order, so that a log with a header has a durable name whenever a crash came. */
-    if (file->size == 0 && !(sync_directory(file) && write_header(file)))
+    if (!sync_directory(file) || (file->size == 0 && !write_header(file)))
         return false;
     /* A killed kv leaves records that were written but never synced, and they are about to show. */
     return fdatasync(file->fd) == 0 || failed_to(file, "sync");
@@ -130,11 +155,10 @@ static bool recover(log_file *file, table *keys)
 
 bool recover_log(const char *path, table *keys, log_file *out)
 {
-    *out = (log_file){.path = path, .fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
-    if (out->fd < 0)
-        return failed_to(out, "open");
+    *out = (log_file){.path = path};
     if (recover(out, keys))
         return true;
-    close(out->fd);
+    if (out->fd >= 0)
+        close(out->fd);
     return false;
 }

@@ -90,6 +90,21 @@ bool table_delete(table *keys, span key)
     return true;
 }
 
+/* The table only ever doubles, so the keys of a bucket end up a multiple of its old size apart. */
+bool table_step(const table *keys, table_walk *walk, table_visit_fn *visit, tl_buffer *out)
+{
+    if (walk->end == 0)
+        walk->end = keys->bucket_count;
+    if (walk->next == walk->end)
+        return false;
+    for (size_t i = walk->next++; i < keys->bucket_count; i += walk->end) {
+        for (const entry *item = keys->buckets[i]; item; item = item->next)
+            visit(out, (span){item->data, item->key_size},
+                  (span){item->data + item->key_size, item->value_size});
+    }
+    return true;
+}
+
 void table_free(table *keys)
 {
     for (size_t i = 0; i < keys->bucket_count; i++) {

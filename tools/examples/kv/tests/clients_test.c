@@ -11,8 +11,9 @@
 
 #define OK "+OK\r\n"
 #define INFO                                                                                       \
-    "$94\r\n# Server\r\nserver_name:kv\r\nredis_version:6.0.0\r\nredis_mode:standalone\r\n"        \
-    "role:master\r\nloading:0\r\n\r\n"
+    "$199\r\n# Server\r\nserver_name:kv\r\nredis_version:6.0.0\r\nredis_mode:standalone\r\n"       \
+    "role:master\r\nloading:0\r\n\r\n# Persistence\r\naof_enabled:1\r\n"                           \
+    "aof_rewrite_in_progress:0\r\naof_last_bgrewrite_status:ok\r\naof_rewrites:0\r\n\r\n"
 #define HELLO(head, version)                                                                       \
     head "\r\n$6\r\nserver\r\n$2\r\nkv\r\n$7\r\nversion\r\n$5\r\n6.0.0\r\n$4\r\nmode\r\n"          \
          "$10\r\nstandalone\r\n$4\r\nrole\r\n$6\r\nmaster\r\n$5\r\nproto\r\n:" version "\r\n"

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <thinloop/mock.h>
@@ -64,20 +65,15 @@ static void write_record(writer *self)
     take_turns();
 }
 
-/* Finishes the write that is under way, and returns its size. */
-static int finish_write(void)
+/* Ends the durable write that is under way, with `error` unless that is 0. Returns its size. */
+static int finish_write(int error)
 {
-    const tl_request *pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE);
-    char written[256];
-    int size = MUST(tl_mock_drain(ctx, pending, written, sizeof written));
+    const tl_request *pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE2);
+    EXPECT(pending && pending->flags == RWF_DSYNC);
+    int size = (int)pending->size;
+    MUST(tl_mock_complete(ctx, pending, error ? error : size));
     take_turns();
     return size;
-}
-
-static void finish_sync(int error)
-{
-    MUST(tl_mock_complete(ctx, tl_mock_find(ctx, db.log.file.fd, TL_REQ_FDATASYNC), error));
-    take_turns();
 }
 
 TEST(writes_that_come_during_a_sync_share_the_next)
@@ -88,13 +84,11 @@ TEST(writes_that_come_during_a_sync_share_the_next)
         write_record(&writers[i]);
     log_cancel(&db.log, &writers[2].waiter);
 
-    int one = finish_write();
     EXPECT(!writers[0].called);
-    finish_sync(0);
+    int one = finish_write(0);
     EXPECT(writers[0].called && !writers[1].called && !log_is_synced(&db.log));
 
-    ck_assert_int_eq(finish_write(), 3 * one);
-    finish_sync(0);
+    ck_assert_int_eq(finish_write(0), 3 * one);
     EXPECT(writers[1].called && !writers[2].called && writers[3].called);
     EXPECT(writers[3].error == 0 && log_is_synced(&db.log));
     MUST(tl_loop_free(loop));
@@ -106,8 +100,7 @@ TEST(a_failed_sync_fails_every_wait_from_then_on)
     start(tl_mock_backend());
     write_record(&writers[0]);
     write_record(&writers[1]);
-    finish_write();
-    finish_sync(-EIO);
+    finish_write(-EIO);
     write_record(&writers[2]);
     for (int i = 0; i < COUNT_OF(writers); i++)
         ck_assert_int_eq(writers[i].error, -EIO);
@@ -116,17 +109,13 @@ TEST(a_failed_sync_fails_every_wait_from_then_on)
     MUST(tl_loop_free(loop));
 }
 
-TEST_EACH(a_cancel_that_nobody_asked_for_is_a_failure, 2)
+TEST(a_cancel_that_nobody_asked_for_is_a_failure)
 {
     writer writers[2];
     start(tl_mock_backend());
     write_record(&writers[0]);
     write_record(&writers[1]);
-    if (_i)
-        finish_write();
-    tl_request_kind step = _i ? TL_REQ_FDATASYNC : TL_REQ_PWRITE;
-    MUST(tl_mock_complete(ctx, tl_mock_find(ctx, db.log.file.fd, step), -ECANCELED));
-    take_turns();
+    finish_write(-ECANCELED);
     EXPECT(writers[0].error < 0 && writers[1].error < 0 && failures == 1);
     EXPECT(tl_mock_next(ctx, NULL) == NULL);
     MUST(tl_loop_free(loop));
