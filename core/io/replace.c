@@ -136,7 +136,7 @@ static void on_step(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
         state->may_exist = false;
         state->whole->bytes = state->whole->request.size;
     } else if (step == UNLINK) {
-        state->may_exist = result->error == -ECANCELED || result->error == SHORTAGE;
+        state->may_exist = result->error && result->error != -ENOENT;
     }
     proceed(ctx, state, step + 1);
 }

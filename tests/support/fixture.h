@@ -8,6 +8,7 @@
 #include <thinloop/thinloop.h>
 
 #include "tests/support/fds.h"
+#include "tests/support/folder.h"
 #include "tests/support/memory.h"
 #include "tests/support/test.h"
 #include "tests/support/variant.h"

@@ -142,6 +142,32 @@ TEST(a_backend_for_1_0_is_given_no_kind_and_no_flag_that_it_does_not_know)
     }
 }
 
+TEST_EACH(a_backend_without_rwf_dsync_gets_a_write_and_then_a_sync, 2)
+{
+    const struct iovec iov = {(char[]){'a'}, 1};
+    wrap_submit();
+    open_on_table();
+    tl_sub sub = add_paused(make_disk_file(0));
+    MUST(_i ? tl_pwritev(fx.ctx, sub, flagged(&a, TL_OP_DSYNC), &iov, 1, 0)
+            : tl_pwrite(fx.ctx, sub, flagged(&a, TL_OP_DSYNC), "a", 1, 0));
+    EXPECT_END(&a, 0, 1);
+    EXPECT(seen == (TL_KIND(_i ? TL_REQ_PWRITEV : TL_REQ_PWRITE) | TL_KIND(TL_REQ_FDATASYNC)));
+}
+
+TEST(a_backend_for_1_0_has_files_replaced_and_never_sees_background_work)
+{
+    wrap_submit();
+    open_on_table();
+    int dir = make_folder().fd;
+    MUST(tl_replace_file(fx.ctx, add_paused(-1), flagged(&a, TL_OP_BACKGROUND), dir, "f", "a", 1,
+                         0600));
+    EXPECT_END(&a, 0, 1);
+    EXPECT(file_has(dir, "f", "a") && !seen);
+    MUST(tl_replace_file(fx.ctx, add_paused(-1), flagged(&a, 0), dir, "f", "b", 1, 0600));
+    EXPECT_END(&a, 0, 1);
+    EXPECT(file_has(dir, "f", "b") && seen == (TL_KIND(TL_REQ_PWRITE) | TL_KIND(TL_REQ_FSYNC)));
+}
+
 TEST_EACH(native_and_emulated_kinds_mix_in_one_loop, 4)
 {
     static const uint64_t shares[] = {0x15575, 0x0aaaa, 0x0003f, 0x1ffc1};

@@ -42,8 +42,16 @@ static int write_side_by_side(tl_sub sub, const unsigned char *bytes, int64_t of
 
 static const struct {
     int flags, plain;
+    uint64_t op_flags;
 } ways[] = {
-    {0, 0}, {O_DSYNC, 0x55}, {O_SYNC, 0xff}, {O_DIRECT, 0}, {O_DIRECT | O_DSYNC, 0xff},
+    {0, 0, 0},
+    {O_DSYNC, 0x55, 0},
+    {O_SYNC, 0xff, 0},
+    {O_DIRECT, 0, 0},
+    {O_DIRECT | O_DSYNC, 0xff, 0},
+    {0, 0x55, TL_OP_DSYNC},
+    {0, 0xff, TL_OP_DSYNC},
+    {O_DIRECT, 0xff, TL_OP_DSYNC},
 };
 
 LOOP_TEST_EACH(no_lost_write_is_called_durable_and_later_ones_succeed, COUNT_OF(ways))
@@ -51,6 +59,8 @@ LOOP_TEST_EACH(no_lost_write_is_called_durable_and_later_ones_succeed, COUNT_OF(
     int fd = open_device(ways[_i].flags);
     tl_sub sub = add_paused(fd);
     const unsigned char *bytes = make_pattern((DEPTH + ROUNDS) * BLOCK);
+    for (int i = 0; i < DEPTH; i++)
+        records[i].op.flags = ways[_i].op_flags;
     int lost = 0;
     for (int round = 0; round < ROUNDS; round++)
         lost += write_side_by_side(sub, bytes, FIRST_BAD, ways[_i].plain);

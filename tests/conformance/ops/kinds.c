@@ -1,7 +1,9 @@
 #include "tests/conformance/ops/kinds.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@ struct subject_memory {
     struct iovec iov;
     struct msghdr message;
     struct sockaddr_in address;
+    struct statx status;
     tl_bufpool *pool;
     size_t filler; /* that stands in an outbound operation's way */
     _Atomic bool worked;
@@ -74,6 +77,24 @@ static int submit_to_file(int kind, tl_sub sub, tl_op *op, subject_memory *memor
         return tl_fdatasync(fx.ctx, sub, op);
     case FALLOCATE:
         return tl_fallocate(fx.ctx, sub, op, 0, 0, SUBJECT_BYTES);
+    case PWRITE_DSYNC: {
+        op->flags = TL_OP_DSYNC;
+        int result = tl_pwrite(fx.ctx, sub, op, memory->bytes, SUBJECT_BYTES, 0);
+        op->flags = 0;
+        return result;
+    }
+    case PWRITEV_SYNC:
+        return tl_pwritev_sync(fx.ctx, sub, op, &memory->iov, 1, 0);
+    case FTRUNCATE:
+        return tl_ftruncate(fx.ctx, sub, op, SUBJECT_BYTES);
+    case SYNC_FILE_RANGE:
+        return tl_sync_file_range(fx.ctx, sub, op, 0, 0, SYNC_FILE_RANGE_WAIT_AFTER);
+    case FADVISE:
+        return tl_fadvise(fx.ctx, sub, op, 0, 0, POSIX_FADV_DONTNEED);
+    case FLOCK:
+        return tl_flock(fx.ctx, sub, op, LOCK_EX);
+    case FSTAT:
+        return tl_fstat(fx.ctx, sub, op, &memory->status);
     default:
         return tl_work(fx.ctx, sub, op, work, memory);
     }
@@ -143,7 +164,7 @@ bool is_untouched(const subject *it)
 {
     struct stat file;
     SYS(fstat(it->watch->fd, &file));
-    if (it->memory->bytes[0] || it->memory->worked)
+    if (it->memory->bytes[0] || it->memory->worked || it->memory->status.stx_mask)
         return false;
     if (it->kind >= PWRITE)
         return file.st_size == 0;

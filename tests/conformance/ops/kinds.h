@@ -29,6 +29,13 @@ enum {
     FSYNC,
     FDATASYNC,
     FALLOCATE,
+    PWRITE_DSYNC,
+    PWRITEV_SYNC,
+    FTRUNCATE,
+    SYNC_FILE_RANGE,
+    FADVISE,
+    FLOCK,
+    FSTAT,
     WORK,
     KIND_COUNT,
     SUBJECT_BYTES = 8

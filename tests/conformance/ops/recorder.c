@@ -19,6 +19,7 @@ static void on_done(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
     EXPECT(tl_op_in_flight(op) == result->more);
     EXPECT(result->error <= 0 && result->fd >= -1);
     EXPECT(result->error == 0 || (!result->more && result->fd == -1));
+    EXPECT(result->error == 0 || !result->sub.bits);
     EXPECT(!result->buf || (result->more && result->bytes && result->buf->size == result->bytes));
     if (result->fd >= 0)
         close_at_end(result->fd);
@@ -143,6 +144,12 @@ tl_bufpool *make_pool(size_t count, size_t size)
     WAIT_UNTIL((made = tl_bufpool_new(fx.ctx, count, size, &pool)) != -ENOMEM);
     MUST(made);
     return pool;
+}
+
+tl_op *flagged(recorder *record, uint64_t flags)
+{
+    record->op.flags = flags;
+    return op_of(record);
 }
 
 int64_t wait_at_gate(void *arg)

@@ -25,6 +25,9 @@ struct recorder {
 /* The recorder's operation, ready to be submitted. */
 tl_op *op_of(recorder *record);
 
+/* The same, with these operation flags. */
+tl_op *flagged(recorder *record, uint64_t flags);
+
 /* A number that grows with each call, to tell what came first. */
 int next_moment(void);
 

@@ -59,6 +59,12 @@ static void commit(tl_ctx *ctx, tl_task *task, int status)
     } else if (log->writing.size > 0) {
         if (!log->needs_room)
             write_batch(ctx, log);
+    } else if (log->has_just_replied) {
+        /* Sending those replies takes long enough for the first of their clients to ask again. One
+         * more turn, which waits for nothing, lets them into this batch. */
+        log->has_just_replied = false;
+        if (log->gathering.size > 0)
+            commit_soon(ctx, log);
     } else if (log->gathering.size > 0 && log->synced < log->pause_at) {
         tl_buffer spare = log->writing;
         log->writing = log->gathering;
@@ -84,6 +90,7 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
         log->file.size += (int64_t)log->writing.size;
         log->synced += (int64_t)log->writing.size;
         clear_buffer(&log->writing);
+        log->has_just_replied = true;
     }
     if (log->watcher)
         log->watcher->on_batch(ctx, log->watcher);

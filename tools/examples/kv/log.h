@@ -41,6 +41,7 @@ typedef struct {
     tl_sub file_sub;
     tl_op write;
     tl_task commit;
+    bool has_just_replied;
     TAILQ_HEAD(, log_waiter) waiters; /* by position */
 
     log_watcher *watcher; /* optional */

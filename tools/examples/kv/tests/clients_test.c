@@ -10,10 +10,13 @@
 #include "tools/examples/kv/tests/talk.h"
 
 #define OK "+OK\r\n"
-#define INFO                                                                                       \
-    "$199\r\n# Server\r\nserver_name:kv\r\nredis_version:6.0.0\r\nredis_mode:standalone\r\n"       \
-    "role:master\r\nloading:0\r\n\r\n# Persistence\r\naof_enabled:1\r\n"                           \
-    "aof_rewrite_in_progress:0\r\naof_last_bgrewrite_status:ok\r\naof_rewrites:0\r\n\r\n"
+#define SERVER                                                                                     \
+    "# Server\r\nserver_name:kv\r\nredis_version:6.0.0\r\nredis_mode:standalone\r\n"               \
+    "role:master\r\nloading:0\r\n"
+#define PERSISTENCE                                                                                \
+    "\r\n# Persistence\r\naof_enabled:1\r\naof_rewrite_in_progress:0\r\n"                          \
+    "aof_last_bgrewrite_status:ok\r\naof_rewrites:0\r\n"
+#define INFO "%s"
 #define HELLO(head, version)                                                                       \
     head "\r\n$6\r\nserver\r\n$2\r\nkv\r\n$7\r\nversion\r\n$5\r\n6.0.0\r\n$4\r\nmode\r\n"          \
          "$10\r\nstandalone\r\n$4\r\nrole\r\n$6\r\nmaster\r\n$5\r\nproto\r\n:" version "\r\n"
@@ -61,7 +64,10 @@ TEST_EACH(a_client_gets_through_its_handshake_and_quits, 2 * COUNT_OF(sessions))
     int fd = close_at_end(child_connect(&kv));
     send_all(fd, requests.data, requests.size);
     tl_buffer_free(&requests);
-    hear(fd, sessions[_i / 2].replies);
+    char replies[512];
+    (void)snprintf(replies, sizeof replies, sessions[_i / 2].replies,
+                   _i % 2 ? BULK(199, SERVER PERSISTENCE) : BULK(94, SERVER));
+    hear(fd, replies);
     expect_closed(fd);
     child_stop(&kv);
 }

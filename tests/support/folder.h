@@ -1,0 +1,28 @@
+/* Directories to test in. Any failure fails the test. */
+#ifndef TESTS_SUPPORT_FOLDER_H
+#define TESTS_SUPPORT_FOLDER_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct {
+    char path[PATH_MAX / 2];
+    int fd; /* closed when the test ends */
+} folder;
+
+/* An empty directory inside the test's own. */
+folder make_folder(void);
+
+/* The same on a disk of `size` bytes, which only this process and its children see. Call it before
+ * any thread starts. */
+folder make_small_disk(size_t size);
+
+/* Gives a file these contents; and whether it has them. */
+void put_file(int dir, const char *name, const char *text);
+bool file_has(int dir, const char *name, const char *text);
+
+/* How many entries a directory has, other than "." and "..". */
+int entry_count(int dir);
+
+#endif
