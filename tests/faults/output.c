@@ -99,7 +99,7 @@ static bool send_the_end_of_a_file(void)
 {
     int file = file_of_the_message();
     const size_t size = 20000;
-    CHECK(ftruncate(file, (off_t)(stream.accepted + size)) == 0);
+    SPARED(CHECK(ftruncate(file, (off_t)(stream.accepted + size)) == 0));
     tl_loan *loan = new_loan();
     int64_t offset = (int64_t)stream.accepted;
     return sent_on_loan(tl_conn_send_file(fx.ctx, stream.conn, file, offset, TL_TO_END, loan), size,

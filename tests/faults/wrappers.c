@@ -5,6 +5,7 @@
  *  - timerfd_settime allocates nothing, and on the monotonic clock refuses only a malformed time;
  *  - fcntl, unless it duplicates, reads or sets a flag of an fd that is open;
  *  - preadv and pwritev with no vectors, which are made through syscall, only look at the fd;
+ *  - close gives up the fd whatever it returns, and ioprio_set is only a request;
  *  - reading a socket's error queue neither waits nor allocates;
  *  - EPOLL_CTL_MOD and EPOLL_CTL_DEL allocate nothing without EPOLLWAKEUP. They fail for an fd that
  *    was closed early, which closed_early.c has really happen. */
@@ -86,6 +87,24 @@ static bool carries_data(int fd)
     return __real_fstat(fd, &file) == 0 && (S_ISSOCK(file.st_mode) || S_ISFIFO(file.st_mode));
 }
 
+/* For a call that is made through syscall; 0 if it is let through. */
+static int error_of_call(long number)
+{
+    switch (number) {
+    case SYS_pidfd_open:
+        return EMFILE;
+    case SYS_pwritev2:
+    case SYS_renameat2:
+        return EDQUOT;
+    case SYS_preadv2:
+    case SYS_getdents64:
+    case SYS_statx:
+        return EIO;
+    default:
+        return 0;
+    }
+}
+
 /* clang-format off */
 CALL(int, eventfd, EMFILE, PLAIN, (unsigned count, int flags), (count, flags))
 CALL(int, signalfd, EMFILE, PLAIN, (int fd, const sigset_t *set, int flags), (fd, set, flags))
@@ -150,9 +169,21 @@ CALL(ssize_t, pwritev, ENOSPC, BLOCKS,
 CALL(int, fallocate, ENOSPC, BLOCKS, (int fd, int mode, off_t at, off_t size), (fd, mode, at, size))
 CALL(int, fsync, EIO, PLAIN, (int fd), (fd))
 CALL(int, fdatasync, EIO, PLAIN, (int fd), (fd))
+CALL(int, sync_file_range, EIO, PLAIN,
+     (int fd, off_t at, off_t size, unsigned flags), (fd, at, size, flags))
+CALL(int, ftruncate, EIO, BLOCKS, (int fd, off_t size), (fd, size))
+CALL(int, flock, ENOLCK, BLOCKS, (int fd, int operation), (fd, operation))
+CALL(int, openat, EMFILE, BLOCKS,
+     (int dir, const char *path, int flags, mode_t mode), (dir, path, flags, mode))
+CALL(int, linkat, EDQUOT, BLOCKS,
+     (int dir, const char *path, int new_dir, const char *new_path, int flags),
+     (dir, path, new_dir, new_path, flags))
+CALL(int, unlinkat, EIO, BLOCKS, (int dir, const char *path, int flags), (dir, path, flags))
+CALL(int, mkdirat, EDQUOT, BLOCKS, (int dir, const char *path, mode_t mode), (dir, path, mode))
 
 /* The registers that hold a system call's arguments are passed on, used or not. */
-CALL_IF(number == SYS_pidfd_open, long, syscall, EMFILE, PLAIN,
+CALL_IF(error_of_call(number), long, syscall, error_of_call(number),
+        number == SYS_pidfd_open || number == SYS_statx ? PLAIN : BLOCKS,
         (long number, long a, long b, long c, long d, long e, long f), (number, a, b, c, d, e, f))
 CALL_IF(command == F_DUPFD_CLOEXEC, int, fcntl, EMFILE, PLAIN,
         (int fd, int command, long arg), (fd, command, arg))
@@ -198,6 +229,8 @@ WRAPPER(int, shutdown, (int fd, int how))
 POSIX_CALL(pthread_create, EAGAIN, PLAIN,
            (pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg),
            (thread, attr, run, arg))
+POSIX_CALL(posix_fadvise, ENOMEM, PLAIN,
+           (int fd, off_t at, off_t size, int advice), (fd, at, size, advice))
 POSIX_CALL(pthread_setaffinity_np, EINVAL, PLAIN,
            (pthread_t thread, size_t size, const cpu_set_t *cpus), (thread, size, cpus))
 POSIX_CALL(posix_spawnp, EAGAIN, PLAIN,

@@ -79,6 +79,7 @@ struct sub {
     uint64_t last_call;
     int ops, inbound, outbound; /* in flight */
     bool owns_fd, closed_early, spent, had_ops, lost_input;
+    bool spared; /* dying by a close that nobody has asked to end, so its operations go on */
 };
 
 extern struct world {
@@ -101,6 +102,7 @@ extern struct world {
     bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
     bool networked, moves_input;   /* whether it uses the TCP layer; whether on_data may swap */
     bool uses_pieces, uses_udp;    /* beside plain sends over streams */
+    bool uses_paths;               /* and so has fds and subscribers that the loop has made */
     bool dropped_last;             /* the user's pointer, which no callback may follow */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
     struct file files[12];
@@ -153,6 +155,7 @@ void feed_file(void), drain_file(void), end_input(void);
 /* subs.c */
 void add_sub(void), modify_sub(void), delete_sub(void), look_up_sub(void);
 void call_again(void), set_fd(void), disown_fd(void), close_before_delete(void);
+void let_go_of_file(struct sub *sub);
 void quiesce_subs(void);
 void check_drops_done(void);
 bool event_owed(void);
@@ -180,6 +183,14 @@ void check_hooks_ran(uint32_t phases), forget_hooks(void);
 void submit_op(void), cancel_op(void), release_buffer(void);
 void check_buffers_untouched(void);
 bool op_owed(void), output_pending(void);
+int64_t any_op_deadline(void);
+int expected_submit_error(const struct sub *sub);
+bool may_be_cancelled_with(const struct sub *sub);
+
+/* storage.c */
+void submit_storage_op(void), cancel_storage_op(void);
+void open_folder(void), remove_folder(void);
+bool storage_owed(void);
 
 /* user_data.c */
 void set_user_data(void), check_user_data_dropped(void);

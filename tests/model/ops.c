@@ -1,8 +1,10 @@
 /* Operations: one final callback each, an honest result, and no byte lost, doubled or moved. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "tests/model/model.h"
@@ -21,11 +23,17 @@ enum kind {
     PREAD,
     PWRITE,
     SYNC,
+    SYNCV,
+    TRUNCATE,
+    RANGE,
+    ADVISE,
+    LOCK,
     WORK
 };
 
-static const char *const kind_names[] = {"read",  "recv",  "stream", "accept", "accepts", "send",
-                                         "sendv", "quiet", "pread",  "pwrite", "sync",    "work"};
+static const char *const kind_names[] = {
+    "read",   "recv", "stream", "accept",   "accepts", "send",   "sendv", "quiet", "pread",
+    "pwrite", "sync", "syncv",  "truncate", "range",   "advise", "lock",  "work"};
 
 /* An operation's bytes. They outlive it, poisoned, since no sanitizer sees the kernel write. */
 struct buffer {
@@ -44,7 +52,7 @@ static struct op {
     size_t ahead;        /* a stream's bound, or SIZE_MAX */
     size_t after_cancel; /* bytes that it has brought since */
     uint64_t serial, moment;
-    atomic_bool worked;
+    atomic_bool worked, gave_up;
     bool cancelled, never_started;
 } ops[24];
 
@@ -66,9 +74,14 @@ static bool is_outbound(const struct op *op)
     return op->kind == SEND || op->kind == SENDV || op->kind == QUIET;
 }
 
+bool may_be_cancelled_with(const struct sub *sub)
+{
+    return (sub->life.state != LIVE && !sub->spared) || world.freeing;
+}
+
 static bool may_be_cancelled(const struct op *op)
 {
-    return op->cancelled || op->sub->life.state != LIVE || world.freeing;
+    return op->cancelled || may_be_cancelled_with(op->sub);
 }
 
 static void count_in_flight(const struct op *op, int change)
@@ -94,6 +107,8 @@ static void check_error(const struct op *op, const tl_result *result)
         REQUIRE(op->deadline && op->deadline <= tl_clock(world.ctx));
     else if (result->error == -ECANCELED)
         REQUIRE(may_be_cancelled(op));
+    else if (result->error == -EAGAIN)
+        REQUIRE(op->real->flags & TL_OP_NOWAIT);
     else
         EXPECT(result->error, 0);
     REQUIRE(!result->late || (op->kind == QUIET && !result->error));
@@ -163,9 +178,9 @@ static void check_output(const struct op *op, const tl_result *result)
 static void check_blocking(struct op *op, const tl_result *result)
 {
     if (op->kind == WORK)
-        EXPECT(atomic_load(&op->worked), !result->error);
+        EXPECT(atomic_load(&op->worked) && !atomic_load(&op->gave_up), !result->error);
     if (!result->error)
-        EXPECT(result->bytes, (int64_t)op->buffer->size);
+        EXPECT(result->bytes, op->kind > SYNCV && op->kind < WORK ? 0 : (int64_t)op->buffer->size);
     for (size_t i = 0; op->kind == PREAD && i < result->bytes; i++)
         EXPECT(op->buffer->bytes[i], pattern((uint64_t)op->offset + i));
 }
@@ -217,7 +232,8 @@ static int64_t work(void *arg)
 {
     struct op *op = arg;
     REQUIRE(!atomic_exchange(&op->worked, true));
-    return (int64_t)op->buffer->size;
+    atomic_store(&op->gave_up, op->offset % 2 && tl_work_cancelled(op->real));
+    return atomic_load(&op->gave_up) ? -ECANCELED : (int64_t)op->buffer->size;
 }
 
 static int submit_real(struct op *op)
@@ -251,6 +267,16 @@ static int submit_real(struct op *op)
         return tl_pwrite(ctx, id, op->real, bytes, size, op->offset);
     case SYNC:
         return tl_pwrite_sync(ctx, id, op->real, bytes, size, op->offset);
+    case SYNCV:
+        return tl_pwritev_sync(ctx, id, op->real, op->iov, COUNT(op->iov), op->offset);
+    case TRUNCATE:
+        return tl_ftruncate(ctx, id, op->real, FILE_SIZE + op->offset);
+    case RANGE:
+        return tl_sync_file_range(ctx, id, op->real, op->offset, 0, (unsigned)size % 8);
+    case ADVISE:
+        return tl_fadvise(ctx, id, op->real, op->offset, 0, POSIX_FADV_WILLNEED);
+    case LOCK:
+        return tl_flock(ctx, id, op->real, size % 2 ? LOCK_EX : LOCK_UN);
     default:
         return tl_work(ctx, id, op->real, work, op);
     }
@@ -260,7 +286,8 @@ static enum kind any_kind(const struct file *file)
 {
     static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SENDV, QUIET, QUIET};
     static const enum kind on_listener[] = {ACCEPT, ACCEPTS};
-    static const enum kind on_regular[] = {PREAD, PWRITE, SYNC};
+    static const enum kind on_regular[] = {PREAD, PREAD,    PWRITE, PWRITE, SYNC,
+                                           SYNCV, TRUNCATE, RANGE,  ADVISE, LOCK};
     if (!file || one_in(20))
         return WORK;
     return file->kind == SOCKET     ? *ANY(on_socket)
@@ -282,14 +309,21 @@ static void make_buffer(struct op *op)
     op->iov[1] = (struct iovec){op->buffer->bytes + split, size - split};
 }
 
-static int64_t any_deadline(void)
+static uint64_t any_flags(enum kind kind)
+{
+    uint64_t flags = kind >= PREAD && one_in(4) ? TL_OP_BACKGROUND : 0;
+    flags |= kind >= PREAD && kind <= SYNCV && one_in(8) ? TL_OP_NOWAIT : 0;
+    return flags | (kind >= PWRITE && kind <= SYNCV && one_in(2) ? TL_OP_DSYNC : 0);
+}
+
+int64_t any_op_deadline(void)
 {
     if (!one_in(5))
         return 0;
     return world.real_time ? tl_clock(world.ctx) + (int64_t)below(300) * TL_USEC : 1;
 }
 
-static int expected_submit_error(const struct sub *sub)
+int expected_submit_error(const struct sub *sub)
 {
     int refused = expected_error(sub);
     return refused ? refused : sub->interest & (TL_EDGE | TL_ONESHOT) ? -EINVAL : 0;
@@ -316,7 +350,8 @@ void submit_op(void)
     *op = (struct op){.real = malloc(sizeof(tl_op)), .sub = sub, .kind = any_kind(sub->file)};
     REQUIRE(op->real);
     *op->real = tl_op_make(on_done);
-    op->real->deadline = op->deadline = any_deadline();
+    op->real->flags = any_flags(op->kind);
+    op->real->deadline = op->deadline = any_op_deadline();
     op->never_started = op->deadline && op->deadline <= tl_clock(world.ctx);
     op->ahead = one_in(2) ? SIZE_MAX : one_in(2) ? 0 : below(2 * (size_t)POOL_BUFFER_SIZE);
     op->serial = ++world.serial;

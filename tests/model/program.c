@@ -58,6 +58,7 @@ static int open_loop(void)
     opts.spin_ns = *ANY(spins);
     opts.batch = opts.max_batch = (uint32_t)below(4);
     opts.max_workers = 1 + (uint32_t)below(2);
+    opts.max_background_workers = below(3);
     world.real_time = one_in(3);
     world.embedded = one_in(5) && strcmp(name, "poll") != 0;
     world.may_run = !world.embedded && one_in(2);
@@ -83,7 +84,7 @@ static int open_loop(void)
 
 bool anything_owed(void)
 {
-    return task_owed() || timer_owed() || op_owed() || event_owed() || net_owed();
+    return task_owed() || timer_owed() || op_owed() || storage_owed() || event_owed() || net_owed();
 }
 
 static void check_outside(void)
@@ -138,8 +139,8 @@ static int turn(int64_t timeout_ns)
     world.moment++;
     note("turn over, after %d callbacks", calls);
     REQUIRE(calls >= world.calls);
-    /* The TCP layer has callbacks of its own, which count too. */
-    REQUIRE(calls <= world.calls + world.cancellations || world.networked);
+    /* The TCP layer has callbacks of its own, which count too, and so has a replace. */
+    REQUIRE(calls <= world.calls + world.cancellations || world.networked || world.uses_paths);
     if (took >= PATIENCE)
         note_pending();
     REQUIRE(took < PATIENCE); /* or else it slept on a callback that it owed */
@@ -256,6 +257,7 @@ static void tear_down(void)
     check_user_data_dropped();
     close_files();
     close_net();
+    remove_folder();
     check_buffers_untouched();
 }
 
@@ -279,6 +281,7 @@ int run_program(uint64_t seed)
     if (opened < 0)
         return opened;
     world.ctx = tl_loop_ctx(world.loop);
+    open_folder();
     EXPECT(tl_remote_acquire(world.ctx, &world.remote), 0);
     EXPECT(tl_bufpool_new(world.ctx, POOL_BUFFERS, POOL_BUFFER_SIZE, &world.pool), 0);
     for (size_t steps = below(1500); steps > 0; steps--)

@@ -58,7 +58,7 @@ static void on_event(tl_ctx *ctx, void *self, const tl_event *event)
     act_in_callback(&sub->life);
 }
 
-static void let_go_of_file(struct sub *sub)
+void let_go_of_file(struct sub *sub)
 {
     if (sub->file)
         sub->file->holder = NULL;
@@ -246,7 +246,7 @@ void close_before_delete(void)
     if (!sub || sub->life.state != LIVE || !sub->file || sub->owns_fd || sub->ops || sub->had_ops)
         return;
     /* The number would stay present, and a connection that was given it would be refused. */
-    if (world.networked)
+    if (world.networked || world.uses_paths)
         return;
     struct file *file = sub->file;
     if (one_in(2))
@@ -307,13 +307,13 @@ void call_again(void)
     sub->again = sub->interest & TL_READ;
 }
 
-/* The TCP layer has subscribers too. */
+/* The TCP layer has subscribers too, and so has a replace. */
 static bool is_layers(tl_sub id)
 {
     foreach (struct sub, sub, world.subs)
         if (sub->id.bits == id.bits)
             return false;
-    return world.networked;
+    return world.networked || world.uses_paths;
 }
 
 void look_up_sub(void)
