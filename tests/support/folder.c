@@ -17,9 +17,9 @@ static int open_folder(const char *path)
     return close_at_end(SYS(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
 }
 
-folder make_folder(void)
+test_folder make_folder(void)
 {
-    folder made;
+    test_folder made;
     const char *parent = getenv("TEST_TMPDIR");
     SYS(snprintf(made.path, sizeof made.path, "%s/folder-XXXXXX", parent ? parent : P_tmpdir));
     EXPECT(mkdtemp(made.path));
@@ -47,9 +47,9 @@ static bool become_mounter(void)
     return true;
 }
 
-folder make_small_disk(size_t size)
+test_folder make_small_disk(size_t size)
 {
-    folder made = make_folder();
+    test_folder made = make_folder();
     char options[64];
     SYS(snprintf(options, sizeof options, "size=%zu", size));
     if (!become_mounter() || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||

@@ -9,14 +9,14 @@
 typedef struct {
     char path[PATH_MAX / 2];
     int fd; /* closed when the test ends */
-} folder;
+} test_folder;
 
 /* An empty directory inside the test's own. */
-folder make_folder(void);
+test_folder make_folder(void);
 
 /* The same on a disk of `size` bytes, which only this process and its children see. Call it before
  * any thread starts. */
-folder make_small_disk(size_t size);
+test_folder make_small_disk(size_t size);
 
 /* Gives a file these contents; and whether it has them. */
 void put_file(int dir, const char *name, const char *text);

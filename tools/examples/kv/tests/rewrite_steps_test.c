@@ -23,7 +23,7 @@ enum {
 static tl_loop *loop;
 static tl_ctx *ctx;
 static database db;
-static folder home;
+static test_folder home;
 static char path[PATH_MAX];
 static int failures;
 

@@ -18,10 +18,10 @@
 #define STARTED "+Background append only file rewriting started\r\n"
 #define MIB ((size_t)1 << 20)
 
-static folder home;
+static test_folder home;
 static char path[PATH_MAX];
 
-static void live_in(folder chosen)
+static void live_in(test_folder chosen)
 {
     home = chosen;
     SYS(snprintf(path, sizeof path, "%s/log", home.path));
