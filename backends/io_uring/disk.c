@@ -36,7 +36,8 @@ static bool would_stall(tl_driver *driver, const tl_request *request)
         has_trait(request, VECTORED) ? size_of_vectors(request->iov, request->size) : request->size;
     if (size > COPY_BUDGET)
         return true;
-    bool is_quick = copy_budget_take(&driver->copies, driver->ring.sq.sqe_head, size) &&
+    /* Any copy leaves a CQE, so the head of that queue has moved by the next turn. */
+    bool is_quick = copy_budget_take(&driver->copies, *driver->ring.cq.khead, size) &&
                     !(request->flags & RW_DSYNC);
     bool writes = has_trait(request, WRITES_FILE);
     if (is_quick && (!writes || request->watch->state & WRITES_PLAINLY))
@@ -48,11 +49,11 @@ static bool would_stall(tl_driver *driver, const tl_request *request)
 }
 
 /* The last close of an unlinked file frees its blocks, and that of a written one may start its
- * write-back. */
+ * write-back. The ring cannot unlock one. */
 static bool closes_quickly(tl_driver *driver, const tl_request *request)
 {
     struct file_status file;
-    if ((status_flags(driver, request) & O_ACCMODE) != O_RDONLY)
+    if (request->flags || (status_flags(driver, request) & O_ACCMODE) != O_RDONLY)
         return false;
     driver->host->syscalls++;
     return !cached_status(request->watch->fd, &file) && file.links &&
@@ -73,21 +74,25 @@ static enum placement place(tl_driver *driver, const tl_request *request)
     return AS_THE_RING_CHOOSES;
 }
 
-bool tl__uring_disk_submit(tl_driver *driver, tl_request *request)
+static bool put_in_ring(tl_driver *driver, tl_request *request, enum placement placement)
 {
-    enum placement placement = place(driver, request);
-    if (placement == ON_CORE_WORKER) {
-        tl_request_decline(driver->host, request);
-        return true;
-    }
     struct io_uring_sqe *sqe = next_sqe(driver, request->polled ? &driver->polled : &driver->ring);
     if (!sqe)
         return false;
     prepare_sqe(driver, sqe, request);
-    if (placement == ON_KERNEL_WORKER)
-        sqe->flags |= IOSQE_ASYNC;
+    sqe->flags |= placement == ON_KERNEL_WORKER ? IOSQE_ASYNC : 0;
+    request->state = placement == ON_KERNEL_WORKER ? MOVED_OFF : 0;
     driver->file_count++;
     driver->polled_count += request->polled;
+    return true;
+}
+
+bool tl__uring_disk_submit(tl_driver *driver, tl_request *request)
+{
+    enum placement placement = place(driver, request);
+    if (placement != ON_CORE_WORKER)
+        return put_in_ring(driver, request, placement);
+    tl_request_decline(driver->host, request);
     return true;
 }
 
@@ -95,6 +100,10 @@ void tl__uring_disk_complete(tl_driver *driver, tl_request *request, int result)
 {
     driver->file_count--;
     driver->polled_count -= request->polled;
+    /* No worker could be started. A long turn is better than a failure. */
+    if (result == -ECANCELED && request->state == MOVED_OFF &&
+        put_in_ring(driver, request, AS_THE_RING_CHOOSES))
+        return;
     if (result <= -FIRST_RESTART_ERROR && result >= -LAST_RESTART_ERROR)
         result = -EINTR;
     /* The SQE had O_NONBLOCK for the sake of FIFOs. That fails on a lease, which a worker awaits.

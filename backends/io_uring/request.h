@@ -25,6 +25,9 @@ enum {
     IN_RUN = 0x400,     /* more input was waiting behind the last buffer */
     RESTARTING = 0x800, /* it was cancelled only so that it is submitted again */
 
+    /* disk.c, whose requests are no streams */
+    MOVED_OFF = IN_RUN, /* it was sent to a kernel worker though it might not have needed one */
+
     /* The remaining bits count how often it has backed off. */
     BACK_OFF_UNIT = 0x1000,
 };

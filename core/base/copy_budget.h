@@ -18,6 +18,12 @@ struct copy_budget {
     size_t spent;
 };
 
+/* Takes `cost`, or else all that is left, for something that has been done. */
+static inline void copy_budget_charge(struct copy_budget *budget, size_t cost)
+{
+    budget->spent = cost < COPY_BUDGET - budget->spent ? budget->spent + cost : COPY_BUDGET;
+}
+
 /* Takes `size` bytes from the budget, which is whole again when `stretch` changes. False if they
  * are not there. */
 static inline bool copy_budget_take(struct copy_budget *budget, uint64_t stretch, size_t size)

@@ -22,11 +22,12 @@ static bool has_room(const tl_ctx *ctx, const struct file *file)
            file->admitted * (uint32_t)SHARE_DIVISOR + ctx->ops.launched < SHARED_REQUESTS;
 }
 
-/* What goes to the background workers can wait for long, and must keep nothing else from starting.
- */
+/* A lock, or what goes to the background workers, can wait for long. It must keep nothing else from
+ * starting. */
 static bool is_exempt(const tl_ctx *ctx, const struct op *op)
 {
-    return op->flags & OP_BACKGROUND && runner_of(ctx, op) != RUN_BY_BACKEND;
+    return kind_of(&op->request)->repeat == REPEAT_LATER ||
+           (op->flags & OP_BACKGROUND && runner_of(ctx, op) != RUN_BY_BACKEND);
 }
 
 static void launch(tl_ctx *ctx, struct op *op)

@@ -31,7 +31,8 @@ static int transfer(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request_kind kind, co
     bool writes = has_traits(&request, KIND_WRITES), vectored = has_traits(&request, KIND_VECTORED);
     if (vectored && size > IOV_MAX)
         return -EINVAL;
-    if (op->flags & TL_OP_NOWAIT) {
+    /* The ring and the system call disagree about whether an empty one would wait. */
+    if (op->flags & TL_OP_NOWAIT && size_of_transfer(&request)) {
         request.flags |= RW_NOWAIT;
         flags |= OP_NOWAIT;
     }
@@ -125,6 +126,9 @@ int tl_flock(tl_ctx *ctx, tl_sub sub, tl_op *op, int operation)
     int lock = operation & ~LOCK_NB;
     if (lock != LOCK_SH && lock != LOCK_EX && lock != LOCK_UN)
         return -EINVAL;
-    return submit(ctx, sub, op, (tl_request){.kind = TL_REQ_FLOCK, .flags = lock | LOCK_NB},
-                  operation & LOCK_NB ? OP_NOWAIT : 0);
+    int error = submit(ctx, sub, op, (tl_request){.kind = TL_REQ_FLOCK, .flags = lock | LOCK_NB},
+                       operation & LOCK_NB ? OP_NOWAIT : 0);
+    if (!error)
+        op_box(op_inside(op))->may_be_locked = true;
+    return error;
 }

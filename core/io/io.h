@@ -53,6 +53,9 @@ static inline bool ops_can_report(const tl_ctx *ctx)
 /* Asks every operation to end. */
 void tl__ops_cancel_all(tl_ctx *ctx);
 
+/* In a forked child: closes the fds that tl_close has taken from their subscribers. */
+void tl__closes_abandon(const tl_ctx *ctx);
+
 /* Ends the threads, once no operation is left. */
 void tl__ops_close(tl_ctx *ctx);
 

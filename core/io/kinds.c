@@ -142,7 +142,7 @@ const struct kind tl__kinds[KIND_LIMIT] = {
     [TL_REQ_UNLINK] = {tl__run_unlink, ON_PATH, KIND_BACKGROUND, 0},
     [TL_REQ_MKDIR]  = {tl__run_mkdir,  ON_PATH, KIND_BACKGROUND, 0},
 
-    [TL_REQ_CLOSE]       = {tl__run_close,   1, LANE_NONE, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_CLOSES, 0},
+    [TL_REQ_CLOSE]       = {tl__run_close,   1, LANE_NONE, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_CLOSES, LOCK_UN},
     [REQ_REPLACE]        = {NULL,                   NO_FD, RUN_AS_SEQUENCE, REPEAT_NEVER, KIND_BACKGROUND, 0},
     [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_USER_RESULT, 0},
     [TL_REQ_LOOKUP]      = {tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},

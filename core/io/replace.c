@@ -40,6 +40,15 @@ struct sequence_state {
     char parent[];
 };
 
+/* Nobody else may delete the sequence's subscribers, since one has the operation of the others. */
+static tl_sub hide(tl_ctx *ctx, tl_sub sub)
+{
+    struct box *box;
+    if (!find_box(ctx, sub, &box))
+        box->hidden = true;
+    return sub;
+}
+
 static int create(tl_ctx *ctx, struct sequence_state *state)
 {
     /* A simulated run must not depend on the process that it is in. */
@@ -128,10 +137,10 @@ static void on_step(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
     if (!state->error)
         state->error = result->error;
     if (step == OPEN_DIRECTORY) {
-        state->directory = result->sub;
+        state->directory = hide(ctx, result->sub);
         (void)tl_get_fd(ctx, result->sub, &state->directory_fd);
     } else if (step == CREATE) {
-        state->file = result->sub;
+        state->file = hide(ctx, result->sub);
     } else if (step == RENAME && !result->error) {
         state->may_exist = false;
         state->whole->bytes = state->whole->request.size;
@@ -156,7 +165,7 @@ static void start(tl_ctx *ctx, struct op *whole)
     }
     struct sequence_state *state = whole->sequence.state = payload;
     state->whole = whole;
-    state->self = self;
+    state->self = hide(ctx, self);
     state->name = path + parent_size;
     state->op = tl_op_make(on_step);
     state->op.arg = state;

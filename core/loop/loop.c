@@ -128,6 +128,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
 static void abandon_in_child(tl_ctx *ctx)
 {
     tl__registry_close_owned(ctx);
+    tl__closes_abandon(ctx);
     if (ctx->mailbox.remote && ctx->mailbox.remote->waker.fd >= 0)
         (void)SYSTEM(ctx, fd_close, ctx->mailbox.remote->waker.fd);
     ctx->backend.close(ctx->driver, true);

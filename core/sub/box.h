@@ -60,9 +60,11 @@ struct box {
     tl_drop_fn *on_drop;
     struct fifo dependants; /* see dependant.h */
     uint8_t padding;        /* from the start of the allocation, in multiples of its alignment */
-    bool skips_cache; /* its reads are not worth trying on the loop: see io/emulate/cached.c */
-    uint16_t again;   /* bits from tl_call_again */
-    uint8_t op_wants; /* TL_READ and TL_WRITE, as watched for emulated operations */
+    bool skips_cache : 1; /* its reads are not worth trying on the loop: see io/emulate/cached.c */
+    bool may_be_locked : 1; /* by tl_flock */
+    bool hidden : 1;        /* it is the core's own, which no look-up gives out */
+    uint16_t again;         /* bits from tl_call_again */
+    uint8_t op_wants;       /* TL_READ and TL_WRITE, as watched for emulated operations */
     uint8_t state;
     uint8_t flags;
     bool held; /* a callback of its own is running */

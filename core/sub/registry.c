@@ -110,11 +110,16 @@ tl_sub tl_find(tl_ctx *ctx, int fd)
     uint32_t slot = on_thread(ctx) ? entry_for(ctx, fd) : FD_ABSENT;
     if (slot == FD_ABSENT || slot >= FD_OWNED)
         return tl_no_sub();
-    return (tl_sub){ctx->registry.ids.slots[slot].name->id};
+    const struct box *box = box_of_name(ctx->registry.ids.slots[slot].name);
+    return box_sub(box->hidden ? NULL : box);
 }
 
 tl_sub tl_next(tl_ctx *ctx, tl_sub after)
 {
-    return box_sub(on_thread(ctx) ? box_of_name(tl__ids_next(&ctx->registry.ids, after.bits))
-                                  : NULL);
+    if (!on_thread(ctx))
+        return tl_no_sub();
+    const struct box *box = box_of_name(tl__ids_next(&ctx->registry.ids, after.bits));
+    while (box && box->hidden)
+        box = next_box(ctx, box);
+    return box_sub(box);
 }

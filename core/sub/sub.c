@@ -166,7 +166,7 @@ int tl_set_fd(tl_ctx *ctx, tl_sub sub, int fd)
     if (fd != old && (error = fd < -1 ? -EBADF : tl__registry_reserve_fd(ctx, fd)))
         return error;
     box->flags &= (uint8_t) ~(BOX_NO_SOCKET | BOX_FILE_NATURE);
-    box->skips_cache = false;
+    box->skips_cache = box->may_be_locked = false;
     tl__unwatch(ctx, box);
     if (old >= 0)
         tl__registry_set_aside(ctx, old, false);

@@ -108,7 +108,9 @@ typedef enum {
     TL_REQ_FADVISE,         /* offset, size; flags is the advice */
     TL_REQ_FLOCK,           /* flags, which has LOCK_NB */
     TL_REQ_READDIR,         /* getdents64 into data, size, after a seek to offset */
-    TL_REQ_CLOSE, /* of a removed watch. Only -ECANCELED says that the fd is still open. */
+    /* Of a removed watch. If flags is LOCK_UN, it gives up the file's lock first. Only -ECANCELED
+     * says that the fd is still open. */
+    TL_REQ_CLOSE,
 
     /* On paths: see tl_request_paths. The watch may have no fd. */
     TL_REQ_OPEN, /* never waits for the other end of a FIFO; the result is the fd */

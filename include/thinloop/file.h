@@ -71,7 +71,8 @@ int tl_flock(tl_ctx *ctx, tl_sub sub, tl_op *op, int operation);
 
 /* Deletes a subscriber as tl_delete does, but lets its operations finish, and then closes its fd
  * without making the loop wait. The result is that of close(2). It comes after those operations'
- * callbacks and before on_drop, and by then the fd is closed and its lock given up.
+ * callbacks and before on_drop, and by then the fd is closed. A lock from tl_flock has been given
+ * up too, even if there is a duplicate of the fd.
  *
  * A close that is cancelled, passes its deadline or gets no thread becomes a tl_delete: the other
  * operations are cancelled, and the loop closes the fd itself after on_drop.

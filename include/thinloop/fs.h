@@ -42,10 +42,10 @@ int tl_mkdir(tl_ctx *ctx, tl_sub sub, tl_op *op, int dir, const char *path, mode
 /* Gives `path` these contents atomically: writes a new file beside it, created with `mode`, syncs
  * that, renames it and syncs the directory. Success means that the change is durable.
  *
- * The result's `bytes` is `size` once the rename has been made. Before that, a failure leaves
- * `path` as it was and removes the new file; after it, a failure means that a power cut may bring
- * the old contents back. A crash can leave the new file, whose name starts with TL_REPLACE_PREFIX.
- * A symbolic link at `path` is replaced, and not followed. */
+ * A failure before the rename leaves `path` as it was, removes the new file, and has no `bytes`.
+ * One after it has `size` bytes, and means that a power cut may bring the old contents back. Either
+ * way the call can be made again. A crash can leave the new file, whose name starts with
+ * TL_REPLACE_PREFIX. A symbolic link at `path` is replaced, and not followed. */
 int tl_replace_file(tl_ctx *ctx, tl_sub sub, tl_op *op, int dir, const char *path, const void *data,
                     size_t size, mode_t mode);
 

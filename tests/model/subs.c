@@ -307,13 +307,13 @@ void call_again(void)
     sub->again = sub->interest & TL_READ;
 }
 
-/* The TCP layer has subscribers too, and so has a replace. */
+/* The TCP layer has subscribers too. */
 static bool is_layers(tl_sub id)
 {
     foreach (struct sub, sub, world.subs)
         if (sub->id.bits == id.bits)
             return false;
-    return world.networked || world.uses_paths;
+    return world.networked;
 }
 
 void look_up_sub(void)

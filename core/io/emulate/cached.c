@@ -7,6 +7,9 @@
 /* Copying more takes longer than the trip. */
 #define LARGEST_CACHED_READ ((size_t)128 << 10)
 
+/* A miss starts the device's read on this thread, which takes as long as copying this much. */
+#define MISS_COST ((size_t)256 << 10)
+
 /* RWF_NOWAIT also stops at the first page that is not cached. A device has no such pages. */
 static bool is_rightly_short(tl_ctx *ctx, const tl_request *request, int64_t count)
 {
@@ -40,8 +43,11 @@ bool tl__read_cached(tl_ctx *ctx, struct op *op)
     ctx->host.syscalls++;
     int64_t result = tl_request_run(&attempt);
     op_box(op)->skips_cache = result == -EOPNOTSUPP;
-    bool has_ended = result == (int64_t)size || op->flags & OP_NOWAIT ||
-                     (result >= 0 && is_rightly_short(ctx, &attempt, result));
+    bool is_hit =
+        result == (int64_t)size || (result >= 0 && is_rightly_short(ctx, &attempt, result));
+    if (!is_hit)
+        copy_budget_charge(&ctx->ops.cached, MISS_COST);
+    bool has_ended = is_hit || op->flags & OP_NOWAIT;
     if (has_ended)
         op_stepped(ctx, op, result);
     return has_ended;

@@ -88,6 +88,8 @@ int64_t tl__run_readdir(const tl_request *request)
 
 int64_t tl__run_close(const tl_request *request)
 {
+    if (request->flags)
+        (void)flock(request->watch->fd, LOCK_UN);
     return result_of(close(request->watch->fd));
 }
 

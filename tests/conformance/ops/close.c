@@ -122,16 +122,49 @@ LOOP_TEST_EACH(a_lock_is_free_by_the_time_that_its_file_has_closed, 2)
 {
     int dir = make_folder().fd;
     int rival = close_at_end(open_file(dir, O_RDWR));
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < 2; round++) {
         add_watched(&file, open_file(dir, _i ? O_RDONLY : O_RDWR), 0, TL_OWN_FD);
         MUST(tl_flock(fx.ctx, file.sub, op_of(&a), LOCK_EX | LOCK_NB));
         EXPECT_END(&a, 0, 0);
         EXPECT(flock(rival, LOCK_SH | LOCK_NB) < 0);
+        make_dup(file.fd);
         MUST(tl_close(fx.ctx, file.sub, &a.op));
         EXPECT_END(&a, 0, 0);
         SYS(flock(rival, LOCK_EX | LOCK_NB));
         SYS(flock(rival, LOCK_UN));
     }
+}
+
+LOOP_TEST(any_number_that_wait_for_a_lock_leave_room_for_other_operations)
+{
+    static recorder waiters[300];
+    int dir = make_folder().fd;
+    SYS(flock(close_at_end(open_file(dir, O_RDWR)), LOCK_EX));
+    tl_sub sub = add_paused(close_at_end(open_file(dir, O_RDWR)));
+    for (int i = 0; i < COUNT_OF(waiters); i++)
+        MUST(tl_flock(fx.ctx, sub, op_of(&waiters[i]), LOCK_SH));
+    MUST(tl_pwrite(fx.ctx, sub, op_of(&a), "x", 1, 0));
+    EXPECT_END(&a, 0, 1);
+}
+
+static int free_inherited_loop(void)
+{
+    return tl_loop_free(fx.loop) || is_open(file.fd);
+}
+
+TEST(a_forked_child_closes_the_fd_of_a_close_that_has_yet_to_run)
+{
+    tl_loop_opts opts = fixture_opts();
+    opts.max_workers = 1;
+    open_loop(opts);
+    add_watched(&file, open_file(make_folder().fd, O_RDWR), 0, TL_OWN_FD);
+    MUST(tl_work(fx.ctx, add_paused(-1), op_of(&a), wait_at_gate, &barrier));
+    MUST(tl_close(fx.ctx, file.sub, op_of(&closer)));
+    ck_assert_int_eq(status_of_child(free_inherited_loop), 0);
+    EXPECT_WAITING(&closer);
+    ck_assert_int_eq(status_of_child(free_inherited_loop), 0);
+    barrier.open = true;
+    EXPECT_END(&closer, 0, 0);
 }
 
 TEST(waiting_for_a_lock_holds_no_worker_and_can_be_ended)

@@ -61,6 +61,24 @@ TEST(a_small_cached_read_needs_no_worker)
     barrier.open = true;
 }
 
+LOOP_TEST(a_turn_starts_few_reads_of_the_device_by_trying_the_cache)
+{
+    static recorder reads[64];
+    const size_t apart = 16 * BLOCK;
+    int fd = make_patterned_file(COUNT_OF(reads) * apart);
+    need_disk(fd);
+    evict_after(fd, 0);
+    tl_sub sub = add_paused(fd);
+    unsigned char *bytes = make_zeroes(COUNT_OF(reads));
+    for (int i = 0; i < COUNT_OF(reads); i++)
+        MUST(tl_pread(fx.ctx, sub, op_of(&reads[i]), bytes + i, 1, i * (int64_t)apart));
+    uint64_t before = loop_stats().syscalls;
+    turn(0);
+    EXPECT(loop_stats().syscalls - before < COUNT_OF(reads));
+    for (int i = 0; i < COUNT_OF(reads); i++)
+        EXPECT_END(&reads[i], 0, 1);
+}
+
 LOOP_TEST_EACH(a_partly_cached_read_is_whole, 4)
 {
     const size_t size = 24 * BLOCK;
@@ -101,6 +119,8 @@ LOOP_TEST(a_file_that_cannot_do_without_waiting_gives_eagain)
     int fd = close_at_end(SYS(open("/proc/self/comm", O_RDWR | O_CLOEXEC)));
     MUST(tl_pread(fx.ctx, add_paused(fd), flagged(&a, TL_OP_NOWAIT), text, sizeof text, 0));
     EXPECT_END(&a, -EAGAIN, 0);
+    MUST(tl_pread(fx.ctx, tl_find(fx.ctx, fd), &a.op, text, 0, 0));
+    EXPECT_END(&a, 0, 0);
     MUST(tl_pwrite(fx.ctx, add_paused(make_disk_file(0)), &a.op, text, sizeof text, 0));
     AWAIT(&a);
     EXPECT(a.last.error == (a.last.bytes ? 0 : -EAGAIN));
@@ -158,8 +178,13 @@ static long faults_on_this_thread(void)
 }
 
 /* Whoever copies into fresh memory takes its page faults. */
-LOOP_TEST_EACH(no_turn_copies_much_however_the_reads_are_cut, 4)
+TEST_EACH(no_turn_copies_much_however_the_reads_are_cut, 4)
 {
+    tl_loop_opts opts = fixture_opts();
+    opts.max_workers = 1; /* starting one takes faults too */
+    fx.ring.sq_entries = 4;
+    fx.ring.cq_entries = 512;
+    open_loop(opts);
     static recorder reads[256];
     static struct iovec iov[256];
     const size_t size = 16 * MIB, count = _i == 0 ? 256 : 1, part = size / count;

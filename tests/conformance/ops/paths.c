@@ -239,6 +239,7 @@ PATH_TEST_EACH(a_file_is_replaced_and_nothing_is_left_beside_it, 2)
     MUST(tl_replace_file(fx.ctx, owner, op_of(&a), from, path, "", 0, 0600));
     EXPECT_END(&a, 0, 0);
     EXPECT(file_has(inner, "f", ""));
+    int fds = open_fd_count();
     MUST(tl_replace_file(fx.ctx, owner, &a.op, from, path, "one", 3, 0400));
     MUST(tl_replace_file(fx.ctx, owner, op_of(&b), from, path, "other", 5, 0400));
     EXPECT_END(&a, 0, 3);
@@ -247,7 +248,7 @@ PATH_TEST_EACH(a_file_is_replaced_and_nothing_is_left_beside_it, 2)
     SYS(fstatat(inner, "f", &status, 0));
     EXPECT((file_has(inner, "f", "one") || file_has(inner, "f", "other")) &&
            status.st_mode == (S_IFREG | 0400));
-    EXPECT(entry_count(inner) == 1 && !tl_next(fx.ctx, owner).bits);
+    EXPECT(entry_count(inner) == 1 && open_fd_count() == fds);
 }
 
 PATH_TEST(a_replace_that_fails_leaves_the_directory_as_it_was)
@@ -257,6 +258,12 @@ PATH_TEST(a_replace_that_fails_leaves_the_directory_as_it_was)
     EXPECT_RESULT(-ENOENT, tl_replace_file, dir, "missing/f", "x", 1, 0600);
     EXPECT_RESULT(-ENOENT, tl_replace_file, dir, "", "x", 1, 0600);
     ck_assert_int_eq(entry_count(dir), 1);
+}
+
+static void delete_every_subscriber(void)
+{
+    for (tl_sub sub; (sub = tl_next(fx.ctx, tl_no_sub())).bits;)
+        MUST(tl_delete(fx.ctx, sub));
 }
 
 PATH_TEST_EACH(a_replace_that_is_ended_in_any_turn_leaves_one_whole_file, 3)
@@ -269,7 +276,7 @@ PATH_TEST_EACH(a_replace_that_is_ended_in_any_turn_leaves_one_whole_file, 3)
         if ((ended_early = tl_op_in_flight(&a.op)) && _i == 0)
             MUST(tl_op_cancel(fx.ctx, &a.op));
         else if (_i == 1)
-            MUST(tl_delete(fx.ctx, owner));
+            delete_every_subscriber();
         else if (_i == 2)
             close_loop(), open_loop(fixture_opts());
         AWAIT(&a);

@@ -1,5 +1,6 @@
 /* Operations on a file while the process can start no thread. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -46,4 +47,27 @@ TEST_EACH(a_lack_of_threads_is_reported_as_a_shortage, 3)
     close_loop();
     if (was_root)
         SYS(setresuid(0, 0, 0));
+}
+
+/* The guest's files are in memory, which the ring never reads without a worker. */
+TEST(a_large_cached_read_in_the_ring_can_do_without_a_thread)
+{
+    const size_t size = 2 * MIB;
+    only_on_backend("io_uring");
+    const char *device = getenv("THINLOOP_TEST_POLLED_DEVICE");
+    if (!device || getuid() != 0)
+        not_applicable("it needs the guest's device");
+    int fd = close_at_end(SYS(open(device, O_RDONLY | O_CLOEXEC)));
+    unsigned char *bytes = make_zeroes(size);
+    EXPECT(pread(fd, bytes, size, 0) == (ssize_t)size);
+    give_up_root();
+    open_loop(fixture_opts());
+    struct rlimit usual;
+    SYS(getrlimit(RLIMIT_NPROC, &usual));
+    SYS(setrlimit(RLIMIT_NPROC, &(struct rlimit){0, usual.rlim_max}));
+    MUST(tl_pread(fx.ctx, add_paused(fd), op_of(&a), bytes, size, 0));
+    EXPECT_END(&a, 0, size);
+    SYS(setrlimit(RLIMIT_NPROC, &usual));
+    close_loop();
+    SYS(setresuid(0, 0, 0));
 }

@@ -131,7 +131,7 @@ int log_start(tl_ctx *ctx, commit_log *log, log_file file, log_failure_fn *on_fa
     return error;
 }
 
-static int64_t end_of(const commit_log *log)
+int64_t log_end(const commit_log *log)
 {
     return log->synced + (int64_t)(log->writing.size + log->gathering.size);
 }
@@ -148,7 +148,7 @@ bool log_is_idle(const commit_log *log)
 
 void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter)
 {
-    waiter->position = end_of(log);
+    waiter->position = log_end(log);
     TAILQ_INSERT_TAIL(&log->waiters, waiter, link);
     commit_soon(ctx, log);
 }
@@ -165,21 +165,16 @@ void log_share_disk(commit_log *log)
     log->shares_disk = log->batch_shared_disk = true;
 }
 
-static void resume(tl_ctx *ctx, commit_log *log)
+void log_pause_at(tl_ctx *ctx, commit_log *log, int64_t position)
 {
-    log->pause_at = INT64_MAX;
+    log->pause_at = position;
     commit_soon(ctx, log);
 }
 
 void log_have_disk(tl_ctx *ctx, commit_log *log)
 {
     log->shares_disk = log->needs_room = false;
-    resume(ctx, log);
-}
-
-void log_pause(commit_log *log)
-{
-    log->pause_at = end_of(log);
+    log_pause_at(ctx, log, INT64_MAX);
 }
 
 bool log_is_paused(const commit_log *log)
@@ -194,6 +189,6 @@ tl_sub log_move(tl_ctx *ctx, commit_log *log, tl_sub file, int64_t size)
     log->file_sub = file;
     log->file.size = size;
     tl_get_fd(ctx, file, &log->file.fd);
-    resume(ctx, log);
+    log_pause_at(ctx, log, INT64_MAX);
     return old;
 }

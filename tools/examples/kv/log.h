@@ -75,8 +75,11 @@ void log_cancel(commit_log *log, log_waiter *waiter);
 void log_share_disk(commit_log *log);
 void log_have_disk(tl_ctx *ctx, commit_log *log);
 
-/* Has the log write the records that it has so far, and no later batch. */
-void log_pause(commit_log *log);
+/* What `synced` will be once every record so far is durable. */
+int64_t log_end(const commit_log *log);
+
+/* Has no batch begin once `synced` has reached `position`; and whether it has. */
+void log_pause_at(tl_ctx *ctx, commit_log *log, int64_t position);
 bool log_is_paused(const commit_log *log);
 
 /* Ends a pause. From now on the log is in `file`, whose `size` bytes are durable and have all that

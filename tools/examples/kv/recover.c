@@ -104,22 +104,26 @@ static void remove_unfinished_rewrite(const log_file *file)
 {
     char path[sizeof file->real + sizeof REWRITE_SUFFIX];
     (void)snprintf(path, sizeof path, "%s" REWRITE_SUFFIX, file->real);
+    if (lstat(path, &(struct stat){0}) < 0)
+        return;
     if (unlink(path) == 0)
         warnx("%s: removed an unfinished rewrite", file->path);
-    else if (errno != ENOENT && errno != ENAMETOOLONG)
+    else
         warn("cannot remove %s", path);
 }
 
 /* Syncing a file does not make its name durable, and the last kv may have been killed just after a
- * rewrite's rename. There has been none in a directory that cannot be read. */
+ * rewrite's rename. There has been none in a directory that cannot be read, or that cannot be
+ * synced at all. */
 static bool sync_directory(const log_file *file)
 {
     char real[sizeof file->real];
     int fd = open(dirname(memcpy(real, file->real, sizeof real)), O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return (errno == EACCES && file->size > 0) || failed_to(file, "sync the directory of");
-    bool synced = fsync(fd) == 0 || failed_to(file, "sync the directory of");
-    close(fd);
+    bool synced = (fd >= 0 && fsync(fd) == 0) ||
+                  (file->size > 0 && (errno == EACCES || errno == EINVAL || errno == EROFS)) ||
+                  failed_to(file, "sync the directory of");
+    if (fd >= 0)
+        close(fd);
     return synced;
 }
 

@@ -2,8 +2,8 @@
  *
  * The new log is a record for each key, and then a copy of what the old one has gained since the
  * rewrite began. The table goes on changing while it is walked, but a record sets or deletes a key
- * whatever its value was, so the copy puts right each key that has changed. Commits wait only for
- * the last of that copy, the rename and two syncs.
+ * whatever its value was, so the copy puts right each key that has changed. Commits wait for the
+ * last of that copy, the rename and two syncs; and before that only if they would outrun it.
  *
  * Whichever file is at the log's path has every acknowledged write, and is locked. The steps below
  * come in the order that they are taken, from the bottom up. */
@@ -37,6 +37,11 @@ static void then(rewriter *self, const char *action, int submitted, rewrite_step
 {
     self->job.action = action;
     self->job.next = submitted == 0 ? next : NULL;
+}
+
+static const char *log_name(const rewriter *self)
+{
+    return self->log->file.real + self->name_offset;
 }
 
 static const char *temporary_name(const rewriter *self)
@@ -81,10 +86,10 @@ static void close_loser(tl_ctx *ctx, rewriter *self, const tl_result *result)
     then(self, "close", tl_close(ctx, self->job.file, &self->op), finish);
 }
 
-static void abandon(tl_ctx *ctx, rewriter *self, const char *action, int error)
+static void abandon(tl_ctx *ctx, rewriter *self, const char *action, const char *why)
 {
     warnx("gave up rewriting the log %s, which stays in use: cannot %s: %s", self->log->file.path,
-          action, strerror(-error));
+          action, why);
     self->control.last_failed = self->job.is_ending = true;
     self->op.flags = 0; /* commits may be waiting */
     if (self->job.has_name)
@@ -93,6 +98,26 @@ static void abandon(tl_ctx *ctx, rewriter *self, const char *action, int error)
              close_loser);
     else
         finish(ctx, self, NULL);
+}
+
+/* The log may have been moved, and its path given to another kv. */
+
+static void examine_path(tl_ctx *ctx, rewriter *self, rewrite_step_fn *next)
+{
+    then(self, "find it at its path",
+         tl_stat(ctx, self->sub, &self->op, self->job.directory_fd, log_name(self),
+                 AT_SYMLINK_NOFOLLOW, &self->job.named),
+         next);
+}
+
+static bool abandon_if_moved(tl_ctx *ctx, rewriter *self)
+{
+    const struct statx *old = &self->job.old, *named = &self->job.named;
+    bool has_moved = old->stx_ino != named->stx_ino || old->stx_dev_major != named->stx_dev_major ||
+                     old->stx_dev_minor != named->stx_dev_minor;
+    if (has_moved)
+        abandon(ctx, self, self->job.action, "another file is there");
+    return has_moved;
 }
 
 /* Taking the old log's place, while commits wait. */
@@ -122,11 +147,18 @@ static void sync_directory(tl_ctx *ctx, rewriter *self, const tl_result *result)
 static void take_name(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     (void)result;
+    if (abandon_if_moved(ctx, self))
+        return;
     int dir = self->job.directory_fd;
-    const char *name = self->log->file.real + self->name_offset;
     then(self, "rename the new file",
-         tl_rename(ctx, self->sub, &self->op, dir, temporary_name(self), dir, name, 0),
+         tl_rename(ctx, self->sub, &self->op, dir, temporary_name(self), dir, log_name(self), 0),
          sync_directory);
+}
+
+static void check_path_again(tl_ctx *ctx, rewriter *self, const tl_result *result)
+{
+    (void)result;
+    examine_path(ctx, self, take_name);
 }
 
 /* Filling the new file. */
@@ -142,6 +174,8 @@ static void append(tl_ctx *ctx, rewriter *self, span bytes, rewrite_step_fn *nex
          next);
     job->size += (int64_t)bytes.size;
     job->unsynced = syncs ? 0 : job->unsynced;
+    if (!job->is_last_round)
+        log_pause_at(ctx, self->log, self->log->pause_at + (int64_t)bytes.size / 2);
 }
 
 static rewrite_step_fn read_tail, begin_round;
@@ -150,7 +184,7 @@ static void write_tail(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     self->job.copied += (int64_t)result->bytes;
     if (result->bytes == 0)
-        abandon(ctx, self, "read the old file", -ENODATA);
+        abandon(ctx, self, "read the old file", "it has been cut short");
     else
         append(ctx, self, (span){self->job.tail, result->bytes}, read_tail);
 }
@@ -168,7 +202,7 @@ static void read_tail(tl_ctx *ctx, rewriter *self, const tl_result *result)
     }
     job->unsynced = 0;
     then(self, "sync the new file", tl_fsync(ctx, job->file, &self->op),
-         log_is_paused(self->log) ? take_name : begin_round);
+         job->is_last_round ? check_path_again : begin_round);
 }
 
 /* The pause begins only once the old log has every change that the walk may have seen. Otherwise
@@ -183,17 +217,16 @@ static void begin_last_round(tl_ctx *ctx, rewriter *self, const tl_result *resul
     read_tail(ctx, self, result);
 }
 
-/* Each round copies what came during the last, for as long as that is much, and is halving. */
+/* Each round copies what came during the last, until that is little. */
 static void begin_round(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     rewrite_job *job = &self->job;
-    int64_t lag = self->log->file.size - job->copied;
-    if (job->lag == INT64_MAX || (lag > TAIL_SIZE && lag <= job->lag / 2)) {
+    if (job->unsynced > 0 || self->log->file.size - job->copied > TAIL_SIZE) {
         job->goal = self->log->file.size;
-        job->lag = lag;
         read_tail(ctx, self, result);
     } else {
-        log_pause(self->log);
+        job->is_last_round = true;
+        log_pause_at(ctx, self->log, log_end(self->log));
         begin_last_round(ctx, self, result);
     }
 }
@@ -213,23 +246,26 @@ static void write_keys(tl_ctx *ctx, rewriter *self, const tl_result *result)
 
 /* Making the new file. */
 
-/* Only root may give a file away, so whoever else has rewritten a log owns it. */
+/* Only root may give a file away, or to a group that it is not in. If the file has to stay in
+ * another group, that one gets no more than everybody had. */
 static int64_t copy_access(void *arg)
 {
     const rewrite_job *job = arg;
-    bool done = (fchown(job->fd, job->old.stx_uid, job->old.stx_gid) == 0 ||
-                 fchown(job->fd, (uid_t)-1, job->old.stx_gid) == 0) &&
-                fchmod(job->fd, job->old.stx_mode & ALLPERMS) == 0;
-    return done ? 0 : -errno;
+    mode_t mode = job->old.stx_mode & ALLPERMS;
+    if (fchown(job->fd, job->old.stx_uid, job->old.stx_gid) < 0 &&
+        fchown(job->fd, (uid_t)-1, job->old.stx_gid) < 0)
+        mode &= (mode_t)~S_IRWXG | (mode & S_IRWXO) << 3;
+    return fchmod(job->fd, mode) < 0 ? -errno : 0;
 }
 
 static void set_access(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     rewrite_job *job = &self->job;
-    if ((job->old.stx_mode & ALLPERMS) == NEW_MODE && job->old.stx_uid == geteuid())
+    if ((job->old.stx_mode & ALLPERMS) == NEW_MODE && job->old.stx_uid == geteuid() &&
+        job->old.stx_gid == getegid())
         write_keys(ctx, self, result);
     else
-        then(self, "give the new file the old one's group and mode",
+        then(self, "give the new file the old one's mode",
              tl_work(ctx, job->file, &self->op, copy_access, job), write_keys);
 }
 
@@ -243,30 +279,47 @@ static void lock(tl_ctx *ctx, rewriter *self, const tl_result *result)
 static void create(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     (void)result;
+    if (abandon_if_moved(ctx, self))
+        return;
     then(self, "create the new file",
          tl_open(ctx, self->sub, &self->op, self->job.directory_fd, temporary_name(self),
                  O_RDWR | O_CREAT | O_EXCL, NEW_MODE, NULL),
          lock);
 }
 
+static void check_path(tl_ctx *ctx, rewriter *self, const tl_result *result)
+{
+    (void)result;
+    examine_path(ctx, self, create);
+}
+
 static void examine_old(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     (void)result;
-    then(self, "examine it", tl_fstat(ctx, self->log->file_sub, &self->op, &self->job.old), create);
+    then(self, "examine it", tl_fstat(ctx, self->log->file_sub, &self->op, &self->job.old),
+         check_path);
+}
+
+/* After the rename it would be too late to find that this cannot be done. */
+static void try_directory(tl_ctx *ctx, rewriter *self, const tl_result *result)
+{
+    (void)result;
+    then(self, "sync its directory", tl_fsync(ctx, self->job.directory, &self->op), examine_old);
 }
 
 static void start(rewrite_control *control)
 {
     rewriter *self = CONTAINER_OF(control, rewriter, control);
     control->running = true;
-    self->job = (rewrite_job){
-        .tail = must_realloc(NULL, TAIL_SIZE), .copied = self->log->file.size, .lag = INT64_MAX};
+    self->job =
+        (rewrite_job){.tail = must_realloc(NULL, TAIL_SIZE), .copied = self->log->file.size};
     log_share_disk(self->log);
+    log_pause_at(self->ctx, self->log, log_end(self->log) + REWRITE_HEAD_START);
     self->op.flags = TL_OP_BACKGROUND;
     then(self, "open its directory",
          tl_open(self->ctx, self->sub, &self->op, AT_FDCWD, self->folder, O_RDONLY | O_DIRECTORY, 0,
                  NULL),
-         examine_old);
+         try_directory);
 }
 
 /* From one step to the next. */
@@ -274,7 +327,7 @@ static void start(rewrite_control *control)
 /* What an open gives is noted first, so that giving up finds it. */
 static void keep_opened(tl_ctx *ctx, rewrite_job *job, const tl_result *result)
 {
-    if (job->next == examine_old) {
+    if (job->next == try_directory) {
         job->directory = result->sub;
         tl_get_fd(ctx, result->sub, &job->directory_fd);
     } else if (job->next == lock) {
@@ -288,12 +341,15 @@ static void keep_opened(tl_ctx *ctx, rewrite_job *job, const tl_result *result)
 static void go_on(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     const commit_log *log = self->log;
+    if (!self->job.is_ending)
+        self->op.flags =
+            log_is_paused(log) ? 0 : TL_OP_BACKGROUND; /* if commits wait, it is urgent */
     if (self->job.is_ending || !(result->error || log->error || log->needs_room))
         self->job.next(ctx, self, result);
     else if (!result->error)
-        abandon(ctx, self, "write the old file", log->error ? log->error : -ENOSPC);
+        abandon(ctx, self, "write the old file", strerror(log->error ? -log->error : ENOSPC));
     else if (result->error != -ECANCELED)
-        abandon(ctx, self, self->job.action, result->error);
+        abandon(ctx, self, self->job.action, strerror(-result->error));
 }
 
 static void on_done(tl_ctx *ctx, void *payload, tl_op *op, const tl_result *result)

@@ -18,6 +18,7 @@
 enum {
     FIRST_KEYS = 30,
     VALUE_SIZE = 10000, /* so that the walk takes several writes, with changes between them */
+    LARGE_SIZE = 600000,
 };
 
 static tl_loop *loop;
@@ -26,6 +27,7 @@ static database db;
 static test_folder home;
 static char path[PATH_MAX];
 static int failures;
+static bool has_large_values;
 
 /* Changes are numbered from 1. A killed child's parent reads these. */
 static struct {
@@ -35,16 +37,17 @@ static struct {
 /* Each sets a key, new or old, or deletes two at once. The table doubles along the way. */
 static void apply_change(int number, table *keys, tl_buffer *records)
 {
-    static char value[VALUE_SIZE];
+    static char bytes[LARGE_SIZE];
+    span value = {bytes, number > FIRST_KEYS && has_large_values ? LARGE_SIZE : VALUE_SIZE};
     digits texts[2];
     bool is_new = number <= FIRST_KEYS || number % 3 == 0;
     span names[] = {span_of_integer(is_new ? number : number * 7 % FIRST_KEYS, &texts[0]),
                     span_of_integer(number * 11 % FIRST_KEYS, &texts[1])};
     if (is_new || number % 3 == 1) {
-        memset(value, number, sizeof value);
-        table_set(keys, names[0], (span){value, sizeof value});
+        memset(bytes, number, value.size);
+        table_set(keys, names[0], value);
         if (records)
-            record_set(records, names[0], (span){value, sizeof value});
+            record_set(records, names[0], value);
         return;
     }
     table_delete(keys, names[0]);
@@ -221,6 +224,57 @@ TEST(a_stop_after_any_step_leaves_only_the_log)
         EXPECT(entry_count(home.fd) == 1 && failures == 0);
         expect_recovery();
     }
+}
+
+static const tl_request *next_commit(void)
+{
+    next_request();
+    return tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE2);
+}
+
+/* Commits, with the rewrite held still, until they have to wait for it. */
+static int64_t outrun_rewrite(void)
+{
+    int64_t before = db.log.synced;
+    for (const tl_request *commit; make_change(), (commit = next_commit()); next_request())
+        run_really(commit);
+    return db.log.synced - before;
+}
+
+TEST(commits_cannot_outrun_a_rewrite_and_every_round_of_a_long_tail_is_copied)
+{
+    prepare();
+    has_large_values = true;
+    begin_rewrite();
+    const rewrite_job *job = &db.rewriter.job;
+    int64_t gained = outrun_rewrite();
+    EXPECT(gained >= REWRITE_HEAD_START && gained < REWRITE_HEAD_START + 2 * (int64_t)LARGE_SIZE);
+    /* Once the walk is over, only the copy can bring these. */
+    while (job->goal == 0 || job->copied < job->goal)
+        run_really(next_request());
+    EXPECT(outrun_rewrite() > 2 * (int64_t)LARGE_SIZE);
+    while (!job->is_last_round)
+        run_really(next_request());
+    EXPECT(log_end(&db.log) - job->copied < 3 * (int64_t)LARGE_SIZE);
+    run_all();
+    EXPECT(db.rewriter.control.completed == 1 && changes->acknowledged == changes->made);
+    MUST(tl_loop_free(loop));
+    expect_recovery();
+}
+
+TEST_EACH(a_rewrite_never_replaces_a_file_that_has_taken_the_logs_path, 2)
+{
+    prepare();
+    begin_rewrite();
+    while (_i && !db.rewriter.job.is_last_round)
+        run_really(next_request());
+    SYS(renameat(home.fd, "log", home.fd, "moved"));
+    put_file(home.fd, "log", "another's");
+    for (const tl_request *request; (request = next_request());)
+        MUST(tl_mock_complete(ctx, request, tl_request_run(request)));
+    EXPECT(db.rewriter.control.last_failed && failures == 0);
+    EXPECT(file_has(home.fd, "log", "another's") && entry_count(home.fd) == 2);
+    MUST(tl_loop_free(loop));
 }
 
 /* A commit is one of the steps: the rewrite may have taken the room that it needs. */

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/support/fds.h"
@@ -74,11 +75,13 @@ TEST_EACH(a_rewrite_leaves_one_record_for_each_key_in_the_same_place, CHILD_BACK
     off_t one_record = status_of_log().st_size;
 
     SYS(chmod(path, 0664));
+    gid_t group = chown(path, (uid_t)-1, 77) == 0 ? 77 : status_of_log().st_gid;
     converse(&kv, "INCR n\nSET gone 1\nDEL gone\n", ":2\r\n+OK\r\n:1\r\n");
     converse(&kv, "bgrewriteaof\nBGREWRITEAOF\n",
              STARTED "-ERR Background append only file rewriting already in progress\r\n");
     await_rewrite(&kv, "status:ok\r\naof_rewrites:2");
     EXPECT(status_of_log().st_size == one_record && status_of_log().st_mode == (S_IFREG | 0664));
+    EXPECT(status_of_log().st_gid == group);
     converse(&kv, "INCR n\n", ":3\r\n");
     child_stop(&kv);
 
@@ -100,17 +103,47 @@ TEST_EACH(a_log_is_rewritten_unasked_once_it_has_doubled_and_passed_64_mib, 2)
 {
     static const int64_t starts[] = {0, REWRITE_LEAST_SIZE * 15 / 16};
     static const int64_t dues[] = {REWRITE_LEAST_SIZE + 1, REWRITE_LEAST_SIZE * 15 / 8};
-    static commit_log log = {.file.real = "/log"};
+    static commit_log log = {.file.real = "/no such directory/log"};
     static rewriter self;
     tl_loop *loop;
     MUST(tl_loop_new(NULL, &loop));
     log.file.size = starts[_i];
+    log.file.path = log.file.real;
     MUST(rewriter_init(tl_loop_ctx(loop), &self, &log, &(table){0}));
     for (log.file.size = dues[_i] - 1; log.file.size <= dues[_i]; log.file.size++) {
         log.watcher->on_batch(tl_loop_ctx(loop), log.watcher);
         EXPECT(self.control.running == (log.file.size == dues[_i]));
     }
+    REPEAT_UNTIL(!self.control.running, tl_loop_run_once(loop, TL_MSEC));
+    EXPECT(self.control.last_failed && self.due_at == log.file.size * 5 / 4);
     MUST(tl_loop_free(loop));
+}
+
+static int directory_syncs, directory_error;
+
+/* In place of libc's. */
+int fsync(int fd)
+{
+    struct stat file;
+    if (fstat(fd, &file) < 0 || !S_ISDIR(file.st_mode))
+        return (int)syscall(SYS_fsync, fd);
+    directory_syncs++;
+    errno = directory_error;
+    return directory_error ? -1 : 0;
+}
+
+TEST(every_start_syncs_the_directory_unless_that_cannot_be_done_at_all)
+{
+    static const int errors[] = {EINVAL, 0, 0, EINVAL, EROFS, EIO};
+    live_in(make_folder());
+    for (int i = 0; i < COUNT_OF(errors); i++) {
+        log_file file;
+        directory_error = errors[i];
+        bool opened = recover_log(path, &(table){0}, &file);
+        EXPECT(opened == (i > 0 && errors[i] != EIO) && directory_syncs == i + 1);
+        if (opened)
+            SYS(close(file.fd));
+    }
 }
 
 TEST(a_log_that_keeps_growing_shrinks_by_itself)
