@@ -97,7 +97,7 @@ struct row {
 
 struct experiment {
     metric metrics[MAX_METRICS];
-    /* How long it may go on. All experiments together have about thirteen minutes. */
+    /* How long it may go on. All experiments together have about fifteen minutes. */
     unsigned seconds;
     unsigned rounds; /* after each start */
     size_t size;     /* the scenario's own, like `variant` */

@@ -114,7 +114,7 @@ void plan_stalls(void)
                                    "The longest turn while an unlinked 512 MiB file is closed"};
     experiment *e = add_experiment(&(experiment){
         .metrics = {{labelled("turn-in-read"), "ns", &reading}},
-        .seconds = 15,
+        .seconds = 25,
         .rounds = 3,
         .prepare = make_file,
         .clean_up = close_file,

@@ -1,6 +1,6 @@
 /* How much the loop's own thread may copy to and from the page cache at a stretch.
  *
- * A cached read never waits for the disk, but it takes time by the byte: about 0.2 ms a MiB. */
+ * A cached read never waits for the disk, but it takes time by the byte: up to 0.2 ms a MiB. */
 #ifndef THINLOOP_CORE_BASE_COPY_BUDGET_H
 #define THINLOOP_CORE_BASE_COPY_BUDGET_H
 
