@@ -16,8 +16,7 @@ static int submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, uint16
 /* A backend that runs plain writes keeps them, even if it does not know RWF_DSYNC. */
 static bool can_sync_in_write(const tl_ctx *ctx, const tl_op *op, bool vectored)
 {
-    uint64_t kinds =
-        op->flags & TL_OP_BACKGROUND ? ctx->extension.background_kinds : ctx->extension.kinds;
+    uint64_t kinds = declared_kinds(ctx, op->flags & TL_OP_BACKGROUND);
     return kinds & TL_KIND(transfer_kind(true, vectored, true)) ||
            !(kinds & TL_KIND(transfer_kind(true, vectored, false)));
 }

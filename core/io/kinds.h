@@ -107,6 +107,12 @@ static inline bool is_native(const tl_ctx *ctx, uint8_t kind)
     return ctx->extension.kinds >> kind & 1;
 }
 
+/* The kinds that the backend runs for an operation of that class. */
+static inline uint64_t declared_kinds(const tl_ctx *ctx, bool in_background)
+{
+    return in_background ? ctx->extension.background_kinds : ctx->extension.kinds;
+}
+
 /* How many bytes a positioned read or write asks for. */
 static inline size_t size_of_transfer(const tl_request *request)
 {

@@ -167,8 +167,7 @@ static inline struct box *op_box(const struct op *op)
 /* It is a step's, and so may differ from one step of an operation to the next. */
 static inline enum runner runner_of(const tl_ctx *ctx, const struct op *op)
 {
-    uint64_t kinds =
-        op->flags & OP_BACKGROUND ? ctx->extension.background_kinds : ctx->extension.kinds;
+    uint64_t kinds = declared_kinds(ctx, op->flags & OP_BACKGROUND);
     return kinds & TL_KIND(op->request.kind) && !(op->flags & OP_DECLINED)
                ? RUN_BY_BACKEND
                : kind_of(&op->request)->fallback;

@@ -6,11 +6,6 @@
 #include "core/io/submit.h"
 #include "core/sub/sub.h"
 
-const tl_paths *tl_request_paths(const tl_request *request)
-{
-    return &op_of_request(writable(request))->path.args;
-}
-
 static int submit(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_request request, struct path_op path)
 {
     int error = path.args.path ? op_submit(ctx, sub, op, request, 0) : -EINVAL;

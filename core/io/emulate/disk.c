@@ -95,7 +95,7 @@ int64_t tl__run_close(const tl_request *request)
 
 /* On paths. */
 
-static const tl_paths *paths_of(const tl_request *request)
+const tl_paths *tl_request_paths(const tl_request *request)
 {
     return &op_of_request(writable(request))->path.args;
 }
@@ -104,7 +104,7 @@ static const tl_paths *paths_of(const tl_request *request)
  * given up in the end, so that is waited for. */
 int64_t tl__run_open(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     int fd = openat(args->dir, args->path, args->flags | O_NONBLOCK, args->mode);
     if (fd < 0 && errno == EAGAIN)
         return result_of(openat(args->dir, args->path, args->flags, args->mode));
@@ -115,32 +115,32 @@ int64_t tl__run_open(const tl_request *request)
 
 int64_t tl__run_stat(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     return result_of(syscall(SYS_statx, (long)args->dir, args->path, (long)args->flags,
                              (long)request->flags, request->data));
 }
 
 int64_t tl__run_rename(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     return result_of(syscall(SYS_renameat2, (long)args->dir, args->path, (long)args->new_dir,
                              args->new_path, (long)args->flags));
 }
 
 int64_t tl__run_link(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     return result_of(linkat(args->dir, args->path, args->new_dir, args->new_path, args->flags));
 }
 
 int64_t tl__run_unlink(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     return result_of(unlinkat(args->dir, args->path, args->flags));
 }
 
 int64_t tl__run_mkdir(const tl_request *request)
 {
-    const tl_paths *args = paths_of(request);
+    const tl_paths *args = tl_request_paths(request);
     return result_of(mkdirat(args->dir, args->path, args->mode));
 }
