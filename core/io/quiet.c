@@ -12,16 +12,6 @@
 /* One system call moves under 2 GiB, and a backend may cut a request down to that. */
 #define LARGEST_QUIET_SEND ((size_t)1 << 30)
 
-/* The number of bytes, or SIZE_MAX if it is too large. */
-static size_t size_of(const struct iovec *iov, size_t count)
-{
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        if (iov[i].iov_len > LARGEST_QUIET_SEND || (size += iov[i].iov_len) > LARGEST_QUIET_SEND)
-            return SIZE_MAX;
-    return size;
-}
-
 static ALWAYS_INLINE bool may_be_quiet(const tl_ctx *ctx, const struct box *box, const tl_op *op,
                                        size_t size)
 {
@@ -68,7 +58,7 @@ static NOINLINE int send_vectors(tl_ctx *ctx, tl_sub sub, tl_op *op, const struc
                                    .message = &inside->unsent,
                                    .flags = MSG_NOSIGNAL,
                                    .kind = TL_REQ_SENDMSG};
-    return start(ctx, box, op, size_of(iov, count), OP_VECTORED);
+    return start(ctx, box, op, size_of_vectors(iov, count), OP_VECTORED);
 }
 
 int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count)
