@@ -49,11 +49,12 @@ static bool would_stall(tl_driver *driver, const tl_request *request)
 }
 
 /* The last close of an unlinked file frees its blocks, and that of a written one may start its
- * write-back. The ring cannot unlock one. */
+ * write-back. The ring cannot unlock one, and the SQPOLL thread reports a close too early. */
 static bool closes_quickly(tl_driver *driver, const tl_request *request)
 {
     struct file_status file;
-    if (request->flags || (status_flags(driver, request) & O_ACCMODE) != O_RDONLY)
+    if (request->flags || driver->ring.flags & IORING_SETUP_SQPOLL ||
+        (status_flags(driver, request) & O_ACCMODE) != O_RDONLY)
         return false;
     driver->host->syscalls++;
     return !cached_status(request->watch->fd, &file) && file.links &&

@@ -279,8 +279,5 @@ uint64_t tl__uring_declared_kinds(const tl_driver *driver)
             kinds |= TL_KIND(kind);
     if (!(driver->ring.features & FEAT_LINUX_6_10))
         kinds &= ~TL_KIND(TL_REQ_FTRUNCATE);
-    /* That thread reports a close before it has let go of the file. */
-    if (driver->ring.flags & IORING_SETUP_SQPOLL)
-        kinds &= ~TL_KIND(TL_REQ_CLOSE);
     return kinds;
 }
