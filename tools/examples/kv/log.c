@@ -65,7 +65,7 @@ static void commit(tl_ctx *ctx, tl_task *task, int status)
         log->has_just_replied = false;
         if (log->gathering.size > 0)
             commit_soon(ctx, log);
-    } else if (log->gathering.size > 0 && log->synced < log->pause_at) {
+    } else if (log->gathering.size > 0 && !log_is_paused(log)) {
         tl_buffer spare = log->writing;
         log->writing = log->gathering;
         log->gathering = spare;

@@ -100,16 +100,23 @@ static bool cut_torn_tail(log_file *file, int64_t intact)
     return true;
 }
 
+/* realpath fails for a relative path if a directory above the working one cannot be searched. */
+static void find_paths(log_file *file)
+{
+    if (!realpath(file->path, file->real))
+        (void)snprintf(file->real, sizeof file->real, "%s%s", *file->path == '/' ? "" : "./",
+                       file->path);
+    stpcpy(stpcpy(file->temporary, file->real), REWRITE_SUFFIX);
+}
+
 static void remove_unfinished_rewrite(const log_file *file)
 {
-    char path[sizeof file->real + sizeof REWRITE_SUFFIX];
-    (void)snprintf(path, sizeof path, "%s" REWRITE_SUFFIX, file->real);
-    if (lstat(path, &(struct stat){0}) < 0)
+    if (lstat(file->temporary, &(struct stat){0}) < 0)
         return;
-    if (unlink(path) == 0)
+    if (unlink(file->temporary) == 0)
         warnx("%s: removed an unfinished rewrite", file->path);
     else
-        warn("cannot remove %s", path);
+        warn("cannot remove %s", file->temporary);
 }
 
 /* Syncing a file does not make its name durable, and the last kv may have been killed just after a
@@ -145,10 +152,7 @@ static bool recover(log_file *file, table *keys)
     int64_t intact = 0;
     if (!open_and_lock(file) || !replay(file, keys, &intact) || !cut_torn_tail(file, intact))
         return false;
-    /* It fails for a relative path if a directory above the working one cannot be searched. */
-    if (!realpath(file->path, file->real))
-        (void)snprintf(file->real, sizeof file->real, "%s%s", *file->path == '/' ? "" : "./",
-                       file->path);
+    find_paths(file);
     remove_unfinished_rewrite(file);
     /* In this order, so that a log with a header has a durable name whenever a crash came. */
     if (!sync_directory(file) || (file->size == 0 && !write_header(file)))

@@ -13,6 +13,7 @@
 typedef struct {
     const char *path;    /* as it was given */
     char real[PATH_MAX]; /* with no symbolic links, so that a rewrite replaces the file itself */
+    char temporary[PATH_MAX + sizeof REWRITE_SUFFIX]; /* the path of a rewrite's file */
     int fd;
     int64_t size;
 } log_file;

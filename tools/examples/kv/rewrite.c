@@ -12,7 +12,6 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -46,7 +45,7 @@ static const char *log_name(const rewriter *self)
 
 static const char *temporary_name(const rewriter *self)
 {
-    return self->temporary + self->name_offset;
+    return self->log->file.temporary + self->name_offset;
 }
 
 /* The end, whether it has succeeded or not. */
@@ -81,7 +80,7 @@ static void finish(tl_ctx *ctx, rewriter *self, const tl_result *result)
 static void close_loser(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     if (result->error && result->error != -ENOENT && result->error != -ECANCELED)
-        warnx("cannot remove %s: %s", self->temporary, strerror(-result->error));
+        warnx("cannot remove %s: %s", self->log->file.temporary, strerror(-result->error));
     self->job.has_name &= result->error == -ECANCELED;
     then(self, "close", tl_close(ctx, self->job.file, &self->op), finish);
 }
@@ -341,9 +340,9 @@ static void keep_opened(tl_ctx *ctx, rewrite_job *job, const tl_result *result)
 static void go_on(tl_ctx *ctx, rewriter *self, const tl_result *result)
 {
     const commit_log *log = self->log;
+    /* A step that commits are waiting for is urgent. */
     if (!self->job.is_ending)
-        self->op.flags =
-            log_is_paused(log) ? 0 : TL_OP_BACKGROUND; /* if commits wait, it is urgent */
+        self->op.flags = log_is_paused(log) ? 0 : TL_OP_BACKGROUND;
     if (self->job.is_ending || !(result->error || log->error || log->needs_room))
         self->job.next(ctx, self, result);
     else if (!result->error)
@@ -379,7 +378,7 @@ static void on_drop(tl_ctx *ctx, void *payload)
 {
     rewriter *self = *(rewriter **)payload;
     if (self->job.has_name)
-        tl_path_unlink(ctx, self->temporary);
+        tl_path_unlink(ctx, self->log->file.temporary);
     free_job(&self->job);
 }
 
@@ -393,7 +392,6 @@ int rewriter_init(tl_ctx *ctx, rewriter *self, commit_log *log, const table *key
                        .name_offset = (size_t)(strrchr(log->file.real, '/') + 1 - log->file.real),
                        .op = tl_op_make(on_done)};
     memcpy(self->folder, log->file.real, self->name_offset);
-    (void)snprintf(self->temporary, sizeof self->temporary, "%s" REWRITE_SUFFIX, log->file.real);
     schedule(self);
     log->watcher = &self->watcher;
 

@@ -42,8 +42,7 @@ struct rewriter {
     const table *keys;
     int64_t due_at; /* the size at which the log is next rewritten unasked */
     char folder[PATH_MAX];
-    char temporary[PATH_MAX + sizeof REWRITE_SUFFIX];
-    size_t name_offset; /* in that, and in the log's real path */
+    size_t name_offset; /* in the log's real and temporary paths */
     tl_sub sub;
     tl_op op;
     rewrite_job job;
