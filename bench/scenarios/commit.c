@@ -18,16 +18,9 @@ enum {
     BESIDE_WORK,
 };
 
-static int file;
-
 static void make_file(void)
 {
-    file = make_numbered_file(FILE_BLOCKS);
-}
-
-static void close_file(void)
-{
-    close(file);
+    make_numbered_file(FILE_BLOCKS);
 }
 
 void commit_done(commit_load *load, int64_t result)
@@ -45,10 +38,10 @@ static commit_load *make_load(void)
     static commit_load load;
     static label path;
     unpin();
-    make_direct(file);
-    path = labelled("/proc/self/fd/%d", file);
-    load =
-        (commit_load){.fd = file, .path = path.text, .pace = pace_make(2 * TL_MSEC, 12 * TL_MSEC)};
+    make_direct();
+    path = labelled("/proc/self/fd/%d", numbered_file);
+    load = (commit_load){
+        .fd = numbered_file, .path = path.text, .pace = pace_make(2 * TL_MSEC, 12 * TL_MSEC)};
     return &load;
 }
 
@@ -100,8 +93,7 @@ static void run_thinloop(const subject *self)
     opts.max_background_workers = JOBS;
     tl_loop *loop = open_loop_with(self, opts);
     tl_ctx *ctx = tl_loop_ctx(loop);
-    tl_sub_opts held = tl_sub_make(file, 0, NULL);
-    MUST(tl_add(ctx, &held, &writer.sub, NULL));
+    writer.sub = hold(loop, numbered_file, 0);
     for (tl_op *job = jobs; self->variant == BESIDE_WORK && job < jobs + JOBS; job++) {
         *job = (tl_op){.on_done = start_job, .flags = TL_OP_BACKGROUND};
         start_job(ctx, NULL, job, &(tl_result){0});
@@ -118,7 +110,7 @@ static experiment *add_commits(const char *name, const figure *shown, unsigned s
         .seconds = seconds,
         .rounds = 8,
         .prepare = make_file,
-        .clean_up = close_file,
+        .clean_up = close_numbered_file,
     });
 }
 

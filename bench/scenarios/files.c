@@ -16,42 +16,50 @@ enum {
     WORKERS = 8,
 };
 
-static int file;
+int numbered_file;
 
-int make_numbered_file(size_t blocks)
+void make_numbered_file(size_t blocks)
 {
-    int fd = open_scratch_file();
+    numbered_file = open_scratch_file();
     static block b;
     int64_t offset = 0;
     for (size_t i = 0; i < blocks; i++) {
         for (size_t word = 0; word < COUNT(b.words); word++, offset += (int64_t)sizeof offset)
             b.words[word] = offset;
-        fill_scratch_file(fd, &b, sizeof b);
+        fill_scratch_file(numbered_file, &b, sizeof b);
     }
-    SYS(fsync(fd));
-    return fd;
+    SYS(fsync(numbered_file));
 }
 
-void make_direct(int fd)
+void close_numbered_file(void)
 {
-    MUST(-posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
-    if (fcntl(fd, F_SETFL, O_DIRECT) != 0)
+    close(numbered_file);
+}
+
+void make_direct(void)
+{
+    MUST(-posix_fadvise(numbered_file, 0, 0, POSIX_FADV_DONTNEED));
+    if (fcntl(numbered_file, F_SETFL, O_DIRECT) != 0)
         leave_out("the scratch directory has no O_DIRECT (%s): see --dir", strerror(errno));
+}
+
+tl_sub hold(tl_loop *loop, int fd, uint64_t flags)
+{
+    tl_sub_opts opts = tl_sub_make(fd, 0, NULL);
+    opts.flags = flags;
+    tl_sub sub;
+    MUST(tl_add(tl_loop_ctx(loop), &opts, &sub, NULL));
+    return sub;
 }
 
 static void make_large_file(void)
 {
-    file = make_numbered_file(scaled(DIRECT_BLOCKS));
+    make_numbered_file(scaled(DIRECT_BLOCKS));
 }
 
 static void make_small_file(void)
 {
-    file = make_numbered_file(scaled(CACHED_BLOCKS));
-}
-
-static void close_scratch_file(void)
-{
-    close(file);
+    make_numbered_file(scaled(CACHED_BLOCKS));
 }
 
 static void pick_offset(read_load *load, size_t slot)
@@ -78,10 +86,10 @@ static read_load *make_load(const subject *self)
     unpin();
     bool is_direct = self->experiment->size == DIRECT_BLOCKS;
     if (is_direct)
-        make_direct(file);
+        make_direct();
     load.depth = is_direct ? READ_DEPTH : 1;
     load.file_blocks = scaled(self->experiment->size);
-    load.fd = file;
+    load.fd = numbered_file;
     load.workers = self->variant;
     load.pace = pace_make(2 * TL_MSEC, 8 * TL_MSEC);
     for (size_t slot = 0; slot < READ_DEPTH; slot++)
@@ -143,7 +151,7 @@ static void plan_direct_reads(void)
         .rounds = 8,
         .size = DIRECT_BLOCKS,
         .prepare = make_large_file,
-        .clean_up = close_scratch_file,
+        .clean_up = close_numbered_file,
     });
     add_peer(e, &liburing_peer, run_peer);
     add_peer(e, &libuv_peer, run_peer);
@@ -161,7 +169,7 @@ static void plan_cached_reads(void)
         .rounds = 8,
         .size = CACHED_BLOCKS,
         .prepare = make_small_file,
-        .clean_up = close_scratch_file,
+        .clean_up = close_numbered_file,
     });
     add_peer(e, &libuv_peer, run_peer);
     add_peer(e, &liburing_peer, run_peer);

@@ -56,11 +56,17 @@ struct open_load {
 /* Checks the result of a close. */
 void close_done(open_load *load, int64_t result);
 
-/* An unnamed file in which each word holds its offset. It is synced, and cached. */
-int make_numbered_file(size_t blocks);
+/* The experiment's unnamed file, in which each word holds its offset. It is made synced and cached.
+ */
+extern int numbered_file;
+void make_numbered_file(size_t blocks);
+void close_numbered_file(void);
 
 /* Gives it O_DIRECT, or leaves the subject out. */
-void make_direct(int fd);
+void make_direct(void);
+
+/* Adds a paused subscriber with no payload. */
+tl_sub hold(tl_loop *loop, int fd, uint64_t flags);
 
 /* The experiments that have files of their own. */
 void plan_commits(void);

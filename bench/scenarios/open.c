@@ -76,8 +76,7 @@ static void run_thinloop(const subject *self)
 {
     open_load load = make_load();
     tl_loop *loop = open_loop(self, 0);
-    tl_sub_opts opts = tl_sub_make(-1, 0, NULL);
-    MUST(tl_add(tl_loop_ctx(loop), &opts, &opener, NULL));
+    opener = hold(loop, -1, 0);
     tl_op op = {.arg = &load};
     start_open(tl_loop_ctx(loop), &op);
     MUST(tl_loop_run(loop));

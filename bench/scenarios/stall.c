@@ -17,16 +17,9 @@ enum {
     ON_THE_LOOP,
 };
 
-static int file;
-
 static void make_file(void)
 {
-    file = make_numbered_file(scaled(READ_BLOCKS));
-}
-
-static void close_file(void)
-{
-    close(file);
+    make_numbered_file(scaled(READ_BLOCKS));
 }
 
 static void on_done(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
@@ -49,29 +42,20 @@ static double longest_turn(tl_loop *loop, const tl_op *op, int64_t since)
     return (double)longest;
 }
 
-static tl_sub hold(tl_loop *loop, int fd, uint64_t flags)
-{
-    tl_sub_opts opts = tl_sub_make(fd, 0, NULL);
-    opts.flags = flags;
-    tl_sub sub;
-    MUST(tl_add(tl_loop_ctx(loop), &opts, &sub, NULL));
-    return sub;
-}
-
 static void run_read(const subject *self)
 {
     unpin();
     size_t count = scaled(READ_BLOCKS), size = count * sizeof(block);
     block *into = aligned_alloc(alignof(block), size);
     tl_loop *loop = open_loop(self, 0);
-    tl_sub sub = hold(loop, file, 0);
+    tl_sub sub = hold(loop, numbered_file, 0);
     while (into) {
         tl_result result = {0};
         tl_op op = {.on_done = on_done, .arg = &result};
         into[count - 1].words[0] = -1;
         int64_t since = now_ns();
         if (self->variant == ON_THE_LOOP)
-            result.bytes = (size_t)SYS(pread(file, into, size, 0));
+            result.bytes = (size_t)SYS(pread(numbered_file, into, size, 0));
         else
             MUST(tl_pread(tl_loop_ctx(loop), sub, &op, into, size, 0));
         double longest = longest_turn(loop, &op, since);
@@ -117,7 +101,7 @@ void plan_stalls(void)
         .seconds = 25,
         .rounds = 3,
         .prepare = make_file,
-        .clean_up = close_file,
+        .clean_up = close_numbered_file,
     });
     add_subjects(e, "pread", run_read);
     e = add_experiment(&(experiment){
