@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <thinloop/mock.h>
@@ -73,14 +72,19 @@ static void write_plainly(int index)
     MUST(tl_pwrite(fx.ctx, sub, op_at(index), "x", 1, index));
 }
 
-static void end_write(int index, int64_t result)
+static void end_step(tl_request_kind kind, int index, int64_t result)
 {
     catch_up();
     const tl_request *request = tl_mock_next(fx.ctx, NULL);
-    while (request && (request->size == 0 || request->offset != index))
+    while (request && (request->kind != kind || request->offset != index))
         request = tl_mock_next(fx.ctx, request);
     MUST(tl_mock_complete(fx.ctx, request, result));
     catch_up();
+}
+
+static void end_write(int index, int64_t result)
+{
+    end_step(TL_REQ_PWRITE, index, result);
 }
 
 /* The sync that the mock holds, of which there may be no second; or NULL. */
@@ -454,22 +458,6 @@ static void sync_range(int index, bool by_writing)
              : tl_sync_file_range(fx.ctx, sub, &ops[index], index, 1, SYNC_FILE_RANGE_WAIT_AFTER));
 }
 
-FILE_TEST(a_write_with_dsync_is_one_step_and_keeps_its_flag_through_short_writes)
-{
-    const struct iovec iov[] = {{(char[2]){0}, 2}, {(char[2]){0}, 2}};
-    static const tl_request_kind steps[] = {TL_REQ_PWRITEV2, TL_REQ_PWRITE2, TL_REQ_PWRITEV2};
-    op_at(0)->flags = TL_OP_DSYNC;
-    MUST(tl_pwritev(fx.ctx, sub, &ops[0], iov, 2, 0));
-    for (int i = 0; i < COUNT_OF(steps); i++) {
-        catch_up();
-        const tl_request *request = tl_mock_find(fx.ctx, fd, steps[i]);
-        EXPECT(request && request->flags == RWF_DSYNC && request->offset == i);
-        MUST(tl_mock_complete(fx.ctx, request, i < 2 ? 1 : 2));
-    }
-    EXPECT(!held_sync());
-    EXPECT_OUTCOMES(0);
-}
-
 FILE_TEST(a_pwrite_sync_with_dsync_still_covers_earlier_writes)
 {
     op_at(0)->flags = TL_OP_DSYNC;
@@ -488,12 +476,12 @@ FILE_TEST_EACH(no_success_is_reported_while_another_may_have_taken_its_failure, 
     sync_range(1, true);
     sync_range(2, by_writing);
     end_sync(0);
-    end_write(1, 1);
+    end_step(TL_REQ_PWRITE2, 1, 1);
     EXPECT_OUTCOMES(PENDING, PENDING, PENDING);
-    end_write(2, last ? last : by_writing);
+    end_step(by_writing ? TL_REQ_PWRITE2 : TL_REQ_SYNC_FILE_RANGE, 2, last ? last : by_writing);
     EXPECT_OUTCOMES(last, last, last);
     sync_range(3, true);
-    end_write(3, 1);
+    end_step(TL_REQ_PWRITE2, 3, 1);
     EXPECT_OUTCOMES(last, last, last, 0);
 }
 
@@ -502,6 +490,6 @@ FILE_TEST(a_failed_sync_reaches_a_write_with_dsync_that_has_begun)
     sync_range(0, true);
     MUST(tl_fsync(fx.ctx, sub, op_at(1)));
     end_sync(-EDQUOT);
-    end_write(0, 1);
+    end_step(TL_REQ_PWRITE2, 0, 1);
     EXPECT_OUTCOMES(-EDQUOT, -EDQUOT);
 }

@@ -124,6 +124,20 @@ STORAGE_TEST(a_directory_is_listed)
     expect_end(0, 0);
 }
 
+STORAGE_TEST(a_write_with_dsync_is_one_step_and_keeps_its_flag_through_short_writes)
+{
+    const struct iovec iov[] = {{(char[2]){0}, 2}, {(char[2]){0}, 2}};
+    static const tl_request_kind steps[] = {TL_REQ_PWRITEV2, TL_REQ_PWRITE2, TL_REQ_PWRITEV2};
+    op.flags = TL_OP_DSYNC;
+    MUST(tl_pwritev(fx.ctx, sub, &op, iov, 2, 0));
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        const tl_request *request = held();
+        EXPECT(request && request->flags == RWF_DSYNC && request->offset == i);
+        answer(steps[i], i < 2 ? 1 : 2);
+    }
+    expect_end(0, 4);
+}
+
 STORAGE_TEST_EACH(a_write_that_cannot_go_on_says_why_and_how_far_it_got, 4)
 {
     static const int errors[] = {-ENOSPC, -EDQUOT, -EAGAIN, -EOPNOTSUPP};

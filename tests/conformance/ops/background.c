@@ -57,9 +57,7 @@ TEST(stalled_background_io_takes_no_place_from_other_io_on_its_file)
     opts.max_background_workers = 1;
     open_loop(opts);
     fd_pair pair = make_tcp_pair();
-    size_t sent = fill(pair.near), received = 0;
-    SYS(setsockopt(pair.near, SOL_SOCKET, SO_LINGER, &(struct linger){1, 600},
-                   sizeof(struct linger)));
+    size_t sent = make_slow_to_close(pair.near), received = 0;
     add_watched(&socket, pair.near, 0, TL_OWN_FD);
     tl_sub sub = add_paused(make_disk_file(0));
     MUST(tl_close(fx.ctx, socket.sub, flagged(&b, TL_OP_BACKGROUND)));

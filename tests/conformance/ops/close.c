@@ -104,8 +104,7 @@ LOOP_TEST(the_loop_goes_on_during_a_slow_close_and_may_use_its_number_again)
 {
     fd_pair pair = make_tcp_pair();
     int number = pair.near;
-    size_t sent = fill(number);
-    SYS(setsockopt(number, SOL_SOCKET, SO_LINGER, &(struct linger){1, 600}, sizeof(struct linger)));
+    size_t sent = make_slow_to_close(number);
     int other = make_file();
     add_watched(&file, number, 0, TL_OWN_FD);
     MUST(tl_close(fx.ctx, file.sub, op_of(&closer)));

@@ -77,6 +77,12 @@ fd_pair make_narrow_pair(int which)
     return pair;
 }
 
+size_t make_slow_to_close(int fd)
+{
+    SYS(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 600}, sizeof(struct linger)));
+    return fill(fd);
+}
+
 static size_t read_or_run(int fd, unsigned char *bytes, size_t size)
 {
     ssize_t got = read(fd, bytes, size);

@@ -51,6 +51,9 @@ bool is_pattern(const unsigned char *bytes, size_t size, size_t position);
 /* A connection, TCP or Unix by `which`, that takes only a few KiB at a time from `near`. */
 fd_pair make_narrow_pair(int which);
 
+/* Fills a TCP socket, so that closing it lasts until the peer has read that many bytes. */
+size_t make_slow_to_close(int fd);
+
 /* Runs the loop while reading `size` bytes from `fd`, and returns them. */
 unsigned char *receive_while_running(int fd, size_t size);
 

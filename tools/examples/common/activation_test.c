@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tests/support/fds.h"
+#include "tests/support/folder.h"
 #include "tests/support/test.h"
 #include "tools/examples/common/child.h"
 #include "tools/examples/common/example.h"
@@ -92,12 +93,7 @@ SERVER_TEST(a_connection_made_between_two_servers_is_served_by_the_second)
 static const char *socket_path(void)
 {
     static char path[64];
-    char folder[4096];
-    const char *parent = getenv("TEST_TMPDIR");
-    (void)snprintf(folder, sizeof folder, "%s/given-XXXXXX", parent ? parent : P_tmpdir);
-    EXPECT(mkdtemp(folder));
-    int fd = close_at_end(SYS(open(folder, O_PATH | O_CLOEXEC)));
-    (void)snprintf(path, sizeof path, "%s/socket", child_path_of(fd));
+    (void)snprintf(path, sizeof path, "%s/socket", child_path_of(make_folder().fd));
     return path;
 }
 

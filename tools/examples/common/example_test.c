@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/support/fds.h"
+#include "tests/support/folder.h"
 #include "tests/support/test.h"
 #include "tools/examples/common/child.h"
 
@@ -78,19 +79,16 @@ static const char *const odd_names[] = {" disk", "disk ", "\xc3\xa9 ", "-disk"};
 TEST_EACH(a_file_that_exists_keeps_its_odd_name, COUNT_OF(odd_names))
 {
     char nbd[PATH_MAX];
-    char folder[PATH_MAX];
     EXPECT(realpath(NBD, nbd));
-    const char *parent = getenv("TEST_TMPDIR");
-    (void)snprintf(folder, sizeof folder, "%s/names-XXXXXX", parent ? parent : P_tmpdir);
-    EXPECT(mkdtemp(folder));
-    SYS(chdir(folder));
+    test_folder folder = make_folder();
+    SYS(fchdir(folder.fd));
     int file = make_file();
     put(file, "a very small disk");
     SYS(symlink(child_path_of(file), odd_names[_i]));
     child server = child_start("epoll", ARGS(nbd, "--file", odd_names[_i]));
     child_stop(&server);
     SYS(unlink(odd_names[_i]));
-    SYS(rmdir(folder));
+    SYS(rmdir(folder.path));
 }
 
 TEST(a_port_in_use_is_named)
