@@ -9,7 +9,9 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <thinloop/epoll.h>
@@ -32,9 +34,11 @@ struct busy_poll {
     uint8_t pad;
 };
 #define SET_BUSY_POLL _IOW(0x8A, 0x01, struct busy_poll)
+#define SYS_EPOLL_PWAIT2 441 /* Linux 5.11, on every architecture */
 
 enum {
-    FEW_TOMBSTONES = 64
+    FEW_TOMBSTONES = 64,
+    SPIN_BUSY_POLL_US = 1000000, /* longer than any round of a spin */
 };
 
 struct tl_driver {
@@ -43,11 +47,13 @@ struct tl_driver {
     int timer;            /* in the set, with no watch */
     int64_t alarm;        /* what the timer is set for; TL_DEADLINE_NEVER if nothing */
     bool must_rebuild;    /* before the set is next waited on */
+    bool polls_device;    /* busy_poll has a time */
     tl_watch *tombstones; /* a list; the state of each is its fd number then, plus 1 */
     uint32_t tombstone_count;
     uint32_t rebuilt_size; /* tombstones may pile up in proportion, so that each costs a constant */
     int outer; /* for TL_EMBEDDED, a set that holds only `set`, and so survives a rebuild */
     struct busy_poll busy_poll;
+    bool is_spinning; /* the set has SPIN_BUSY_POLL_US in place of that time */
 };
 
 static int control(tl_driver *driver, int set, int op, int fd, struct epoll_event event)
@@ -95,6 +101,7 @@ static int make_set(tl_driver *driver)
     if (driver->set < 0)
         return -errno;
     const struct busy_poll *busy = &driver->busy_poll;
+    driver->is_spinning = false;
     if ((busy->usecs || busy->budget || busy->prefer) &&
         ioctl(driver->set, SET_BUSY_POLL, busy) < 0)
         return errno == ENOTTY ? -EOPNOTSUPP : -errno;
@@ -244,13 +251,56 @@ static inline int harvest(tl_driver *driver, tl_ready *records, int capacity, in
     return errno == EINTR ? 0 : -errno;
 }
 
+/* A failure leaves the set polling for the wrong time, and nothing worse. */
+static void set_spinning(tl_driver *driver, bool is_spinning)
+{
+    if (driver->is_spinning == is_spinning)
+        return;
+    struct busy_poll busy = driver->busy_poll;
+    busy.usecs = is_spinning ? SPIN_BUSY_POLL_US : busy.usecs;
+    driver->host->syscalls++;
+    (void)ioctl(driver->set, SET_BUSY_POLL, &busy);
+    driver->is_spinning = is_spinning;
+}
+
+/* A round of a spin with NAPI. The kernel polls the device only in a wait that has a timeout, for
+ * its own time whatever that timeout is, and forgets the device if no event comes by then. So its
+ * time is made long, and the timer is the event that ends the round. The timeout is the shortest,
+ * so that a set which knows of no device does not sleep. */
+static int poll_device(tl_driver *driver, tl_ready *records, int capacity, int64_t span)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t end = now.tv_sec * TL_SEC + now.tv_nsec + span;
+    int error = end < driver->alarm ? set_alarm(driver, end) : 0;
+    if (error)
+        return error;
+    set_spinning(driver, true);
+    driver->host->syscalls++;
+    long count = syscall(SYS_EPOLL_PWAIT2, driver->set, records, capacity,
+                         &(struct timespec){.tv_nsec = 1}, NULL, 0);
+    return count >= 0 ? (int)count : errno == EINTR ? 0 : -errno;
+}
+
+static int harvest_with_napi(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
+{
+    if (deadline != TL_DEADLINE_NOW)
+        set_spinning(driver, false);
+    int64_t span = deadline == TL_DEADLINE_NOW ? tl_host_spin_in_kernel(driver->host) : 0;
+    return span ? poll_device(driver, records, capacity, span)
+                : harvest(driver, records, capacity, deadline);
+}
+
 static NOINLINE int await_with_care(tl_driver *driver, tl_ready *records, int capacity,
                                     int64_t deadline)
 {
     int error = driver->must_rebuild ? rebuild(driver) : 0;
     if (!error && deadline != TL_DEADLINE_NOW && deadline < driver->alarm)
         error = set_alarm(driver, deadline);
-    int count = error ? error : harvest(driver, records, capacity, deadline);
+    if (error)
+        return error;
+    int count = driver->polls_device ? harvest_with_napi(driver, records, capacity, deadline)
+                                     : harvest(driver, records, capacity, deadline);
     return count <= 0 ? count : sift(driver, records, count);
 }
 
@@ -258,7 +308,8 @@ static int epoll_await(tl_driver *driver, tl_ready *records, int capacity, int64
 {
     bool timed = (driver->alarm != TL_DEADLINE_NEVER) |
                  ((deadline != TL_DEADLINE_NOW) & (deadline != TL_DEADLINE_NEVER));
-    if (unlikely(timed | driver->must_rebuild | (driver->tombstones != NULL)))
+    if (unlikely(timed | driver->must_rebuild | driver->polls_device |
+                 (driver->tombstones != NULL)))
         return await_with_care(driver, records, capacity, deadline);
     return harvest(driver, records, capacity, deadline);
 }
@@ -326,6 +377,7 @@ static int epoll_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
         .set = -1,
         .outer = -1,
         .alarm = TL_DEADLINE_NEVER,
+        .polls_device = opts.busy_poll_us != 0,
         .busy_poll = {opts.busy_poll_us, opts.busy_poll_budget, (uint8_t)opts.prefer_busy_poll, 0},
     };
     if ((error = make_fds(driver)) || (error = extend(host)))

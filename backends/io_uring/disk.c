@@ -16,9 +16,6 @@ enum {
     MOST_BEFORE_A_PATH = 256,
     /* Closing a file can free all of its pages, if it is unlinked just after we have looked. */
     LARGEST_QUICK_CLOSE = 1 << 20,
-    /* ERESTARTSYS and the like, which a cancel's signal can cause and no system call returns. */
-    FIRST_RESTART_ERROR = 512,
-    LAST_RESTART_ERROR = 516,
 };
 
 static int status_flags(tl_driver *driver, const tl_request *request)
@@ -105,8 +102,7 @@ void tl__uring_disk_complete(tl_driver *driver, tl_request *request, int result)
     if (result == -ECANCELED && request->state == MOVED_OFF &&
         put_in_ring(driver, request, AS_THE_RING_CHOOSES))
         return;
-    if (result <= -FIRST_RESTART_ERROR && result >= -LAST_RESTART_ERROR)
-        result = -EINTR;
+    result = as_system_call_says(result);
     /* The SQE had O_NONBLOCK for the sake of FIFOs. That fails on a lease, which a worker awaits.
      */
     if (request->kind == TL_REQ_OPEN && result == -EAGAIN) {

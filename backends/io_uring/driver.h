@@ -49,6 +49,7 @@ struct queue {
 struct tl_driver {
     struct io_uring ring;
     tl_host *host;
+    unsigned sqe_size, cqe_size; /* in both rings */
 
     /* watch.c */
     struct queue dirty;   /* the kernel's poll is not the one that they need */
@@ -65,8 +66,8 @@ struct tl_driver {
     struct __kernel_timespec alarm_time;
     bool fencing;        /* a TAG_FENCE is in flight */
     bool released;       /* since the last park */
-    bool napi;           /* only inside io_uring_enter does the kernel poll the device */
     bool host_clock;     /* CLOCK_MONOTONIC is known to have no time namespace's offset */
+    int64_t napi_ns;     /* how long a wait in the kernel polls the device; 0 under SQPOLL */
     unsigned idle_flags; /* of an enter that sleeps without counting as iowait; 0 if none can */
 
     /* request.c */
@@ -79,6 +80,9 @@ struct tl_driver {
     /* disk.c */
     struct copy_budget copies;
 
+    /* custom.c */
+    uint64_t opcodes[4]; /* the set that the kernel has */
+
     /* quiet.c */
     enum quiet_state quiet;
 
@@ -90,6 +94,7 @@ struct tl_driver {
     /* relay.c */
     struct relays *relays; /* by fd */
     size_t relays_capacity;
+    bool tracks_napi; /* the ring polls the devices of the sockets that wait in it */
 };
 
 static inline uint64_t tagged(const void *address, enum tag tag)
@@ -110,11 +115,12 @@ static inline bool has_free_sqe(const struct io_uring *ring)
     return used < ring->sq.ring_entries;
 }
 
-/* io_uring_get_sqe, without its tests for the kinds of ring that we never make. */
-static inline struct io_uring_sqe *take_sqe(struct io_uring *ring)
+/* io_uring_get_sqe, without its tests. Only a custom request reads the rest of a large SQE. */
+static inline struct io_uring_sqe *take_sqe(const tl_driver *driver, struct io_uring *ring)
 {
-    assert(has_free_sqe(ring) && !(ring->flags & IORING_SETUP_SQE128));
-    struct io_uring_sqe *sqe = &ring->sq.sqes[ring->sq.sqe_tail++ & ring->sq.ring_mask];
+    assert(has_free_sqe(ring));
+    unsigned offset = (ring->sq.sqe_tail++ & ring->sq.ring_mask) * driver->sqe_size;
+    struct io_uring_sqe *sqe = (void *)((char *)ring->sq.sqes + offset);
     *sqe = (struct io_uring_sqe){0};
     return sqe;
 }
@@ -122,8 +128,9 @@ static inline struct io_uring_sqe *take_sqe(struct io_uring *ring)
 /* NULL if there is no room, and none can be made. */
 static inline struct io_uring_sqe *next_sqe(tl_driver *driver, struct io_uring *ring)
 {
-    return likely(has_free_sqe(ring)) || tl__uring_reserve_sqes(driver, ring, 1) ? take_sqe(ring)
-                                                                                 : NULL;
+    return likely(has_free_sqe(ring)) || tl__uring_reserve_sqes(driver, ring, 1)
+               ? take_sqe(driver, ring)
+               : NULL;
 }
 
 /* Queues a NOP, for the sake of its CQE. False if there is no room. */
@@ -175,8 +182,15 @@ bool tl__uring_can_poll(tl_driver *driver);
 int tl__uring_register_region(tl_driver *driver, void *data, size_t size);
 
 /* Take in the CQE of a request, and that of its cancel. */
-void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags);
+void tl__uring_completed(tl_driver *driver, tl_request *request, const struct io_uring_cqe *cqe);
 void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result);
+
+/* custom.c */
+
+static inline bool has_opcode(const tl_driver *driver, unsigned opcode)
+{
+    return opcode <= UINT8_MAX && driver->opcodes[opcode / 64] >> opcode % 64 & 1;
+}
 
 /* quiet.c */
 

@@ -21,8 +21,9 @@ enum {
     SMALLEST_SQ = 2, /* a linked pair has to be submitted together */
     MAX_SQ = 32768,
     MAX_CQ = 65536,
-    ALL_FLAGS =
-        TL_IO_URING_SQPOLL | TL_IO_URING_PIN_SQPOLL | TL_IO_URING_IOPOLL | TL_IO_URING_PREFER_NAPI,
+    OPCODE_LIMIT = 256,
+    ALL_FLAGS = TL_IO_URING_SQPOLL | TL_IO_URING_PIN_SQPOLL | TL_IO_URING_IOPOLL |
+                TL_IO_URING_PREFER_NAPI | TL_IO_URING_SQE128 | TL_IO_URING_CQE32,
 };
 
 static bool valid(const tl_io_uring_opts *opts)
@@ -48,6 +49,8 @@ static int try_ring(struct io_uring *ring, unsigned sq, const tl_io_uring_opts *
     unsigned cq = sq < MAX_CQ / CQ_PER_SQ ? sq * CQ_PER_SQ : MAX_CQ;
     if (opts->cq_entries)
         cq = opts->cq_entries;
+    flags |= opts->flags & TL_IO_URING_SQE128 ? IORING_SETUP_SQE128 : 0;
+    flags |= opts->flags & TL_IO_URING_CQE32 ? IORING_SETUP_CQE32 : 0;
     struct io_uring_params params = {
         .cq_entries = cq < SMALLEST_SQ ? SMALLEST_SQ : cq,
         .flags = flags | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
@@ -73,18 +76,21 @@ static int open_ring(struct io_uring *ring, const tl_io_uring_opts *opts, unsign
     return error;
 }
 
-/* Tries the other two system calls, which a seccomp filter may treat differently, and asks for an
- * opcode that came with Linux 6.1. */
-static int probe(struct io_uring *ring)
+/* Tries the other two system calls, which a seccomp filter may treat differently, and asks which
+ * opcodes there are. One of them came with Linux 6.1. */
+static int probe(tl_driver *driver)
 {
+    struct io_uring *ring = &driver->ring;
     union {
         struct io_uring_probe probe;
-        char room[sizeof(struct io_uring_probe) +
-                  (IORING_OP_SENDMSG_ZC + 1) * sizeof(struct io_uring_probe_op)];
+        char room[sizeof(struct io_uring_probe) + OPCODE_LIMIT * sizeof(struct io_uring_probe_op)];
     } answer = {.room = {0}};
-    int error = io_uring_register_probe(ring, &answer.probe, IORING_OP_SENDMSG_ZC + 1);
+    int error = io_uring_register_probe(ring, &answer.probe, OPCODE_LIMIT);
     if (error < 0 || ((error = io_uring_get_events(ring)) < 0 && error != -EINTR))
         return error;
+    for (unsigned opcode = 0; opcode < answer.probe.ops_len; opcode++)
+        if (answer.probe.ops[opcode].flags & IO_URING_OP_SUPPORTED)
+            driver->opcodes[opcode / 64] |= UINT64_C(1) << opcode % 64;
     return answer.probe.last_op < IORING_OP_SENDMSG_ZC ? -EOPNOTSUPP : 0;
 }
 
@@ -93,7 +99,10 @@ static int enable_napi(tl_driver *driver, const tl_io_uring_opts *opts)
     struct napi napi = {.busy_poll_us = opts->napi_us,
                         .prefer_busy_poll = (opts->flags & TL_IO_URING_PREFER_NAPI) != 0};
     int error = io_uring_register((unsigned)driver->ring.ring_fd, REGISTER_NAPI, &napi, 1);
-    driver->napi = !(opts->flags & TL_IO_URING_SQPOLL);
+    driver->tracks_napi = true;
+    if (!(opts->flags & TL_IO_URING_SQPOLL))
+        driver->napi_ns =
+            (opts->napi_us < LONGEST_NAPI_US ? opts->napi_us : LONGEST_NAPI_US) * TL_USEC;
     return error == -EINVAL ? -EOPNOTSUPP : error;
 }
 
@@ -107,7 +116,7 @@ static bool has_host_clock(void)
 static int set_up(tl_driver *driver, const tl_io_uring_opts *opts)
 {
     int error = open_ring(&driver->ring, opts, setup_flags(driver->host, opts));
-    if (error || (error = probe(&driver->ring)))
+    if (error || (error = probe(driver)))
         return error;
     if (opts->napi_us && (error = enable_napi(driver, opts)))
         return error;
@@ -126,7 +135,7 @@ static int set_up(tl_driver *driver, const tl_io_uring_opts *opts)
     return driver->scratch < 0 ? -errno : 0;
 }
 
-static void close_ring(struct io_uring *ring, bool forked)
+static void close_ring(const tl_driver *driver, struct io_uring *ring, bool forked)
 {
     if (ring->ring_fd < 0)
         return;
@@ -136,7 +145,7 @@ static void close_ring(struct io_uring *ring, bool forked)
     }
     /* The ring is the parent's too, so nothing is to be unregistered. One mapping has both queues.
      */
-    munmap(ring->sq.sqes, ring->sq.ring_entries * sizeof *ring->sq.sqes);
+    munmap(ring->sq.sqes, (size_t)ring->sq.ring_entries * driver->sqe_size);
     munmap(ring->sq.ring_ptr, ring->sq.ring_sz);
     close(ring->ring_fd);
 }
@@ -146,8 +155,8 @@ static void uring_close(tl_driver *driver, bool forked)
     /* Closing a ring would let go of its files too, but only some milliseconds later. */
     if (!forked && driver->ring.ring_fd >= 0)
         tl__uring_release(driver);
-    close_ring(&driver->ring, forked);
-    close_ring(&driver->polled, forked);
+    close_ring(driver, &driver->ring, forked);
+    close_ring(driver, &driver->polled, forked);
     tl__uring_relays_close(driver, forked);
     if (driver->scratch >= 0)
         close(driver->scratch);
@@ -174,6 +183,8 @@ static int uring_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
     if (!driver)
         return -ENOMEM;
     *driver = (tl_driver){.host = host,
+                          .sqe_size = opts.flags & TL_IO_URING_SQE128 ? 128 : 64,
+                          .cqe_size = opts.flags & TL_IO_URING_CQE32 ? 32 : 16,
                           .ring.ring_fd = -1,
                           .polled.ring_fd = -1,
                           .dirty.end = &driver->dirty.first,
@@ -213,3 +224,15 @@ const tl_backend tl__io_uring_backend = {
     .can_poll = tl__uring_can_poll,
     .register_region = tl__uring_register_region,
 };
+
+bool tl_io_uring_has_opcode(tl_ctx *ctx, unsigned opcode)
+{
+    const tl_driver *driver = tl_driver_of(ctx, &tl__io_uring_backend);
+    return driver && has_opcode(driver, opcode);
+}
+
+struct io_uring *tl_io_uring_ring(tl_ctx *ctx)
+{
+    tl_driver *driver = tl_driver_of(ctx, &tl__io_uring_backend);
+    return driver ? &driver->ring : NULL;
+}

@@ -14,6 +14,7 @@
 
 /* Linux 6.9: IORING_REGISTER_NAPI and struct io_uring_napi. */
 #define REGISTER_NAPI 27u
+#define LONGEST_NAPI_US 10000u /* newer kernels cut a longer time down to this */
 
 struct napi {
     uint32_t busy_poll_us;

@@ -13,7 +13,7 @@ int64_t tl__uring_send_quietly(tl_driver *driver, tl_request *request)
     assert(!(driver->ring.flags & IORING_SETUP_SQPOLL) && !request->state);
     if (unlikely(driver->quiet >= QUIET_FENCED || !has_free_sqe(&driver->ring)))
         return -EAGAIN;
-    struct io_uring_sqe *sqe = take_sqe(&driver->ring);
+    struct io_uring_sqe *sqe = take_sqe(driver, &driver->ring);
     int flags = request->flags | MSG_DONTWAIT | MSG_WAITALL;
     if (likely(request->kind == TL_REQ_SEND))
         io_uring_prep_send(sqe, request->watch->fd, request->data, request->size, flags);

@@ -73,7 +73,9 @@ static bool has_relays(tl_driver *driver, tl_watch *watch)
 {
     if (watch->state & PEERLESS) {
         bool listens = socket_option(driver, watch->fd, SO_ACCEPTCONN) > 0;
-        if (listens || socket_option(driver, watch->fd, SO_TYPE) == SOCK_DGRAM)
+        /* Behind a relay, the ring would never learn which device to poll for the datagrams. */
+        if (listens ||
+            (!driver->tracks_napi && socket_option(driver, watch->fd, SO_TYPE) == SOCK_DGRAM))
             (void)reserve(driver, watch, listens);
         else
             watch->state &= ~(uint32_t)PEERLESS;
@@ -194,13 +196,13 @@ bool tl__uring_relay_submit(tl_driver *driver, tl_request *request)
     assert(!relays->request);
     relays->request = request;
     request->state |= RELAYED;
-    struct io_uring_sqe *sqe = take_sqe(&driver->ring);
+    struct io_uring_sqe *sqe = take_sqe(driver, &driver->ring);
     io_uring_prep_poll_add(sqe, relays->for_input, POLLIN);
     sqe->user_data = tagged(request, TAG_REQUEST);
     if (linked) {
         /* The pair has one CQE: the poll's if that fails, and otherwise the second's. */
         sqe->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
-        prepare_sqe(driver, take_sqe(&driver->ring), request);
+        prepare_sqe(driver, take_sqe(driver, &driver->ring), request);
     }
     return true;
 }

@@ -6,7 +6,9 @@
 bool tl__uring_submit(tl_driver *driver, tl_request *request)
 {
     assert(request->state == 0);
-    if (unlikely(has_trait(request, RUNS_AT_ONCE | ON_FILE))) {
+    if (unlikely(has_trait(request, RUNS_AT_ONCE | ON_FILE | CUSTOM))) {
+        if (has_trait(request, CUSTOM))
+            return tl__uring_custom_submit(driver, request);
         if (has_trait(request, ON_FILE))
             return tl__uring_disk_submit(driver, request);
         driver->host->syscalls++;
@@ -68,14 +70,23 @@ void tl__uring_cancelled(tl_driver *driver, tl_request *request, int result)
     request->state &= (uint16_t)~CANCELLING;
     if (request->state & ENDED)
         tl__uring_complete(driver, request, kept_result(request));
+    else if (has_trait(request, CUSTOM))
+        tl__uring_cancel_again(driver, request, result);
     /* Between two tries a socket's request is in no table. A file's is on its way to ending. */
     else if (result == -ENOENT && !has_trait(request, ON_FILE))
         (void)tl__uring_cancel(driver, request);
 }
 
-static NOINLINE void completed_with_care(tl_driver *driver, tl_request *request, int result,
-                                         uint32_t flags)
+static NOINLINE void completed_with_care(tl_driver *driver, tl_request *request,
+                                         const struct io_uring_cqe *cqe)
 {
+    int result = cqe->res;
+    uint32_t flags = cqe->flags;
+    if (has_trait(request, CUSTOM)) {
+        if (tl__uring_custom_completed(driver, request, cqe))
+            tl__uring_complete(driver, request, kept_result(request));
+        return;
+    }
     if (flags & IORING_CQE_F_BUFFER)
         tl_request_received(driver->host, request, flags >> IORING_CQE_BUFFER_SHIFT,
                             result > 0 ? (size_t)result : 0);
@@ -91,8 +102,10 @@ static NOINLINE void completed_with_care(tl_driver *driver, tl_request *request,
 
 /* Most CQEs are the next buffer of a stream, or the result of a request, to which nothing else has
  * happened. */
-void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uint32_t flags)
+void tl__uring_completed(tl_driver *driver, tl_request *request, const struct io_uring_cqe *cqe)
 {
+    int result = cqe->res;
+    uint32_t flags = cqe->flags;
     const uint32_t next_buffer = IORING_CQE_F_BUFFER | IORING_CQE_F_MORE;
     bool is_plain = likely(!request->state && result > 0);
     if (is_plain && (flags & (next_buffer | IORING_CQE_F_SOCK_NONEMPTY)) == next_buffer)
@@ -101,7 +114,7 @@ void tl__uring_completed(tl_driver *driver, tl_request *request, int result, uin
     else if (is_plain && !(flags & next_buffer) && !has_trait(request, ON_FILE))
         tl_request_complete(driver->host, request, result);
     else
-        completed_with_care(driver, request, result, flags);
+        completed_with_care(driver, request, cqe);
 }
 
 bool tl__uring_can_poll(tl_driver *driver)

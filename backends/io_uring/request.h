@@ -2,6 +2,8 @@
 #ifndef THINLOOP_BACKENDS_IO_URING_REQUEST_H
 #define THINLOOP_BACKENDS_IO_URING_REQUEST_H
 
+#include <errno.h>
+
 #include "backends/io_uring/driver.h"
 
 /* The state of a request. */
@@ -28,6 +30,10 @@ enum {
     /* disk.c, whose requests are no streams */
     MOVED_OFF = IN_RUN, /* it was sent to a kernel worker though it might not have needed one */
 
+    /* custom.c, whose requests are no streams either, and never have a stand-in */
+    AS_GIVEN = WAS_SHUT, /* each has this, which keeps its CQEs off the plain path */
+    NOTIFYING = IN_RUN,  /* its result has come, and nothing can be cancelled any more */
+
     /* The remaining bits count how often it has backed off. */
     BACK_OFF_UNIT = 0x1000,
 };
@@ -50,6 +56,7 @@ enum sqe_trait {
     VECTORED = 0x40,
     ON_PATH = 0x80,
     SHORT_RANGE = 0x100, /* its SQE has 32 bits for the size */
+    CUSTOM = 0x200,
 };
 
 struct sqe_kind {
@@ -95,6 +102,21 @@ static inline int kept_result(const tl_request *request)
 /* Ends a request of which the kernel has nothing left but, perhaps, a cancel. */
 void tl__uring_complete(tl_driver *driver, tl_request *request, int result);
 
+/* A cancel's signal can cause ERESTARTSYS and the like, which no system call returns. */
+static inline int as_system_call_says(int result)
+{
+    const int first_restart_error = 512, last_restart_error = 516;
+    return result <= -first_restart_error && result >= -last_restart_error ? -EINTR : result;
+}
+
+/* custom.c */
+
+bool tl__uring_custom_submit(tl_driver *driver, tl_request *request);
+
+/* Takes in a CQE. Returns whether the request has ended, and then its result has been kept. */
+bool tl__uring_custom_completed(tl_driver *driver, tl_request *request,
+                                const struct io_uring_cqe *cqe);
+
 /* disk.c */
 
 /* These stand in for tl__uring_submit and tl_request_complete, for a request that is ON_FILE. */
@@ -105,6 +127,9 @@ void tl__uring_disk_complete(tl_driver *driver, tl_request *request, int result)
 
 /* Has a request that would block tried again once that may succeed. False if it cannot wait. */
 bool tl__uring_await_readiness(tl_driver *driver, tl_request *request);
+
+/* For a custom request: after a cancel that has not ended it, or the pause that followed one. */
+void tl__uring_cancel_again(tl_driver *driver, tl_request *request, int result);
 
 /* Ends a request with -EAGAIN some time from now. False if there is no SQE for that. */
 bool tl__uring_postpone(tl_driver *driver, tl_request *request);

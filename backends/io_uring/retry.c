@@ -122,3 +122,19 @@ void tl__uring_stand_in_ended(tl_driver *driver, tl_request *request, int result
     if (!(backed_off ? tl__uring_await_readiness(driver, request) : try_again(driver, request)))
         tl__uring_complete(driver, request, -EAGAIN);
 }
+
+/* A cancel finds nothing both between two tries of a custom request, which passes, and for one that
+ * cannot be cancelled, which may last. So it is repeated after ever longer pauses. */
+void tl__uring_cancel_again(tl_driver *driver, tl_request *request, int result)
+{
+    if (request->state & NOTIFYING || (result != -ENOENT && result != -ETIME))
+        return;
+    struct io_uring_sqe *sqe = result == -ENOENT ? next_sqe(driver, &driver->ring) : NULL;
+    if (!sqe) {
+        (void)tl__uring_cancel(driver, request);
+        return;
+    }
+    prepare_back_off(sqe, request);
+    sqe->user_data = tagged(request, TAG_CANCEL);
+    request->state |= CANCELLING;
+}

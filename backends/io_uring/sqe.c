@@ -269,13 +269,14 @@ const struct sqe_kind tl__uring_kinds[] = {
     [TL_REQ_LINK] = {prepare_link, ON_FILE | ON_PATH},
     [TL_REQ_UNLINK] = {prepare_unlink, ON_FILE | ON_PATH},
     [TL_REQ_MKDIR] = {prepare_mkdir, ON_FILE | ON_PATH},
+    [TL_REQ_CUSTOM] = {NULL, CUSTOM},
 };
 
 uint64_t tl__uring_declared_kinds(const tl_driver *driver)
 {
     uint64_t kinds = 0;
     for (size_t kind = 0; kind < sizeof tl__uring_kinds / sizeof *tl__uring_kinds; kind++)
-        if (tl__uring_kinds[kind].prepare || tl__uring_kinds[kind].traits & RUNS_AT_ONCE)
+        if (tl__uring_kinds[kind].prepare || tl__uring_kinds[kind].traits & (RUNS_AT_ONCE | CUSTOM))
             kinds |= TL_KIND(kind);
     if (!(driver->ring.features & FEAT_LINUX_6_10))
         kinds &= ~TL_KIND(TL_REQ_FTRUNCATE);

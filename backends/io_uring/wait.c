@@ -53,10 +53,31 @@ static ALWAYS_INLINE int enter(tl_driver *driver, bool block)
         return error_of(likely(idle) ? submit_and_idle(driver) : io_uring_submit_and_wait(ring, 1));
     }
     bool submits = io_uring_sq_ready(ring) && !(ring->flags & IORING_SETUP_SQPOLL);
-    if (!submits && !kernel_holds_more(driver) && !driver->napi)
+    if (!submits && !kernel_holds_more(driver))
         return error_of(tl__uring_flush(driver, ring));
     driver->host->syscalls++;
     return error_of(io_uring_submit_and_get_events(ring));
+}
+
+/* A round of a spin with NAPI. The kernel polls the device only while it waits for a completion,
+ * and stops at the timeout. One that is no longer than its polling leaves it no time to sleep. */
+static NOINLINE int poll_device(tl_driver *driver)
+{
+    int64_t span = tl_host_spin_in_kernel(driver->host);
+    if (!span)
+        return enter(driver, false);
+    struct __kernel_timespec timeout = {.tv_nsec = span < driver->napi_ns ? span : driver->napi_ns};
+    struct io_uring_cqe *first;
+    driver->host->syscalls++;
+    int result = io_uring_submit_and_wait_timeout(&driver->ring, &first, 1, &timeout, NULL);
+    return result == -ETIME ? 0 : error_of(result);
+}
+
+static inline const struct io_uring_cqe *cqe_at(const tl_driver *driver,
+                                                const struct io_uring_cq *cq, unsigned index)
+{
+    unsigned offset = (index & cq->ring_mask) * driver->cqe_size;
+    return (const void *)((const char *)cq->cqes + offset);
 }
 
 static inline void *address_in(const struct io_uring_cqe *cqe)
@@ -84,17 +105,16 @@ static NOINLINE void take_in_other(tl_driver *driver, void *address, enum tag ta
 static ALWAYS_INLINE unsigned reap(tl_driver *driver, struct io_uring *ring)
 {
     const struct io_uring_cq *cq = &ring->cq;
-    assert(!(ring->flags & IORING_SETUP_CQE32));
     unsigned first = *cq->khead, head = first;
     for (; head != io_uring_smp_load_acquire(cq->ktail); head++) {
         assert(head - first < cq->ring_entries);
-        const struct io_uring_cqe *cqe = &cq->cqes[head & cq->ring_mask];
+        const struct io_uring_cqe *cqe = cqe_at(driver, cq, head);
         void *address = address_in(cqe);
         enum tag tag = cqe->user_data & TAG_MASK;
         if (likely(tag == TAG_WATCH))
             tl__uring_polled(driver, address, cqe->res, cqe->flags & IORING_CQE_F_MORE);
         else if (likely(tag == TAG_REQUEST))
-            tl__uring_completed(driver, address, cqe->res, cqe->flags);
+            tl__uring_completed(driver, address, cqe);
         else
             take_in_other(driver, address, tag, cqe->res);
     }
@@ -212,7 +232,7 @@ static ALWAYS_INLINE bool take_lone_event(tl_driver *driver, tl_ready *record)
     unsigned head = *cq->khead;
     if (io_uring_smp_load_acquire(cq->ktail) != head + 1)
         return false;
-    const struct io_uring_cqe *cqe = &cq->cqes[head & cq->ring_mask];
+    const struct io_uring_cqe *cqe = cqe_at(driver, cq, head);
     if ((cqe->user_data & TAG_MASK) != TAG_WATCH || driver->quiet || kernel_holds_more(driver) ||
         !tl__uring_report_alone(driver, address_in(cqe), cqe->res, cqe->flags & IORING_CQE_F_MORE,
                                 record))
@@ -226,8 +246,9 @@ int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t d
     if (driver->dirty.length)
         tl__uring_arm(driver);
     bool is_idle = likely(!has_work(driver));
-    int error =
-        enter(driver, is_idle && deadline != TL_DEADLINE_NOW && set_alarm(driver, deadline));
+    bool blocks = is_idle && deadline != TL_DEADLINE_NOW && set_alarm(driver, deadline);
+    int error = unlikely(!blocks && driver->napi_ns) && is_idle ? poll_device(driver)
+                                                                : enter(driver, blocks);
     if (unlikely(error))
         return error;
     return is_idle && take_lone_event(driver, records) ? 1 : gather(driver, records, capacity);

@@ -180,6 +180,7 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_LINK:
     case TL_REQ_UNLINK:
     case TL_REQ_MKDIR:
+    case TL_REQ_CUSTOM:
         break;
     }
     return MOVES_NOTHING;
@@ -211,7 +212,8 @@ static int64_t largest_result(const tl_request *request)
         return 0;
     /* With MSG_TRUNC a receive reports the datagram's whole size. */
     bool truncates = direction_of(request) == MOVES_IN && request->flags & MSG_TRUNC;
-    if (request->kind == TL_REQ_ACCEPT || request->kind == TL_REQ_OPEN || truncates)
+    if (request->kind == TL_REQ_ACCEPT || request->kind == TL_REQ_OPEN ||
+        request->kind == TL_REQ_CUSTOM || truncates)
         return INT32_MAX;
     size_t room = request->kind == TL_REQ_SENDFILE ? request->size : 0;
     struct iovec piece;

@@ -5,10 +5,7 @@
 
 int64_t tl_clock(tl_ctx *ctx)
 {
-    if (!on_thread(ctx))
-        return -EPERM;
-    return ctx->latest_time =
-               ctx->backend.clock ? ctx->backend.clock(ctx->driver) : tl__monotonic_ns();
+    return on_thread(ctx) ? read_clock(ctx) : -EPERM;
 }
 
 int64_t tl_now(tl_ctx *ctx)

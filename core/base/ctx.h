@@ -9,20 +9,24 @@
 #include <thinloop/extension.h>
 #include <thinloop/stats.h>
 
+#include "core/base/cpus.h"
 #include "core/base/deadline.h"
+#include "core/base/instruments.h"
 #include "core/base/limits.h"
+#include "core/base/spin.h"
 #include "core/base/system.h"
 #include "core/base/upcalls.h"
+#include "core/base/wrappers.h"
 #include "core/io/state.h"
 #include "core/sources/state.h"
 #include "core/sub/state.h"
 #include "core/thread/state.h"
 
-/* See stopwatch.h. */
-struct slow_reports {
-    tl_slow_fn *on_slow;
-    void *arg;
-    int64_t threshold_ns;
+/* What keeps every turn off the plain path. */
+enum turn_mode {
+    TURN_SPINS = 0x1,      /* or has a policy that may say to */
+    TURN_TIMES_IDLE = 0x2, /* TL_TIME_IDLE */
+    TURN_TIMED = 0x4,      /* see loop/observe/laps.h */
 };
 
 /* See tl_set_user_data. */
@@ -31,7 +35,7 @@ struct user_data {
     tl_drop_fn *on_drop;
 };
 
-/* What a backend that is wrapped by the loop's own has declared. See loop/backend.c. */
+/* What a backend has declared whose `open` the loop's own has called. See loop/backend.c. */
 struct wrapped {
     tl_extension extension; /* of size 0 if there is none */
     tl_system system;
@@ -42,7 +46,7 @@ struct wrapped {
 struct tl_ctx {
     uint64_t thread; /* the tl__thread of its maker */
     tl_driver *driver;
-    uint64_t callbacks; /* run so far, other than handlers, hooks and drops */
+    uint64_t callbacks; /* run so far, of timers and tasks */
     int64_t now;        /* the turn's time; 0 until it is asked for */
     bool running;       /* inside tl_loop_run */
     bool in_turn;       /* or in tl_loop_prepare or tl_loop_free, which are like one */
@@ -52,9 +56,11 @@ struct tl_ctx {
     bool closing;
     bool parked;      /* an outer loop may be asleep on our fd */
     bool outer_woken; /* and has been woken */
+    uint32_t turn_modes;
+    uint32_t times_callbacks; /* see stopwatch.h */
+    struct drivers drivers;
     struct dispatch dispatch;
     struct handling handling;
-    struct slow_reports slow;
     tl_stats stats;
     tl_host host;
     tl_backend backend;
@@ -69,8 +75,14 @@ struct tl_ctx {
     struct mailbox mailbox;
     struct ops ops;
 
+    struct spin spin;
+    struct instruments instruments;
+
     tl_system system; /* every entry is set */
     struct wrapped wrapped;
+    struct wrapper *wrappers;    /* the outermost, or NULL */
+    const tl_backend *unwrapped; /* the table inside those, whose driver is `driver` */
+    struct worker_cpus worker_cpus;
     tl_backend_opts *backend_opts;
     pid_t pid;
     size_t index; /* in its pool */
@@ -117,6 +129,16 @@ static inline tl_ctx *ctx_of_host(tl_host *host)
 static inline bool plays_kernel(const tl_ctx *ctx)
 {
     return ctx->backend.clock && ctx->backend.wake_on;
+}
+
+/* Calls an entry of the backend's that a wrapper may have replaced. */
+#define BACKEND(ctx, entry, ...) (ctx)->backend.entry((ctx)->drivers.entry, __VA_ARGS__)
+
+/* tl_clock, on the loop's thread. */
+static inline int64_t read_clock(tl_ctx *ctx)
+{
+    return ctx->latest_time =
+               ctx->backend.clock ? ctx->backend.clock(ctx->drivers.clock) : tl__monotonic_ns();
 }
 
 /* Calls an entry of the loop's tl_system. */

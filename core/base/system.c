@@ -40,6 +40,13 @@ int64_t tl__monotonic_ns(void)
     return now.tv_sec * TL_SEC + now.tv_nsec;
 }
 
+int64_t tl__thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * TL_SEC + used.tv_nsec;
+}
+
 /* The class, because mq-deadline heeds no level within one. */
 void tl__lower_io_priority(void)
 {

@@ -10,6 +10,9 @@ int tl__system_read(tl_system *out, const tl_system *given);
 /* CLOCK_MONOTONIC. Any thread. */
 int64_t tl__monotonic_ns(void);
 
+/* How long the calling thread has run. This is a system call. */
+int64_t tl__thread_cpu_ns(void);
+
 /* Has the disk serve the calling thread after all others, if the kernel allows that. */
 void tl__lower_io_priority(void);
 

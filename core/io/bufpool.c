@@ -112,6 +112,14 @@ void tl__bufpools_close(tl_ctx *ctx)
         destroy(ctx, container_of(link, tl_bufpool, link));
 }
 
+size_t tl__bufpools_available(const tl_ctx *ctx)
+{
+    size_t available = 0;
+    for (struct link *link = ctx->ops.pools.next; link != &ctx->ops.pools; link = link->next)
+        available += container_of(link, tl_bufpool, link)->available;
+    return available;
+}
+
 size_t tl_bufpool_available(const tl_bufpool *pool)
 {
     return on_thread(pool->ctx) ? pool->available : 0;

@@ -94,7 +94,7 @@ int tl_op_cancel(tl_ctx *ctx, tl_op *op)
 {
     if (!on_thread(ctx))
         return -EPERM;
-    if (!tl_op_in_flight(op) || op_inside(op)->ctx != ctx)
+    if (!tl_op_in_flight(op) || op_ctx(op_inside(op)) != ctx)
         return -ENOENT;
     tl__op_stop(ctx, op_inside(op), -ECANCELED);
     return 0;
@@ -102,7 +102,7 @@ int tl_op_cancel(tl_ctx *ctx, tl_op *op)
 
 /* Those that wait behind the head are only marked: each ends as it comes to the head, so in the
  * order submitted. */
-static void stop_with_lane(tl_ctx *ctx, struct dependant *dependant)
+void tl__op_stop_with_lane(tl_ctx *ctx, struct dependant *dependant)
 {
     struct op *head = container_of(dependant, struct op, dependant);
     tl__op_stop(ctx, head, -ECANCELED);
@@ -114,8 +114,6 @@ static void stop_with_lane(tl_ctx *ctx, struct dependant *dependant)
             tl__op_stop(ctx, op, -ECANCELED);
     }
 }
-
-const struct dependant_kind tl__op_kind = {.stop = stop_with_lane};
 
 void tl__ops_cancel_all(tl_ctx *ctx)
 {

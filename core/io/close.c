@@ -36,7 +36,8 @@ static bool has_yet_to_close(const tl_ctx *ctx, const struct op *op)
 {
     if (op->stage == OP_ACTIVE)
         return runner_of(ctx, op) == RUN_ON_WORKER && op->thread_stage == THREAD_WAITING;
-    return op->stage == OP_STARTING || (op->stage == OP_STEPPED && op->result == -ECANCELED);
+    return op->stage == OP_STARTING || op->stage == OP_BACKING_OFF ||
+           (op->stage == OP_STEPPED && op->result == -ECANCELED);
 }
 
 void tl__closes_abandon(const tl_ctx *ctx)

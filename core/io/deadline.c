@@ -19,17 +19,21 @@ void tl__op_set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline)
     tl__heap_insert(&ctx->ops.deadlines, &op->expiry);
 }
 
-/* A timer would have to be allocated, so the pause borrows the operation's place in the heap. Such
- * a step has no other use for its size and offset, which hold the pause and the real deadline. */
+/* A timer would have to be allocated, so the pause borrows the operation's place in the heap. */
+void tl__op_pause(tl_ctx *ctx, struct op *op, int64_t pause_ns)
+{
+    int64_t deadline = op->result = op->expiry.deadline;
+    int64_t end = time_add(tl_clock(ctx), pause_ns);
+    op->stage = OP_BACKING_OFF;
+    tl__op_set_deadline(ctx, op, end < deadline ? end : deadline);
+}
+
 void tl__op_back_off(tl_ctx *ctx, struct op *op)
 {
     tl_request *request = &op->request;
     if (request->size < LONGEST_PAUSE)
         request->size = request->size ? 2 * request->size : FIRST_PAUSE;
-    request->offset = op->expiry.deadline;
-    int64_t end = time_add(tl_clock(ctx), (int64_t)request->size);
-    op->stage = OP_BACKING_OFF;
-    tl__op_set_deadline(ctx, op, end < request->offset ? end : request->offset);
+    tl__op_pause(ctx, op, (int64_t)request->size);
 }
 
 void tl__ops_expire(tl_ctx *ctx)
@@ -38,7 +42,7 @@ void tl__ops_expire(tl_ctx *ctx)
     while (deadlines->first && deadlines->first->deadline <= tl_now(ctx)) {
         struct op *op = container_of(deadlines->first, struct op, expiry);
         if (op->stage == OP_BACKING_OFF) {
-            tl__op_set_deadline(ctx, op, op->request.offset);
+            tl__op_set_deadline(ctx, op, op->result);
             op_restart(ctx, op);
         } else {
             /* Its time stays as it is, since a worker may be reading it. */

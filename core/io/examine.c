@@ -3,12 +3,6 @@
 
 #include "core/io/file.h"
 
-static bool is_simulated(const tl_ctx *ctx)
-{
-    return plays_kernel(ctx) &&
-           ctx->system.fd_has_position == tl_system_defaults()->fd_has_position;
-}
-
 /* io_uring ignores the offset on a pipe, a socket, a terminal and the like, where pread(2) and
  * pwrite(2) say ESPIPE. */
 static bool refuses_offsets(tl_ctx *ctx, bool for_writing, int fd)

@@ -32,6 +32,13 @@ static inline bool is_pwrite(const struct op *op)
 
 /* examine.c */
 
+/* Whether nothing can be found out about the loop's fds, as on the mock. */
+static inline bool is_simulated(const tl_ctx *ctx)
+{
+    return plays_kernel(ctx) &&
+           ctx->system.fd_has_position == tl_system_defaults()->fd_has_position;
+}
+
 static inline enum file_nature nature_of(const struct box *box)
 {
     return box->flags & BOX_FILE_NATURE;

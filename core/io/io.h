@@ -50,6 +50,15 @@ static inline bool ops_can_report(const tl_ctx *ctx)
     return !list_empty(&ops->due) || ops->deadlines.first || workers_have_results(&ops->workers);
 }
 
+/* The free buffers of all pools. */
+size_t tl__bufpools_available(const tl_ctx *ctx);
+
+/* Says whether the operations that are submitted from now on are timed. */
+void tl__ops_set_timed(tl_ctx *ctx, bool are_timed);
+
+/* Has the loop's wrappers see every step. Free ops.cuts after the last. */
+int tl__ops_show_steps(tl_ctx *ctx);
+
 /* Asks every operation to end. */
 void tl__ops_cancel_all(tl_ctx *ctx);
 

@@ -76,14 +76,32 @@ static int64_t run_sendfile(const tl_request *request)
     return result;
 }
 
+static int64_t await_any(const tl_request *request, short events, short ignored)
+{
+    struct pollfd asked = {.fd = request->watch->fd, .events = events};
+    if (poll(&asked, 1, 0) < 0)
+        return -errno;
+    return asked.revents & ~ignored ? 0 : -EAGAIN;
+}
+
 /* A hang-up or a failure is for the next write to name. An error that is only in the socket's error
  * queue is not one, and would be reported for ever. */
 static int64_t run_await_room(const tl_request *request)
 {
-    struct pollfd asked = {.fd = request->watch->fd, .events = POLLOUT};
-    if (poll(&asked, 1, 0) < 0)
-        return -errno;
-    return asked.revents & ~POLLERR ? 0 : -EAGAIN;
+    return await_any(request, POLLOUT, POLLERR);
+}
+
+/* Only the next try can tell whether an error concerns a custom operation. */
+static int64_t run_await_lane(const tl_request *request)
+{
+    return await_any(request, op_of_request(writable(request))->lane == LANE_IN ? POLLIN : POLLOUT,
+                     0);
+}
+
+static int64_t run_custom(const tl_request *request)
+{
+    const tl_custom_kind *kind = op_of_request(writable(request))->custom.kind;
+    return kind->run ? kind->run(request->watch->fd, request->data) : -EOPNOTSUPP;
 }
 
 static int64_t run_shutdown(const tl_request *request)
@@ -106,50 +124,54 @@ static int64_t run_work(const tl_request *request)
 
 /* clang-format off */
 const struct kind tl__kinds[KIND_LIMIT] = {
-    /*                      run            where     repeat            traits, flags */
-    [TL_REQ_ACCEPT]      = {run_accept,    INBOUND,  REPEAT_ABORTED,   KIND_GIVES_FD, 0},
-    [TL_REQ_READ]        = {run_read,      INBOUND,  REPEAT_TRANSIENT, 0, 0},
-    [TL_REQ_RECV]        = {run_recv,      INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS},
-    [TL_REQ_RECVMSG]     = {run_recvmsg,   INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS | MSG_CMSG_CLOEXEC},
-    [TL_REQ_RECV_STREAM] = {NULL,          INBOUND,  REPEAT_TRANSIENT, KIND_MULTISHOT, TL_STREAM_BY_READ},
-    [TL_REQ_CONNECT]     = {run_connect,   OUTBOUND, REPEAT_NEVER,     0, 0},
-    [TL_REQ_WRITE]       = {run_write,     OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, MSG_NOSIGNAL},
-    [TL_REQ_SEND]        = {run_send,      OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, SEND_FLAGS},
-    [TL_REQ_SENDMSG]     = {run_sendmsg,   OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES | KIND_VECTORED, SEND_FLAGS},
-    [TL_REQ_SHUTDOWN]    = {run_shutdown,  OUTBOUND, REPEAT_TRANSIENT, 0, SHUT_WR | SHUT_RDWR},
+    /*                      name        run            where     repeat            traits, flags */
+    [TL_REQ_ACCEPT]      = {"accept",   run_accept,    INBOUND,  REPEAT_ABORTED,   KIND_GIVES_FD, 0},
+    [TL_REQ_READ]        = {"read",     run_read,      INBOUND,  REPEAT_TRANSIENT, 0, 0},
+    [TL_REQ_RECV]        = {"recv",     run_recv,      INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS},
+    [TL_REQ_RECVMSG]     = {"recv",     run_recvmsg,   INBOUND,  REPEAT_TRANSIENT, 0, RECV_FLAGS | MSG_CMSG_CLOEXEC},
+    [TL_REQ_RECV_STREAM] = {"stream",   NULL,          INBOUND,  REPEAT_TRANSIENT, KIND_MULTISHOT, TL_STREAM_BY_READ},
+    [TL_REQ_CONNECT]     = {"connect",  run_connect,   OUTBOUND, REPEAT_NEVER,     0, 0},
+    [TL_REQ_WRITE]       = {"write",    run_write,     OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, MSG_NOSIGNAL},
+    [TL_REQ_SEND]        = {"send",     run_send,      OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES, SEND_FLAGS},
+    [TL_REQ_SENDMSG]     = {"send",     run_sendmsg,   OUTBOUND, REPEAT_TRANSIENT, KIND_WRITES | KIND_VECTORED, SEND_FLAGS},
+    [TL_REQ_SHUTDOWN]    = {"shutdown", run_shutdown,  OUTBOUND, REPEAT_TRANSIENT, 0, SHUT_WR | SHUT_RDWR},
 
-    [TL_REQ_PREAD]           = {tl__run_pread,           ON_FILE, REPEAT_TRANSIENT, PREAD, 0},
-    [TL_REQ_PREADV]          = {tl__run_preadv,          ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, 0},
-    [TL_REQ_PWRITE]          = {tl__run_pwrite,          ON_FILE, REPEAT_TRANSIENT, PWRITE, 0},
-    [TL_REQ_PWRITEV]         = {tl__run_pwritev,         ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, 0},
-    [TL_REQ_PREAD2]          = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD, RW_NOWAIT},
-    [TL_REQ_PREADV2]         = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, RW_NOWAIT},
-    [TL_REQ_PWRITE2]         = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE, RW_NOWAIT | RW_DSYNC},
-    [TL_REQ_PWRITEV2]        = {tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, RW_NOWAIT | RW_DSYNC},
-    [TL_REQ_FSYNC]           = {tl__run_fsync,           ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
-    [TL_REQ_FDATASYNC]       = {tl__run_fdatasync,       ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
-    [TL_REQ_FALLOCATE]       = {tl__run_fallocate,       ON_FILE, REPEAT_TRANSIENT, 0, ~0},
-    [TL_REQ_FTRUNCATE]       = {tl__run_ftruncate,       ON_FILE, REPEAT_INTERRUPTED, 0, 0},
-    [TL_REQ_SYNC_FILE_RANGE] = {tl__run_sync_file_range, ON_FILE, REPEAT_NEVER,     0, RANGE_FLAGS},
-    [TL_REQ_FADVISE]         = {tl__run_fadvise,         ON_FILE, REPEAT_INTERRUPTED, 0, ~0},
-    [TL_REQ_FLOCK]           = {tl__run_flock,           ON_FILE, REPEAT_LATER,     0, LOCK_SH | LOCK_EX | LOCK_UN | LOCK_NB},
-    [TL_REQ_READDIR]         = {tl__run_readdir,         ON_FILE, REPEAT_INTERRUPTED, 0, 0},
+    [TL_REQ_PREAD]           = {"pread",           tl__run_pread,           ON_FILE, REPEAT_TRANSIENT, PREAD, 0},
+    [TL_REQ_PREADV]          = {"pread",           tl__run_preadv,          ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, 0},
+    [TL_REQ_PWRITE]          = {"pwrite",          tl__run_pwrite,          ON_FILE, REPEAT_TRANSIENT, PWRITE, 0},
+    [TL_REQ_PWRITEV]         = {"pwrite",          tl__run_pwritev,         ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, 0},
+    [TL_REQ_PREAD2]          = {"pread",           tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD, RW_NOWAIT},
+    [TL_REQ_PREADV2]         = {"pread",           tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PREAD | KIND_VECTORED, RW_NOWAIT},
+    [TL_REQ_PWRITE2]         = {"pwrite",          tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE, RW_NOWAIT | RW_DSYNC},
+    [TL_REQ_PWRITEV2]        = {"pwrite",          tl__run_with_flags,      ON_FILE, REPEAT_TRANSIENT, PWRITE | KIND_VECTORED, RW_NOWAIT | RW_DSYNC},
+    [TL_REQ_FSYNC]           = {"fsync",           tl__run_fsync,           ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FDATASYNC]       = {"fdatasync",       tl__run_fdatasync,       ON_FILE, REPEAT_NEVER,     KIND_SYNCS, 0},
+    [TL_REQ_FALLOCATE]       = {"fallocate",       tl__run_fallocate,       ON_FILE, REPEAT_TRANSIENT, 0, ~0},
+    [TL_REQ_FTRUNCATE]       = {"ftruncate",       tl__run_ftruncate,       ON_FILE, REPEAT_INTERRUPTED, 0, 0},
+    [TL_REQ_SYNC_FILE_RANGE] = {"sync_file_range", tl__run_sync_file_range, ON_FILE, REPEAT_NEVER,     0, RANGE_FLAGS},
+    [TL_REQ_FADVISE]         = {"fadvise",         tl__run_fadvise,         ON_FILE, REPEAT_INTERRUPTED, 0, ~0},
+    [TL_REQ_FLOCK]           = {"flock",           tl__run_flock,           ON_FILE, REPEAT_LATER,     0, LOCK_SH | LOCK_EX | LOCK_UN | LOCK_NB},
+    [TL_REQ_READDIR]         = {"readdir",         tl__run_readdir,         ON_FILE, REPEAT_INTERRUPTED, 0, 0},
 
-    [TL_REQ_OPEN]   = {tl__run_open,   ON_PATH, KIND_BACKGROUND | KIND_GIVES_FD, 0},
-    [TL_REQ_STAT]   = {tl__run_stat,   ON_PATH, KIND_BACKGROUND, STATUS_USUAL},
-    [TL_REQ_RENAME] = {tl__run_rename, ON_PATH, KIND_BACKGROUND, 0},
-    [TL_REQ_LINK]   = {tl__run_link,   ON_PATH, KIND_BACKGROUND, 0},
-    [TL_REQ_UNLINK] = {tl__run_unlink, ON_PATH, KIND_BACKGROUND, 0},
-    [TL_REQ_MKDIR]  = {tl__run_mkdir,  ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_OPEN]   = {"open",   tl__run_open,   ON_PATH, KIND_BACKGROUND | KIND_GIVES_FD, 0},
+    [TL_REQ_STAT]   = {"stat",   tl__run_stat,   ON_PATH, KIND_BACKGROUND, STATUS_USUAL},
+    [TL_REQ_RENAME] = {"rename", tl__run_rename, ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_LINK]   = {"link",   tl__run_link,   ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_UNLINK] = {"unlink", tl__run_unlink, ON_PATH, KIND_BACKGROUND, 0},
+    [TL_REQ_MKDIR]  = {"mkdir",  tl__run_mkdir,  ON_PATH, KIND_BACKGROUND, 0},
 
-    [TL_REQ_CLOSE]       = {tl__run_close,   1, LANE_NONE, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_CLOSES, LOCK_UN},
-    [REQ_REPLACE]        = {NULL,                   NO_FD, RUN_AS_SEQUENCE, REPEAT_NEVER, KIND_BACKGROUND, 0},
-    [TL_REQ_WORK]        = {run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_USER_RESULT, 0},
-    [TL_REQ_LOOKUP]      = {tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},
-    [REQ_NUMERIC_LOOKUP] = {tl__run_numeric_lookup, NO_FD, RUN_AT_ONCE,     REPEAT_NEVER, 0, 0},
+    [TL_REQ_CLOSE]       = {"close",   tl__run_close,   1, LANE_NONE, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_CLOSES, LOCK_UN},
+    [REQ_REPLACE]        = {"replace", NULL,                   NO_FD, RUN_AS_SEQUENCE, REPEAT_NEVER, KIND_BACKGROUND, 0},
+    [TL_REQ_WORK]        = {"work",    run_work,               NO_FD, RUN_ON_WORKER,   REPEAT_NEVER, KIND_BACKGROUND | KIND_USER_RESULT, 0},
+    [TL_REQ_LOOKUP]      = {"lookup",  tl__run_lookup,         NO_FD, RUN_ON_RESOLVER, REPEAT_NEVER, 0, 0},
+    [REQ_NUMERIC_LOOKUP] = {"lookup",  tl__run_numeric_lookup, NO_FD, RUN_AT_ONCE,     REPEAT_NEVER, 0, 0},
 
-    [TL_REQ_SENDFILE]    = {run_sendfile,   2, LANE_OUT, RUN_ON_WORKER, REPEAT_TRANSIENT, KIND_SENDS_FILE, ~0},
-    [REQ_AWAIT_ROOM]     = {run_await_room, OUTBOUND,                   REPEAT_TRANSIENT, KIND_SENDS_FILE, 0},
+    [TL_REQ_SENDFILE]    = {"sendfile", run_sendfile,   2, LANE_OUT, RUN_ON_WORKER, REPEAT_TRANSIENT, KIND_SENDS_FILE, ~0},
+    [REQ_AWAIT_ROOM]     = {NULL,       run_await_room, OUTBOUND,                   REPEAT_TRANSIENT, KIND_SENDS_FILE, 0},
+
+    /* Their lane is that of the tl_custom_kind. */
+    [TL_REQ_CUSTOM]  = {"custom", run_custom,     NO_FD, RUN_ON_WORKER,  REPEAT_INTERRUPTED, KIND_CUSTOM | KIND_BACKGROUND, 0},
+    [REQ_AWAIT_LANE] = {NULL,     run_await_lane, NO_FD, RUN_WHEN_READY, REPEAT_TRANSIENT,   KIND_CUSTOM, 0},
 };
 /* clang-format on */
 

@@ -13,7 +13,8 @@
 
 /* The kinds that no backend may declare count down from the top of a set. */
 enum {
-    REQ_REPLACE = 61,   /* the whole of a tl_replace_file */
+    REQ_REPLACE = 60,   /* the whole of a tl_replace_file */
+    REQ_AWAIT_LANE,     /* until the fd is ready, between two tries of a custom operation */
     REQ_AWAIT_ROOM,     /* until a socket is writable, between two steps of a tl_sendfile */
     REQ_NUMERIC_LOOKUP, /* tl_resolve of an address that has no name in it */
     KIND_LIMIT,
@@ -62,13 +63,15 @@ enum trait {
     KIND_SYNCS = 0x8,        /* see sync.c */
     KIND_GIVES_FD = 0x10,    /* its result, which must be closed if nobody is left to take it */
     KIND_MULTISHOT = 0x20,   /* buffers come in completions of their own, ahead of its result */
-    KIND_USER_RESULT = 0x40, /* a function of the user's gives the result, so any error is meant */
+    KIND_USER_RESULT = 0x40, /* a function of the user's gives the result */
     KIND_SENDS_FILE = 0x80,  /* a step of a tl_sendfile */
     KIND_CLOSES = 0x100,     /* see close.h */
     KIND_BACKGROUND = 0x200, /* it may have TL_OP_BACKGROUND, as all of the file lane may */
+    KIND_CUSTOM = 0x400,     /* a step of a custom operation, whose own kind says the rest */
 };
 
 struct kind {
+    const char *name; /* of the operations that begin with it, in histograms and traces */
     int64_t (*run)(const tl_request *request); /* the blocking form */
     uint8_t fds;                               /* how many it acts on */
     uint8_t lane;

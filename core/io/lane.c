@@ -35,13 +35,18 @@ struct op *tl__lane_join(tl_ctx *ctx, struct op *op)
     return op;
 }
 
+static void stand_alone(struct op *op)
+{
+    list_init(&op->peers);
+    op->lane = LANE_NONE;
+    join_box(op, LANE_NONE);
+}
+
 void tl__op_leave_lane(tl_ctx *ctx, struct op *op)
 {
     assert(op->stage == OP_BEHIND && op->stop && !op->dependant.owner);
     list_remove(&op->peers);
-    list_init(&op->peers);
-    op->lane = LANE_NONE;
-    join_box(op, LANE_NONE);
+    stand_alone(op);
     op_restart(ctx, op);
 }
 
@@ -57,8 +62,28 @@ static void hand_on(tl_ctx *ctx, struct op *head)
         op_restart(ctx, next);
 }
 
-void tl__op_release(tl_ctx *ctx, struct op *op)
+/* Takes it from its box's dependants, and from among its peers. */
+static void step_down(tl_ctx *ctx, struct op *op)
 {
+    bool was_head = op->dependant.owner != NULL;
+    dependant_leave(&op->dependant);
+    if (list_empty(&op->peers))
+        return;
+    if (was_head)
+        hand_on(ctx, op);
+    list_remove(&op->peers);
+}
+
+void tl__op_yield_lane(tl_ctx *ctx, struct op *op)
+{
+    step_down(ctx, op);
+    stand_alone(op);
+}
+
+void tl__op_release(tl_ctx *ctx, struct op *op, const tl_result *result)
+{
+    if (op->flags & OP_TIMED)
+        tl__op_time_end(ctx, op, result);
     if (op->flags & OP_HAS_DEADLINE)
         tl__heap_remove(&ctx->ops.deadlines, &op->expiry);
     if (has_traits(&op->request, KIND_MULTISHOT))
@@ -67,13 +92,7 @@ void tl__op_release(tl_ctx *ctx, struct op *op)
         tl__file_release(ctx, op);
     if (has_traits(&op->request, KIND_CLOSES))
         close_release(op);
-    bool was_head = op->dependant.owner != NULL;
-    dependant_leave(&op->dependant);
-    if (!list_empty(&op->peers)) {
-        if (was_head)
-            hand_on(ctx, op);
-        list_remove(&op->peers);
-    }
+    step_down(ctx, op);
     if (op_box(op)->state != BOX_LIVE)
         close_if_drained(ctx, op_box(op));
 }

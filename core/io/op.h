@@ -44,6 +44,9 @@ enum op_flag {
     OP_NOWAIT = 0x200,       /* -EAGAIN is a result */
     OP_BACKGROUND = 0x400,
     OP_DECLINED = 0x800, /* the core takes its steps, whatever kinds the backend has declared */
+    OP_TIMED = 0x1000,   /* see timing.c */
+    OP_WRAPPED = 0x2000, /* wrappers see its steps: see wrapped.c */
+    OP_SHOWN = 0x4000,   /* they have seen this one start, and have yet to see it end */
 };
 
 /* How far a step that was queued for a thread has come. */
@@ -92,6 +95,14 @@ struct path_op {
     size_t size, align;
 };
 
+/* See custom.c. */
+struct custom_op {
+    const tl_custom_kind *kind;
+    tl_cqe current;    /* that of the callback that is due or running */
+    struct fifo later; /* those that have come since */
+    tl_cqe last;       /* of the step */
+};
+
 struct op;
 
 /* An operation whose one step is made of other operations. Both functions return at once, and the
@@ -107,15 +118,18 @@ struct __attribute__((may_alias)) op {
     uint8_t stage;
     uint8_t lane;
     uint16_t flags;
-    uint8_t urgent_stage;
+    union {
+        uint8_t urgent_stage;
+        uint8_t custom_state;
+    };
     union {
         uint8_t last_flags;   /* a send's MSG_OOB and MSG_EOR, which are for its last step alone */
         uint8_t thread_stage; /* under the lock of the workers, or of the resolver */
     };
     int16_t stop; /* 0, or the error that it has been asked to end with; see tl_work_cancelled */
-    const tl_ctx *ctx;
+    uint64_t submitted; /* with OP_TIMED: when, and as what kind */
     tl_request request;
-    int64_t result; /* of the last step */
+    int64_t result; /* of the last step; during a pause, its real deadline */
     size_t bytes;
     struct dependant dependant; /* in a lane, only the head has an owner */
     struct link queue; /* as the stage says; while a thread has the step, on a list of theirs */
@@ -139,6 +153,7 @@ struct __attribute__((may_alias)) op {
         } source; /* of a tl_sendfile, as it was given */
         struct path_op path;
         struct sequence sequence;
+        struct custom_op custom;
         struct link close; /* on ops.closes */
         tl_work_fn *work;
     };
@@ -146,8 +161,6 @@ struct __attribute__((may_alias)) op {
 
 _Static_assert(sizeof(struct op) <= sizeof((tl_op *)0)->opaque,
                "an operation fits its opaque area");
-
-extern const struct dependant_kind tl__op_kind;
 
 static inline struct op *op_inside(tl_op *op)
 {
@@ -159,6 +172,16 @@ static inline struct op *op_of_request(tl_request *request)
     return container_of(request, struct op, request);
 }
 
+static inline tl_ctx *op_ctx(const struct op *op)
+{
+    return container_of(writable(op->dependant.kind), tl_ctx, ops.kind);
+}
+
+static inline bool is_custom(const struct op *op)
+{
+    return has_traits(&op->request, KIND_CUSTOM);
+}
+
 static inline struct box *op_box(const struct op *op)
 {
     return box_of_watch(op->request.watch);
@@ -168,9 +191,12 @@ static inline struct box *op_box(const struct op *op)
 static inline enum runner runner_of(const tl_ctx *ctx, const struct op *op)
 {
     uint64_t kinds = declared_kinds(ctx, op->flags & OP_BACKGROUND);
-    return kinds & TL_KIND(op->request.kind) && !(op->flags & OP_DECLINED)
-               ? RUN_BY_BACKEND
-               : kind_of(&op->request)->fallback;
+    if (kinds & TL_KIND(op->request.kind) && !(op->flags & OP_DECLINED))
+        return RUN_BY_BACKEND;
+    if (op->request.kind == TL_REQ_CUSTOM &&
+        (!op->custom.kind->run || op->custom.kind->flags & TL_CUSTOM_NONBLOCKING))
+        return RUN_AT_ONCE;
+    return kind_of(&op->request)->fallback;
 }
 
 /* Whether it is in a lane that runs one operation at a time. */
@@ -187,7 +213,7 @@ static inline struct op *lane_head(const struct box *box, enum lane lane)
     if (!first)
         return NULL;
     do {
-        if (container_of(link, struct dependant, link)->kind != &tl__op_kind)
+        if (container_of(link, struct dependant, link)->kind->finish)
             return NULL;
         struct op *op = container_of(link, struct op, dependant.link);
         if (op->lane == lane)
@@ -246,7 +272,7 @@ static inline void op_restart(tl_ctx *ctx, struct op *op)
 static inline bool op_is_overdue(const struct op *op)
 {
     /* A backend's own clock can be read only on the loop's thread, which takes the step back. */
-    return op->expiry.deadline != TL_DEADLINE_NEVER && !op->ctx->backend.clock &&
+    return op->expiry.deadline != TL_DEADLINE_NEVER && !op_ctx(op)->backend.clock &&
            op->expiry.deadline <= tl__monotonic_ns();
 }
 
@@ -270,17 +296,20 @@ struct op *tl__lane_join(tl_ctx *ctx, struct op *op);
 /* Takes a stopped operation out from behind others, so that it need not wait for them to end. */
 void tl__op_leave_lane(tl_ctx *ctx, struct op *op);
 
+/* Lets the next in its lane start, while it stays in flight. */
+void tl__op_yield_lane(tl_ctx *ctx, struct op *op);
+
 /* The part of op_retire that most operations have no need of. */
-void tl__op_release(tl_ctx *ctx, struct op *op);
+void tl__op_release(tl_ctx *ctx, struct op *op, const tl_result *result);
 
 /* Takes it off the books, just before its final callback. */
-static inline void op_retire(tl_ctx *ctx, struct op *op)
+static inline void op_retire(tl_ctx *ctx, struct op *op, const tl_result *result)
 {
     assert(!list_linked(&op->queue) && ctx->ops.in_flight > 0);
     assert(op->stage == OP_STEPPED || op->stage == OP_ENDED || op->stage == OP_QUIET);
-    if (unlikely(op->flags & (OP_HAS_DEADLINE | OP_STREAM) || !is_in_order(op) ||
+    if (unlikely(op->flags & (OP_HAS_DEADLINE | OP_STREAM | OP_TIMED) || !is_in_order(op) ||
                  !list_empty(&op->peers))) {
-        tl__op_release(ctx, op);
+        tl__op_release(ctx, op, result);
     } else {
         fifo_remove(&op_box(op)->dependants, &op->dependant.link);
         op->dependant.owner = NULL;
@@ -294,6 +323,9 @@ static inline void op_retire(tl_ctx *ctx, struct op *op)
 /* Asks it to end with `reason`. */
 void tl__op_stop(tl_ctx *ctx, struct op *op, int reason);
 
+/* The `stop` of ops.kind. */
+void tl__op_stop_with_lane(tl_ctx *ctx, struct dependant *dependant);
+
 /* Asks whoever has its active step to end that. */
 void tl__op_recall(tl_ctx *ctx, struct op *op);
 
@@ -302,7 +334,10 @@ void tl__op_recall(tl_ctx *ctx, struct op *op);
 /* Gives it this deadline, which may be TL_DEADLINE_NEVER, in place of any that it had. */
 void tl__op_set_deadline(tl_ctx *ctx, struct op *op, int64_t deadline);
 
-/* Has its step taken again after a pause, which grows each time. */
+/* Has its step start only after `pause_ns`. */
+void tl__op_pause(tl_ctx *ctx, struct op *op, int64_t pause_ns);
+
+/* The same with a pause that grows each time, for a step that has no use for its size. */
 void tl__op_back_off(tl_ctx *ctx, struct op *op);
 
 /* Sees to the operations whose time has come. */
@@ -329,6 +364,26 @@ int tl__op_advance(struct op *op);
 
 /* Aims a tl_sendfile's request at the bytes that it has yet to send. */
 void tl__op_aim_at_source(struct op *op);
+
+/* timing.c */
+
+/* As it is submitted to a loop that has any: gives it ops.marks. */
+void tl__op_mark(tl_ctx *ctx, struct op *op);
+
+/* For one that has OP_TIMED, just before its final callback. */
+void tl__op_time_end(tl_ctx *ctx, const struct op *op, const tl_result *result);
+
+/* Puts a quiet send that ended during its call in the trace. */
+void tl__op_time_sent(tl_ctx *ctx, const tl_request *request, size_t size);
+
+/* wrapped.c */
+
+/* For one that has OP_WRAPPED: shows the wrappers its step. False if that is not to start now. */
+bool tl__wrapped_start(tl_ctx *ctx, struct op *op);
+
+/* For one that has OP_SHOWN. */
+void tl__wrapped_progress(const tl_ctx *ctx, const struct op *op, int64_t result);
+void tl__wrapped_end(tl_ctx *ctx, struct op *op);
 
 /* urgent.c */
 

@@ -20,16 +20,22 @@ static ALWAYS_INLINE bool may_be_quiet(const tl_ctx *ctx, const struct box *box,
 }
 
 /* Sees to an operation whose request is filled in, and gives the call's result. */
-static ALWAYS_INLINE int start(tl_ctx *ctx, struct box *box, tl_op *op, size_t size, uint8_t flags)
+static ALWAYS_INLINE int start(tl_ctx *ctx, struct box *box, tl_op *op, size_t size, uint8_t flags,
+                               bool is_marked)
 {
     struct op *inside = op_inside(op);
     int64_t result = likely(may_be_quiet(ctx, box, op, size))
                          ? ctx->extension.send_quietly(ctx->driver, &inside->request)
                          : -EAGAIN;
     /* Whoever runs single turns expects the one that ends a write to return, and to count it. */
-    if (result > 0 && (size_t)result == size && ctx->running)
+    if (result > 0 && (size_t)result == size && ctx->running) {
+        if (is_marked && ctx->instruments.track)
+            tl__op_time_sent(ctx, &inside->request, size);
         return TL_SENT;
+    }
     op_init(ctx, inside, LANE_OUT, flags);
+    if (is_marked && result != -EAGAIN)
+        tl__op_mark(ctx, inside);
     if (likely(result == TL_SEND_PENDING)) {
         lane_open(ctx, inside);
         inside->stage = OP_QUIET;
@@ -45,6 +51,12 @@ static ALWAYS_INLINE int start(tl_ctx *ctx, struct box *box, tl_op *op, size_t s
     return 0;
 }
 
+static NOINLINE int start_with_care(tl_ctx *ctx, struct box *box, tl_op *op, size_t size,
+                                    uint8_t flags)
+{
+    return start(ctx, box, op, size, flags, ctx->ops.marks);
+}
+
 static NOINLINE int send_vectors(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov,
                                  size_t count)
 {
@@ -58,7 +70,7 @@ static NOINLINE int send_vectors(tl_ctx *ctx, tl_sub sub, tl_op *op, const struc
                                    .message = &inside->unsent,
                                    .flags = MSG_NOSIGNAL,
                                    .kind = TL_REQ_SENDMSG};
-    return start(ctx, box, op, size_of_vectors(iov, count), OP_VECTORED);
+    return start_with_care(ctx, box, op, size_of_vectors(iov, count), OP_VECTORED);
 }
 
 int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count)
@@ -74,7 +86,8 @@ int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov,
                                           .size = iov->iov_len,
                                           .flags = MSG_NOSIGNAL,
                                           .kind = TL_REQ_SEND};
-    return start(ctx, box, op, iov->iov_len, 0);
+    return unlikely(ctx->ops.marks) ? start_with_care(ctx, box, op, iov->iov_len, 0)
+                                    : start(ctx, box, op, iov->iov_len, 0, false);
 }
 
 void tl_host_confirm_sends(tl_host *host)

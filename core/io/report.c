@@ -1,5 +1,6 @@
 /* From ended steps to callbacks. */
 #include "core/io/bufpool.h"
+#include "core/io/custom.h"
 #include "core/io/file.h"
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"
@@ -25,15 +26,21 @@ void tl_request_backlogged(tl_request *request)
 
 static NOINLINE void call_timed(tl_ctx *ctx, tl_op *op, struct box *box, const tl_result *result)
 {
-    TIMED(ctx, TL_CALLBACK_COMPLETION, box_sub(box), op->on_done,
-          op->on_done(ctx, box_payload(box), op, result));
+    if (op->flags & TL_OP_LAYER) {
+        tl_result timed = *result;
+        timed.timed = true;
+        op->on_done(ctx, box_payload(box), op, &timed);
+    } else {
+        TIMED(ctx, TL_CALLBACK_COMPLETION, box_sub(box), op->on_done,
+              op->on_done(ctx, box_payload(box), op, result));
+    }
 }
 
 static ALWAYS_INLINE void call(tl_ctx *ctx, struct op *op, struct box *box, const tl_result *result)
 {
     tl_op *outer = container_of(op, tl_op, opaque);
-    ctx->callbacks++;
-    if (unlikely(ctx->slow.on_slow))
+    ctx->stats.completions++;
+    if (unlikely(ctx->times_callbacks))
         call_timed(ctx, outer, box, result);
     else
         outer->on_done(ctx, box_payload(box), outer, result);
@@ -42,7 +49,7 @@ static ALWAYS_INLINE void call(tl_ctx *ctx, struct op *op, struct box *box, cons
 static ALWAYS_INLINE void make_final_call(tl_ctx *ctx, struct op *op, const tl_result *result)
 {
     struct box *box = op_box(op);
-    op_retire(ctx, op);
+    op_retire(ctx, op, result);
     if (unlikely(box->state != BOX_LIVE))
         tl__settle(ctx, box); /* held, so this only frees a borrowed fd's number */
     call(ctx, op, box, result);
@@ -58,6 +65,8 @@ static ALWAYS_INLINE void deliver_buffers(tl_ctx *ctx, struct op *op, struct box
     for (struct buffer *buffer; (buffer = op->received.first);) {
         op->received.first = buffer->next;
         buffer->stage = BUFFER_LENT;
+        if (unlikely(op->flags & OP_SHOWN))
+            tl__wrapped_progress(ctx, op, (int64_t)buffer->buf.size);
         if (likely(box->state == BOX_LIVE)) {
             tl_result result = {
                 .fd = -1, .bytes = buffer->buf.size, .buf = &buffer->buf, .more = true};
@@ -99,10 +108,16 @@ static void deliver_subscriber(tl_ctx *ctx, struct op *op)
     make_final_call(ctx, op, &result);
 }
 
+/* Whether nobody is left to take what it brings. A close deletes a subscriber without stopping its
+ * operations. */
+static bool is_unwanted(const struct op *op)
+{
+    return op_box(op)->state != BOX_LIVE && op->stop;
+}
+
 static void deliver_fds(tl_ctx *ctx, struct op *op)
 {
-    /* A close deletes a subscriber without stopping its operations. */
-    if (op_box(op)->state != BOX_LIVE && op->stop) {
+    if (is_unwanted(op)) {
         (void)SYSTEM(ctx, fd_close, (int)op->result);
         finish(ctx, op, -ECANCELED, -1);
         return;
@@ -123,8 +138,49 @@ static void deliver_fds(tl_ctx *ctx, struct op *op)
     op_restart(ctx, op);
 }
 
+static void deliver_custom(tl_ctx *ctx, struct op *op, int64_t value)
+{
+    tl_result result = custom_result(op, value, true);
+    if (!is_unwanted(op))
+        call(ctx, op, op_box(op), &result);
+    else if (result.fd >= 0)
+        (void)SYSTEM(ctx, fd_close, result.fd);
+}
+
+/* The callbacks may cause more to come, and so put it on ops.due again. */
+static void deliver_cqes(tl_ctx *ctx, struct op *op)
+{
+    if (!custom_has_cqe(op))
+        return;
+    do {
+        if (op->flags & OP_SHOWN)
+            tl__wrapped_progress(ctx, op, op->custom.current.result);
+        deliver_custom(ctx, op, op->custom.current.result);
+    } while (tl__custom_next_cqe(ctx, op));
+    list_leave(&op->queue);
+}
+
+static void conclude_custom(tl_ctx *ctx, struct op *op)
+{
+    if (tl__custom_take_result(ctx, op))
+        deliver_custom(ctx, op, op->result);
+    if (tl__custom_go_on(ctx, op))
+        return;
+    tl_result result = custom_result(op, op->result, false);
+    if (result.fd >= 0 && is_unwanted(op))
+        deliver_fds(ctx, op);
+    else
+        make_final_call(ctx, op, &result);
+}
+
 static void conclude_step(tl_ctx *ctx, struct op *op)
 {
+    if (unlikely(op->flags & OP_SHOWN))
+        tl__wrapped_end(ctx, op);
+    if (is_custom(op)) {
+        conclude_custom(ctx, op);
+        return;
+    }
     if (has_traits(&op->request, KIND_GIVES_FD) && op->result >= 0) {
         deliver_fds(ctx, op);
         return;
@@ -149,11 +205,13 @@ static void conclude_step(tl_ctx *ctx, struct op *op)
 static inline bool has_simply_succeeded(const struct op *op)
 {
     return op->stage == OP_STEPPED && op->result >= 0 && !kind_of(&op->request)->traits &&
-           op->lane != LANE_FILE;
+           op->lane != LANE_FILE && !(op->flags & OP_SHOWN);
 }
 
 static NOINLINE void report_with_care(tl_ctx *ctx, struct op *op)
 {
+    if (is_custom(op))
+        deliver_cqes(ctx, op);
     if (op->stage == OP_STEPPED)
         conclude_step(ctx, op);
     else if (op->stage == OP_ENDED)

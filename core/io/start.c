@@ -34,7 +34,7 @@ static NOINLINE bool hand_over(tl_ctx *ctx, struct op *op)
 void tl_request_decline(tl_host *host, tl_request *request)
 {
     struct op *op = op_of_request(request);
-    assert(op->stage == OP_ACTIVE && !is_in_order(op) && !request->polled);
+    assert(op->stage == OP_ACTIVE && (is_custom(op) || (!is_in_order(op) && !request->polled)));
     op->flags |= OP_DECLINED;
     if (list_linked(&op->queue)) /* it owed a cancel */
         list_remove(&op->queue);
@@ -55,17 +55,26 @@ static bool start_on_file(tl_ctx *ctx, struct op *op)
     return true;
 }
 
-static bool start(tl_ctx *ctx, struct op *op)
+/* False if it has been refused or put off. */
+static bool may_start(tl_ctx *ctx, struct op *op)
 {
     /* The clock is read afresh, since callbacks and other steps may have taken any time. */
-    if (unlikely(op->flags & OP_HAS_DEADLINE) && op->expiry.deadline <= tl_clock(ctx)) {
+    if (op->flags & OP_HAS_DEADLINE && op->expiry.deadline <= tl_clock(ctx)) {
         op_refuse(ctx, op, -ETIMEDOUT);
-        return true;
+        return false;
     }
+    return !(op->flags & OP_WRAPPED) || tl__wrapped_start(ctx, op);
+}
+
+static bool start(tl_ctx *ctx, struct op *op)
+{
     assert(op->stage == OP_STARTING && !op->stop);
+    bool is_plain = !(op->flags & (OP_HAS_DEADLINE | OP_WRAPPED | OP_DECLINED | OP_BACKGROUND));
+    if (unlikely(!is_plain) && !may_start(ctx, op))
+        return true;
     op->stage = OP_ACTIVE;
     op->request.state = 0;
-    if (likely(is_in_order(op) && is_native(ctx, op->request.kind)))
+    if (likely(is_plain && is_in_order(op) && is_native(ctx, op->request.kind)))
         return ctx->backend.submit(ctx->driver, &op->request);
     return op->lane == LANE_FILE ? start_on_file(ctx, op) : hand_over(ctx, op);
 }

@@ -10,6 +10,7 @@
 #include "core/base/copy_budget.h"
 #include "core/base/heap.h"
 #include "core/base/list.h"
+#include "core/sub/dependant.h"
 
 enum worker_class {
     WORKERS_GENERAL,
@@ -27,7 +28,9 @@ struct worker_pool {
     size_t waiting_count;
     uint32_t idle;
     bool in_background;
-    uint32_t count; /* this and `threads` are the loop's alone */
+    /* The rest is the loop's alone. */
+    uint32_t count;
+    size_t steps; /* that it has been given, and that the loop has not had back */
     pthread_t threads[TL_WORKERS_LIMIT];
 };
 
@@ -42,12 +45,14 @@ struct workers {
 
 struct ops {
     size_t in_flight;
-    struct link starting; /* have a step to hand over before the next wait */
-    struct link due;      /* have something to report */
-    struct link quiet;    /* quiet sends that the backend has yet to confirm: see quiet.c */
-    struct link sent;     /* and those that it has */
-    bool quiet_awaited;   /* the loop must not sleep through the first of those */
-    size_t need_buffers;  /* streams that wait for one */
+    uint16_t marks;             /* the op_flags that every operation starts with */
+    struct dependant_kind kind; /* of this loop's operations, which find their loop by it */
+    struct link starting;       /* have a step to hand over before the next wait */
+    struct link due;            /* have something to report */
+    struct link quiet;          /* quiet sends that the backend has yet to confirm: see quiet.c */
+    struct link sent;           /* and those that it has */
+    bool quiet_awaited;         /* the loop must not sleep through the first of those */
+    size_t need_buffers;        /* streams that wait for one */
     struct heap deadlines;
     struct link pools;
     bool has_region;
@@ -56,6 +61,7 @@ struct ops {
     struct link closes;        /* in flight, whose subscribers have no id: see close.h */
     struct copy_budget cached; /* see emulate/cached.c */
     struct resolver *resolver; /* NULL until a name is looked up */
+    struct cuts *cuts;         /* NULL unless a wrapper sees steps: see wrapped.c */
     struct workers workers;
 };
 

@@ -120,7 +120,7 @@ static int after_sendfile(struct op *op)
         return 0;
     if (has_tried && !op->result)
         return -ENODATA;
-    if (has_tried && op->result < (int64_t)request->size && !is_native(op->ctx, TL_REQ_SENDFILE))
+    if (has_tried && op->result < (int64_t)request->size && !is_native(op_ctx(op), TL_REQ_SENDFILE))
         *request = (tl_request){.watch = request->watch, .kind = REQ_AWAIT_ROOM};
     else
         tl__op_aim_at_source(op);
@@ -137,11 +137,18 @@ static bool is_worth_repeating(const struct op *op, int error)
     return error == -ECONNABORTED && repeat == REPEAT_ABORTED;
 }
 
+/* Whether a function of the user's has given the step's result, so that any error is meant. */
+static bool is_from_user(const struct op *op)
+{
+    return has_traits(&op->request, KIND_USER_RESULT) ||
+           (is_custom(op) && runner_of(op_ctx(op), op) != RUN_BY_BACKEND);
+}
+
 static int after_error(struct op *op, int error)
 {
     if (op->stop && (error == -ECANCELED || error == -EINTR))
         return op->stop;
-    if (error == -ECANCELED && !has_traits(&op->request, KIND_USER_RESULT))
+    if (error == -ECANCELED && !is_from_user(op))
         return SHORTAGE;
     if (error == -ENOTSOCK && op->flags & OP_ANY_FD && op->request.kind == TL_REQ_SEND) {
         op_box(op)->flags |= BOX_NO_SOCKET;

@@ -4,6 +4,7 @@
 
 void tl__ops_init(struct ops *ops)
 {
+    ops->kind.stop = tl__op_stop_with_lane;
     list_init(&ops->starting);
     list_init(&ops->due);
     list_init(&ops->quiet);
@@ -21,8 +22,11 @@ bool tl_op_in_flight(const tl_op *op)
 
 static uint64_t flags_for(const struct kind *kind)
 {
-    uint64_t flags =
-        kind->lane == LANE_FILE || kind->traits & KIND_BACKGROUND ? TL_OP_BACKGROUND : 0;
+    uint64_t flags = TL_OP_LAYER;
+    if (kind->lane == LANE_FILE || kind->traits & KIND_BACKGROUND)
+        flags |= TL_OP_BACKGROUND;
+    if (kind->traits & KIND_CUSTOM)
+        flags |= TL_OP_POLLED;
     if (kind->traits & KIND_POSITIONED)
         flags |= TL_OP_POLLED | TL_OP_NOWAIT | (kind->traits & KIND_WRITES ? TL_OP_DSYNC : 0);
     return flags;
@@ -65,11 +69,13 @@ struct op *tl__op_enrol(tl_ctx *ctx, struct op *op)
         tl__op_set_deadline(ctx, op, outer->deadline);
     if (outer->flags & TL_OP_BACKGROUND)
         op->flags |= OP_BACKGROUND;
+    if (ctx->ops.marks)
+        tl__op_mark(ctx, op);
     note_change(ctx);
     return tl__lane_join(ctx, op);
 }
 
-static NOINLINE void queue_with_care(tl_ctx *ctx, struct op *op)
+NOINLINE void tl__op_queue_with_care(tl_ctx *ctx, struct op *op)
 {
     struct op *head = tl__op_enrol(ctx, op);
     if (op->lane == LANE_FILE) {
@@ -86,9 +92,10 @@ static NOINLINE void queue_with_care(tl_ctx *ctx, struct op *op)
 void tl__op_queue(tl_ctx *ctx, struct op *op)
 {
     assert(!(op->request.flags & ~kind_of(&op->request)->flags));
-    if (unlikely(!is_in_order(op) || has_deadline(container_of(op, tl_op, opaque)) ||
+    if (unlikely(!is_in_order(op) || ctx->ops.marks ||
+                 has_deadline(container_of(op, tl_op, opaque)) ||
                  lane_head(op_box(op), op->lane))) {
-        queue_with_care(ctx, op);
+        tl__op_queue_with_care(ctx, op);
         return;
     }
     lane_open(ctx, op);

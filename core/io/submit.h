@@ -21,7 +21,9 @@ static ALWAYS_INLINE int op_check(tl_ctx *ctx, tl_sub sub, tl_op *op, uint8_t ki
     const tl_watch *watch = &(*box)->watch;
     if (unlikely(!op->on_done || watch->interest & TL_MODES))
         return -EINVAL;
-    return unlikely(op->flags || watch->fd < 0) ? tl__op_check_further(ctx, *box, op, kind) : 0;
+    return unlikely(op->flags & ~(uint64_t)TL_OP_LAYER || watch->fd < 0)
+               ? tl__op_check_further(ctx, *box, op, kind)
+               : 0;
 }
 
 /* Readies all of an operation but its request. */
@@ -33,9 +35,8 @@ static inline void op_init(tl_ctx *ctx, struct op *op, enum lane lane, uint16_t 
     op->urgent_stage = URGENT_NONE;
     op->last_flags = 0;
     op->stop = 0;
-    op->ctx = ctx;
     op->bytes = 0;
-    op->dependant.kind = &tl__op_kind;
+    op->dependant.kind = &ctx->ops.kind;
     op->expiry.deadline = TL_DEADLINE_NEVER;
 }
 
@@ -47,10 +48,13 @@ static inline bool has_deadline(const tl_op *op)
     return unlikely(op->deadline) && op->deadline != TL_FOREVER;
 }
 
-/* Puts it on the books, with its deadline and its class. Returns the head of its lane. */
+/* Puts it on the books, with its deadline, its class and its marks. Returns the head of its lane.
+ */
 struct op *tl__op_enrol(tl_ctx *ctx, struct op *op);
 
-/* Does that, and has it start in its turn. */
+/* Both do that, and have it start in its turn. The second has a short cut for a read or write of a
+ * socket, which can have no flags. */
+void tl__op_queue_with_care(tl_ctx *ctx, struct op *op);
 void tl__op_queue(tl_ctx *ctx, struct op *op);
 
 /* Prepares and queues one of a kind that needs only its request and some op_flags. */

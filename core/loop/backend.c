@@ -29,12 +29,14 @@ static int extend(tl_ctx *ctx, tl_extension extension)
 
 int tl__backend_read(tl_ctx *ctx)
 {
-    int error = tl_opts_read(&ctx->backend, sizeof ctx->backend, ctx->opts.backend);
+    if (!(ctx->unwrapped = tl_unwrap(ctx->opts.backend)))
+        return -ENOENT;
+    int error = tl_opts_read(&ctx->backend, sizeof ctx->backend, ctx->unwrapped);
     if (error || !is_complete(&ctx->backend))
         return error ? error : -EINVAL;
     if (ctx->opts.flags & TL_EMBEDDED && !ctx->backend.pollable_fd)
         return -EOPNOTSUPP;
-    return extend(ctx, tl_extension_make(ctx->opts.backend));
+    return extend(ctx, tl_extension_make(ctx->unwrapped));
 }
 
 static int keep_wrapped(struct wrapped *wrapped, const tl_extension *extension)
@@ -68,7 +70,7 @@ int tl_host_extend(tl_host *host, const tl_extension *extension)
     if (error)
         return error;
     read.struct_size = sizeof read;
-    if (read.backend != ctx->opts.backend)
+    if (read.backend != ctx->unwrapped)
         return keep_wrapped(&ctx->wrapped, &read);
     error = are_sound(ctx, read.kinds) ? extend(ctx, read) : -EINVAL;
     ctx->wrapped.is_heeded |= !error;

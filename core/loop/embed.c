@@ -19,11 +19,15 @@ static bool begin_turn(tl_ctx *ctx)
 {
     ctx->in_turn = true;
     ctx->now = 0;
+    if (ctx->turn_modes & TURN_TIMED)
+        ctx->instruments.lap_start = read_clock(ctx);
     bool busy = run_hooks(ctx, TL_PHASE_BEFORE_WAIT);
     busy |= run_hooks(ctx, TL_PHASE_POLL);
     busy |= run_hooks(ctx, TL_PHASE_FLUSH);
     busy = busy || run_hooks(ctx, TL_PHASE_BEFORE_SLEEP);
+    PHASE_ENDS(ctx, true, hooks_ns);
     tl__ops_start(ctx);
+    PHASE_ENDS(ctx, true, starts_ns);
     tl__sweep(ctx);
     ctx->in_turn = false;
     return busy;
@@ -41,6 +45,10 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     mailbox_awake(ctx);
     bool busy = begin_turn(ctx);
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
+    /* These laps count toward the turn that follows. */
+    if (is_timing(ctx))
+        (void)lap(ctx, &ctx->instruments.turn.backend_ns);
+    ctx->instruments.lap_start = 0;
     if (hidden < 0)
         return hidden;
     (void)tl__timers_next(ctx,

@@ -7,7 +7,9 @@
 #include "core/io/io.h"
 #include "core/loop/backend.h"
 #include "core/loop/open.h"
+#include "core/loop/spin.h"
 #include "core/loop/teardown.h"
+#include "core/loop/wrap.h"
 #include "core/sources/hook.h"
 #include "core/sub/handling.h"
 #include "core/sub/registry.h"
@@ -35,6 +37,7 @@ static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
     *ctx = (tl_ctx){
         .thread = tl__thread,
         .dispatch.batch_size = opts->batch,
+        .turn_modes = opts->flags & TL_TIME_IDLE ? TURN_TIMES_IDLE : 0,
         .stats = tl_stats_make(),
         .opts = *opts,
         .host = {.allocator = opts->allocator, .flags = opts->flags},
@@ -44,6 +47,7 @@ static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
     list_init(&ctx->handling.finals);
     tl__hooks_init(&ctx->hooks);
     tl__ops_init(&ctx->ops);
+    tl__spin_init(ctx);
     (void)snprintf(ctx->reason, sizeof ctx->reason, "%s", reason);
 }
 
@@ -72,7 +76,10 @@ static int allocate(tl_ctx *ctx)
 
 static void destroy(tl_ctx *ctx)
 {
+    (void)tl_metrics_stop(ctx);
+    (void)tl_trace_leave(ctx);
     tl__waker_unwatch(ctx);
+    tl__wrappers_close(ctx, false);
     if (ctx->driver)
         ctx->backend.close(ctx->driver, false);
     ctx->handling.owes_release = false;
@@ -80,6 +87,7 @@ static void destroy(tl_ctx *ctx)
     tl_remote_release(ctx->mailbox.remote);
     tl_dealloc(ctx, ctx->dispatch.batch);
     tl_dealloc(ctx, ctx->backend_opts);
+    tl_dealloc(ctx, ctx->ops.cuts);
     tl_dealloc(ctx, ctx->dispatch.again);
     tl_dealloc(ctx, ctx->registry.by_fd);
     tl_dealloc(ctx, ctx->registry.ids.slots);
@@ -109,8 +117,10 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
     }
     if (!error) {
         ctx->driver = driver;
+        ctx->drivers = (struct drivers){driver, driver, driver, driver, driver};
         seed_ids(ctx);
-        if (!(error = tl__backend_opened(ctx)) && opts->flags & TL_EMBEDDED)
+        if (!(error = tl__backend_opened(ctx)) && !(error = tl__wrappers_open(ctx)) &&
+            opts->flags & TL_EMBEDDED)
             error = tl__mailbox_open(ctx);
     }
     if (error) {
@@ -131,6 +141,7 @@ static void abandon_in_child(tl_ctx *ctx)
     tl__closes_abandon(ctx);
     if (ctx->mailbox.remote && ctx->mailbox.remote->waker.fd >= 0)
         (void)SYSTEM(ctx, fd_close, ctx->mailbox.remote->waker.fd);
+    tl__wrappers_close(ctx, true);
     ctx->backend.close(ctx->driver, true);
     if (current == ctx)
         current = NULL;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <thinloop/backend.h>
+#include <thinloop/wrapper.h>
 
 #include "core/loop/open.h"
 
@@ -34,12 +34,13 @@ static bool suits_backend(const tl_backend_opts *opts, const tl_backend *backend
 
 static bool valid(const tl_loop_opts *opts)
 {
-    return !(opts->flags & ~(TL_SHARE_THREAD | TL_EMBEDDED | TL_TIME_IDLE)) &&
-           !opts->allocator.alloc == !opts->allocator.free && opts->spin_ns >= TL_FOREVER &&
+    return !(opts->flags & ~(TL_SHARE_THREAD | TL_EMBEDDED | TL_TIME_IDLE | TL_ADAPTIVE_SPIN)) &&
+           !opts->allocator.alloc == !opts->allocator.free &&
+           opts->spin_ns >= (opts->flags & TL_ADAPTIVE_SPIN ? 0 : TL_FOREVER) &&
            opts->batch <= opts->max_batch && opts->max_batch <= TL_BATCH_LIMIT &&
            opts->max_workers <= TL_WORKERS_LIMIT &&
            opts->max_background_workers <= TL_WORKERS_LIMIT &&
-           (!opts->backend_opts || suits_backend(opts->backend_opts, opts->backend));
+           (!opts->backend_opts || suits_backend(opts->backend_opts, tl_unwrap(opts->backend)));
 }
 
 int tl__loop_opts_read(tl_loop_opts *out, const tl_loop_opts *opts)

@@ -21,6 +21,7 @@ struct tl_thread {
     int run_result;
     /* For the start only. */
     tl_thread_opts opts;
+    cpu_set_t starters_cpus; /* as they would be without a pin */
     loop_maker *make;
     const size_t *index;
 };
@@ -29,7 +30,9 @@ int tl__thread_opts_read(tl_thread_opts *out, const tl_thread_opts *opts)
 {
     *out = tl_thread_make(NULL, NULL);
     int error = opts ? tl_opts_read(out, sizeof *out, opts) : 0;
-    return error || !out->cpu_count == !out->cpus ? error : -EINVAL;
+    bool is_valid = !out->cpu_count == !out->cpus && !(out->flags & ~(uint64_t)TL_THREAD_SPREAD) &&
+                    !(out->flags && out->cpus);
+    return error || is_valid ? error : -EINVAL;
 }
 
 /* The index survives when the name is cut. A name is a nicety, so a failure is none of ours. */
@@ -44,12 +47,27 @@ static void set_name(const char *name, const size_t *index)
 
 static int pin_to(int cpu)
 {
-    if (cpu < 0 || cpu >= CPU_SETSIZE)
-        return -EINVAL;
     cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET((size_t)cpu, &set);
-    return -pthread_setaffinity_np(pthread_self(), sizeof set, &set);
+    int error = tl__cpus_from(&cpu, 1, &set);
+    return error ? error : -pthread_setaffinity_np(pthread_self(), sizeof set, &set);
+}
+
+/* The members in turn; -1 if there are none. */
+static int nth_cpu(const cpu_set_t *set, size_t index)
+{
+    size_t count = (size_t)CPU_COUNT(set);
+    for (size_t cpu = 0, seen = 0; seen < count; cpu++)
+        if (CPU_ISSET(cpu, set) && seen++ == index % count)
+            return (int)cpu;
+    return -1;
+}
+
+static int pin(const tl_thread *thread, size_t index)
+{
+    const tl_thread_opts *opts = &thread->opts;
+    if (opts->flags & TL_THREAD_SPREAD)
+        return pin_to(nth_cpu(&thread->starters_cpus, index));
+    return opts->cpus ? pin_to(opts->cpus[index % opts->cpu_count]) : 0;
 }
 
 static int set_up(tl_thread *thread, tl_loop **loop)
@@ -58,11 +76,12 @@ static int set_up(tl_thread *thread, tl_loop **loop)
     size_t index = thread->index ? *thread->index : 0;
     if (opts->name)
         set_name(opts->name, thread->index);
-    int error = opts->cpus ? pin_to(opts->cpus[index % opts->cpu_count]) : 0;
+    int error = pin(thread, index);
     if (error || (error = thread->make(opts->loop, loop)) ||
         (error = tl_remote_acquire(tl_loop_ctx(*loop), &thread->remote)))
         return error;
     tl_loop_ctx(*loop)->index = index;
+    tl_loop_ctx(*loop)->worker_cpus.before_pin = thread->starters_cpus;
     error = opts->on_init ? opts->on_init(tl_loop_ctx(*loop), opts->arg, index) : 0;
     return error < 0 ? error : 0;
 }
@@ -104,7 +123,12 @@ int tl__thread_start(const tl_thread_opts *opts, loop_maker *make, const size_t 
     tl_thread *thread = malloc(sizeof *thread);
     if (!thread)
         return -ENOMEM;
-    *thread = (tl_thread){.opts = read, .make = make, .index = index};
+    const tl_ctx *starter = tl_current();
+    *thread =
+        (tl_thread){.opts = read,
+                    .starters_cpus = tl__cpus_unpinned(starter ? &starter->worker_cpus : NULL),
+                    .make = make,
+                    .index = index};
     sem_init(&thread->started, 0, 0);
     if ((error = spawn(&thread->id, run, thread))) {
         free(thread);

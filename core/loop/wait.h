@@ -6,6 +6,7 @@
 #define THINLOOP_CORE_LOOP_WAIT_H
 
 #include "core/io/io.h"
+#include "core/loop/observe/laps.h"
 #include "core/sources/hook.h"
 #include "core/sources/timer.h"
 #include "core/thread/mailbox.h"
@@ -34,8 +35,7 @@ static ALWAYS_INLINE int64_t next_deadline(tl_ctx *ctx, int64_t limit)
 static ALWAYS_INLINE int ask_backend(tl_ctx *ctx, int64_t deadline)
 {
     ctx->now = 0;
-    return ctx->backend.wait(ctx->driver, ctx->dispatch.batch, (int)ctx->dispatch.batch_size,
-                             deadline);
+    return BACKEND(ctx, wait, ctx->dispatch.batch, (int)ctx->dispatch.batch_size, deadline);
 }
 
 /* One sleep in the backend that other threads can end. */
@@ -54,7 +54,7 @@ static ALWAYS_INLINE int sleep_until(tl_ctx *ctx, int64_t deadline)
     return count;
 }
 
-/* Those two out of line. */
+/* Those two out of line, the second with its laps if the turn is being timed. */
 int64_t tl__next_deadline(tl_ctx *ctx, int64_t limit);
 int tl__sleep(tl_ctx *ctx, int64_t deadline);
 
@@ -85,7 +85,7 @@ static ALWAYS_INLINE bool is_over(tl_ctx *ctx, int64_t deadline, int64_t limit)
 int tl__idle(tl_ctx *ctx, int64_t limit);
 
 /* Waits as tl_loop_run_once is asked to, and returns the number of records. */
-static ALWAYS_INLINE int wait_with_extras(tl_ctx *ctx, int64_t timeout_ns)
+static ALWAYS_INLINE int wait_with_extras(tl_ctx *ctx, int64_t timeout_ns, bool timed)
 {
     if (unlikely(ctx->parked)) {
         ctx->parked = false;
@@ -100,6 +100,7 @@ static ALWAYS_INLINE int wait_with_extras(tl_ctx *ctx, int64_t timeout_ns)
         limit = TL_DEADLINE_NOW;
     if (run_each_hook(ctx, TL_PHASE_FLUSH))
         limit = TL_DEADLINE_NOW;
+    PHASE_ENDS(ctx, timed, hooks_ns);
     bool skipped = ctx->skipped_wait;
     ctx->skipped_wait = false;
     int64_t deadline = get_ready(ctx, limit);
@@ -108,11 +109,13 @@ static ALWAYS_INLINE int wait_with_extras(tl_ctx *ctx, int64_t timeout_ns)
          * next turn makes one. */
         ctx->skipped_wait =
             ctx->running && !skipped && !ctx->backend.submit && !list_empty(&ctx->ops.due);
-        return ctx->skipped_wait ? 0 : tl__sleep(ctx, TL_DEADLINE_NOW);
+        if (!ctx->skipped_wait)
+            return tl__sleep(ctx, TL_DEADLINE_NOW);
+        PHASE_ENDS(ctx, timed, starts_ns);
+        return 0;
     }
     /* This is the first round of tl__idle, without the work that has just been done. */
-    if (likely(!ctx->opts.spin_ns && !(ctx->opts.flags & TL_TIME_IDLE) &&
-               !(ctx->hooks.phases & TL_PHASE_BEFORE_SLEEP))) {
+    if (likely(!ctx->turn_modes && !(ctx->hooks.phases & TL_PHASE_BEFORE_SLEEP))) {
         int count = sleep_until(ctx, deadline);
         if (count || likely(is_over(ctx, deadline, limit)))
             return count;

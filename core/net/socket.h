@@ -4,6 +4,8 @@
 
 #include <thinloop/server.h>
 
+#include "core/net/call.h"
+
 /* A user's tl_socket_fn, which may be NULL, with its argument. */
 typedef struct {
     tl_socket_fn *fn;
@@ -13,7 +15,10 @@ typedef struct {
 static inline int call_socket_hook(tl_ctx *ctx, tl__socket_hook hook, int fd,
                                    const tl_address *address)
 {
-    int error = hook.fn ? hook.fn(ctx, hook.arg, fd, address) : 0;
+    int error = 0;
+    if (hook.fn)
+        TIMED(ctx, TL_CALLBACK_EVENT, tl_no_sub(), hook.fn,
+              error = hook.fn(ctx, hook.arg, fd, address));
     return error < 0 ? error : 0;
 }
 

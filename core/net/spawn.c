@@ -67,7 +67,7 @@ static void report_lost(tl_ctx *ctx, tl_task *task, int status)
         return;
     tl_child_event event = {
         .sub = self->sub, .pid = self->opts.pid, .exit_code = -1, .error = -ECHILD};
-    self->opts.on_exit(ctx, self->opts.arg, &event);
+    CALL(ctx, self->sub, self->opts.on_exit, self->opts.arg, &event);
     (void)tl_delete(ctx, self->sub);
 }
 
@@ -75,7 +75,7 @@ static void drop_lost(tl_ctx *ctx, void *payload)
 {
     const lost_child *self = payload;
     if (self->opts.on_drop)
-        self->opts.on_drop(ctx, self->opts.arg);
+        CALL_LAST(ctx, self->sub, self->opts.on_drop, self->opts.arg);
 }
 
 static int add_lost(tl_ctx *ctx, const tl_child_opts *child, tl_sub *sub)

@@ -35,9 +35,12 @@ static const struct dependant_kind hook_kind = {.stop = stop, .finish = tl__sour
 
 bool tl__hook_call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 {
-    bool found;
-    TIMED(ctx, TL_CALLBACK_HOOK, box_sub(hook->source.dependant.owner), hook->on_phase,
-          found = hook->on_phase(ctx, hook->source.arg, phase));
+    struct stopwatch watch;
+    tl__stopwatch_start(ctx, &watch, TL_CALLBACK_HOOK, box_sub(hook->source.dependant.owner),
+                        (tl_any_fn *)hook->on_phase);
+    bool found = hook->on_phase(ctx, hook->source.arg, phase);
+    watch.is_untraced = phase == TL_PHASE_POLL && !found; /* or a spin would fill the trace */
+    tl__stopwatch_stop(ctx, &watch);
     return found;
 }
 

@@ -20,8 +20,8 @@ bool tl__hook_call_timed(tl_ctx *ctx, struct hook *hook, tl_phase phase);
 static ALWAYS_INLINE bool call_hook(tl_ctx *ctx, struct hook *hook, tl_phase phase)
 {
     source_enter(&hook->source);
-    bool found = unlikely(ctx->slow.on_slow) ? tl__hook_call_timed(ctx, hook, phase)
-                                             : hook->on_phase(ctx, hook->source.arg, phase);
+    bool found = unlikely(ctx->times_callbacks) ? tl__hook_call_timed(ctx, hook, phase)
+                                                : hook->on_phase(ctx, hook->source.arg, phase);
     source_leave(ctx, &hook->source);
     return found;
 }

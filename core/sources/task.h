@@ -13,8 +13,11 @@ struct __attribute__((may_alias)) task {
     _Atomic bool queued; /* any thread may offer it, and only one may win */
     bool times_itself;   /* it is the library's, and times the user's function that it calls */
     union {
-        struct link link;  /* deferred */
-        struct task *next; /* posted */
+        struct link link; /* deferred */
+        struct {
+            struct task *next; /* posted */
+            int64_t posted_at; /* or 0 if the loop had no metrics then */
+        };
     };
     struct dependant dependant;
 };

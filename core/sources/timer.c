@@ -5,6 +5,7 @@
  * only if that time comes. */
 #include "core/sources/timer.h"
 
+#include "core/base/metrics.h"
 #include "core/sources/source.h"
 
 /* All that postponing touches, kept apart from the timers so that it is one cache miss. They are in
@@ -97,6 +98,9 @@ static void fire(tl_ctx *ctx, struct timer *timer, int64_t now)
 {
     struct source *source = &timer->source;
     tl_tick tick = {.timer = {source->name.id}, .deadline = timer->node.deadline};
+    if (unlikely(ctx->instruments.metrics))
+        tl__histogram_add(&ctx->instruments.metrics->histograms[TL_HISTOGRAM_TIMER],
+                          tick.deadline > 0 ? read_clock(ctx) - tick.deadline : 0);
     if (timer->period) {
         uint64_t late = (uint64_t)now - (uint64_t)tick.deadline;
         tick.missed = late / (uint64_t)timer->period;

@@ -37,7 +37,7 @@ void tl__dispatch(tl_ctx *ctx, size_t count);
  * now on wait for the next. Returns how many. */
 uint32_t tl__dispatch_merge_again(tl_ctx *ctx, size_t count);
 
-/* tl__dispatch with those calls, and with tl_report_slow heeded. */
+/* tl__dispatch with those calls, and with callbacks timed. */
 void tl__dispatch_with_care(tl_ctx *ctx, size_t count, uint32_t asked);
 
 #endif

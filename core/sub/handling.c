@@ -139,7 +139,7 @@ void tl__unwatch(tl_ctx *ctx, struct box *box)
     box->watch.wanted = box->watch.deliver = box->op_wants = 0;
     if (box->watch.fd < 0)
         return;
-    ctx->backend.remove(ctx->driver, &box->watch, before);
+    BACKEND(ctx, remove, &box->watch, before);
     ctx->handling.owes_release = ctx->backend.release != NULL;
     if (!ctx->in_turn)
         tl__release_fds(ctx);

@@ -26,5 +26,10 @@ uint64_t tl_watch_flags(tl_host *host, const tl_watch *watch)
 
 tl_driver *tl_driver_of(tl_ctx *ctx, const tl_backend *backend)
 {
-    return on_thread(ctx) && ctx->opts.backend == backend ? ctx->driver : NULL;
+    if (!on_thread(ctx))
+        return NULL;
+    for (struct wrapper *wrapper = ctx->wrappers; wrapper; wrapper = wrapper->inner)
+        if (wrapper->table == backend)
+            return wrapper_driver(wrapper);
+    return ctx->unwrapped == backend ? ctx->driver : NULL;
 }

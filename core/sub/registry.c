@@ -40,6 +40,7 @@ int tl__registry_reserve(tl_ctx *ctx, int fd)
 void tl__registry_enter(tl_ctx *ctx, struct box *box)
 {
     tl__ids_add(&ctx->registry.ids, &box->name);
+    ctx->registry.count++;
     tl__registry_enter_fd(ctx, box);
 }
 
@@ -58,6 +59,7 @@ void tl__registry_set_aside(tl_ctx *ctx, int fd, bool aside)
 void tl__registry_leave(tl_ctx *ctx, struct box *box)
 {
     tl__ids_remove(&ctx->registry.ids, &box->name);
+    ctx->registry.count--;
     if (box->watch.fd >= 0) {
         ctx->registry.by_fd[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
         box->flags |= BOX_KEEPS_FD;

@@ -31,6 +31,7 @@ struct registry {
     struct ids ids;
     uint32_t *by_fd; /* see registry.c */
     uint32_t fd_capacity;
+    uint32_t count;         /* of live subscribers */
     const tl_watch *adding; /* while tl_add is in the backend */
     uint64_t adding_flags;
 };

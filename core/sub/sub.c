@@ -60,7 +60,7 @@ static int add(tl_ctx *ctx, const tl_sub_opts *opts, struct box **out)
     tl__registry_enter(ctx, box);
     ctx->registry.adding = &box->watch;
     ctx->registry.adding_flags = opts->flags;
-    error = opts->fd >= 0 ? ctx->backend.add(ctx->driver, &box->watch) : 0;
+    error = opts->fd >= 0 ? BACKEND(ctx, add, &box->watch) : 0;
     ctx->registry.adding = NULL;
     if (error) {
         assert(box->watch.pins == 0);
@@ -119,7 +119,7 @@ int tl__rewatch(tl_ctx *ctx, struct box *box, uint32_t interest, uint32_t op_wan
     uint16_t wanted = wanted_for(interest | (op_wants & TL_CONDITIONS) | mode);
     if (wanted != before || wanted & (TL_EDGE | TL_ONESHOT)) {
         box->watch.wanted = wanted;
-        int error = ctx->backend.modify(ctx->driver, &box->watch, before);
+        int error = BACKEND(ctx, modify, &box->watch, before);
         if (error) {
             box->watch.wanted = before;
             return error;
@@ -146,7 +146,7 @@ int tl_modify(tl_ctx *ctx, tl_sub sub, uint32_t interest)
 static int watch_fd(tl_ctx *ctx, struct box *box, int fd)
 {
     box->watch.fd = fd;
-    int error = fd < 0 ? 0 : ctx->backend.add(ctx->driver, &box->watch);
+    int error = fd < 0 ? 0 : BACKEND(ctx, add, &box->watch);
     if (error)
         box->watch.fd = -1;
     else

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/base/metrics.h"
 #include "core/sources/task.h"
 
 /* The most posted tasks that a turn runs, so that no producer can make it last. */
@@ -16,8 +17,11 @@ int tl__mailbox_open(tl_ctx *ctx)
     tl_remote *remote = aligned_alloc(alignof(tl_remote), sizeof *remote);
     if (!remote)
         return -ENOMEM;
-    *remote = (tl_remote){
-        .references = 1, .ctx = ctx, .thread = ctx->thread, .bound = ctx->opts.max_posted};
+    *remote = (tl_remote){.references = 1,
+                          .ctx = ctx,
+                          .thread = ctx->thread,
+                          .bound = ctx->opts.max_posted,
+                          .times_posts = ctx->instruments.metrics != NULL};
     int error = tl__waker_open(ctx, remote);
     if (error)
         free(remote);
@@ -60,6 +64,10 @@ void tl__posted_run(tl_ctx *ctx, int status)
         mailbox->posted = task->next;
         if (ctx->opts.max_posted)
             atomic_fetch_sub_explicit(&mailbox->remote->waiting, 1, memory_order_relaxed);
+        /* In real time, since no other thread can read a backend's own clock. */
+        if (unlikely(task->posted_at) && ctx->instruments.metrics)
+            tl__histogram_add(&ctx->instruments.metrics->histograms[TL_HISTOGRAM_TASK],
+                              tl__monotonic_ns() - task->posted_at);
         tl__task_call(ctx, task, NULL, status);
     }
     if (mailbox->quit && !mailbox->posted) {

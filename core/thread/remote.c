@@ -46,6 +46,8 @@ int tl_remote_post(tl_remote *remote, tl_task *task)
         set_queued(inside, false);
         return remote_is_closed(remote) ? -EPIPE : -EAGAIN;
     }
+    bool is_timed = atomic_load_explicit(&remote->times_posts, memory_order_relaxed);
+    inside->posted_at = unlikely(is_timed) ? tl__monotonic_ns() : 0;
     uintptr_t word = atomic_load_explicit(&remote->word, memory_order_relaxed);
     do {
         if (mail_is_closed(word)) {

@@ -20,10 +20,11 @@ struct tl_remote {
     _Atomic size_t waiting; /* counted only under a bound */
     _Atomic size_t references;
     _Atomic uint64_t wakeups;
-    /* What never changes stays off the contended line. */
+    /* What seldom changes stays off the contended line. */
     alignas(CACHE_LINE) tl_ctx *ctx; /* for the loop's thread, until it closes */
     uint64_t thread;
     size_t bound;
+    _Atomic bool times_posts;
     tl_waker waker;
 };
 

@@ -15,7 +15,7 @@ static int watch_waker(tl_ctx *ctx, int fd)
     } else {
         /* Every write is an edge, so where there are edges the counter need never be read. */
         watch->wanted = (uint16_t)(TL_READ | (ctx->backend.modes & TL_EDGE));
-        error = ctx->backend.add(ctx->driver, watch);
+        error = BACKEND(ctx, add, watch);
     }
     if (error) {
         watch->wanted = 0;
@@ -40,7 +40,7 @@ void tl__waker_unwatch(tl_ctx *ctx)
     uint32_t before = ctx->mailbox.waker.watch.wanted;
     ctx->mailbox.waker.watch.wanted = 0;
     if (before)
-        ctx->backend.remove(ctx->driver, &ctx->mailbox.waker.watch, before);
+        BACKEND(ctx, remove, &ctx->mailbox.waker.watch, before);
 }
 
 void tl__waker_drain(tl_ctx *ctx)

@@ -6,8 +6,9 @@
 
 TL_BEGIN_DECLS_
 
-/* Pass &opts.base as tl_loop_opts.backend_opts. Setting any field has the kernel busy-poll the
- * network device's queue while waiting (EPIOCSPARAMS); before Linux 6.9 that is -EOPNOTSUPP. */
+/* Pass &opts.base as tl_loop_opts.backend_opts. With a time, the kernel busy-polls the network
+ * device's queue while the loop waits or spins (EPIOCSPARAMS). Before Linux 6.9, setting any field
+ * gives -EOPNOTSUPP. */
 typedef struct {
     tl_backend_opts base;
     uint32_t busy_poll_us;     /* for how long */

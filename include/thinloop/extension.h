@@ -4,6 +4,7 @@
 #define THINLOOP_EXTENSION_H
 
 #include <thinloop/backend.h>
+#include <thinloop/custom.h>
 #include <thinloop/file.h>
 #include <thinloop/process.h>
 #include <thinloop/system.h>
@@ -147,8 +148,22 @@ void tl_host_confirm_sends(tl_host *host);
 int64_t tl_request_run(const tl_request *request);
 
 /* In place of tl_request_complete, for a request on a file or a path that has done nothing and is
- * not polled: has a worker run it, and whatever steps of its operation follow. */
+ * not polled, or a custom one: has the core run it, and whatever steps of its operation follow. */
 void tl_request_decline(tl_host *host, tl_request *request);
+
+/* The kind of a TL_REQ_CUSTOM. A backend is given only those that have a `prepare`. */
+const tl_custom_kind *tl_request_custom(const tl_request *request);
+
+/* Report a CQE of a TL_REQ_CUSTOM: one that the request goes on after, and its last, which is then
+ * still to be completed. With TL_CUSTOM_NOTIFIES the first is for a success alone, and the request
+ * is completed with that same result. */
+void tl_request_progress(tl_host *host, tl_request *request, const tl_cqe *cqe);
+void tl_request_last_cqe(tl_request *request, const tl_cqe *cqe);
+
+/* From a `wait` for TL_DEADLINE_NOW, for a backend that polls a device only while it waits in the
+ * kernel: how long it may stay there if this is a round of a spin, and otherwise 0. Other threads
+ * then wake the loop as if it were asleep. */
+int64_t tl_host_spin_in_kernel(tl_host *host);
 
 /* The arguments of a request on a path. Those that its system call lacks are zero. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* The io_uring backend's options. */
+/* The io_uring backend's options, and its own calls. */
 #ifndef THINLOOP_IO_URING_H
 #define THINLOOP_IO_URING_H
 
@@ -11,6 +11,8 @@ TL_BEGIN_DECLS_
 #define TL_IO_URING_PIN_SQPOLL 0x2u  /* and is pinned to sqpoll_cpu */
 #define TL_IO_URING_IOPOLL 0x4u      /* open a second ring for TL_OP_POLLED operations */
 #define TL_IO_URING_PREFER_NAPI 0x8u /* keep the device's interrupts off during napi_us */
+#define TL_IO_URING_SQE128 0x10u     /* SQEs have 128 bytes, for custom operations that need them */
+#define TL_IO_URING_CQE32 0x20u      /* and CQEs 32 */
 
 /* Pass &opts.base as tl_loop_opts.backend_opts. Zero always means the default. What the kernel
  * lacks makes tl_loop_new fail with -EOPNOTSUPP. */
@@ -32,6 +34,18 @@ static inline tl_io_uring_opts tl_io_uring_defaults(void)
     opts.base.backend = "io_uring";
     return opts;
 }
+
+/* The two calls below are for custom operations. //:thinloop_epoll does not have them. */
+
+/* Whether the loop is on io_uring, wrapped or not, and the kernel has this IORING_OP_ opcode. */
+bool tl_io_uring_has_opcode(tl_ctx *ctx, unsigned opcode);
+
+struct io_uring;
+
+/* The loop's ring, or NULL if it has none, for registering files, buffer rings and the like. Take
+ * no SQE or CQE from it, and do not enter it. The loop's pools count their group ids up from 1 and
+ * pass over any that is taken, and tl_register_region needs the table of buffers to itself. */
+struct io_uring *tl_io_uring_ring(tl_ctx *ctx);
 
 TL_END_DECLS_
 

@@ -23,9 +23,10 @@ typedef struct {
 } tl_allocator;
 
 /* Loop flags. */
-#define TL_SHARE_THREAD 0x1u /* exempt from one loop per thread, and never tl_current */
-#define TL_EMBEDDED 0x2u     /* will run inside another loop: see tl_loop_fd */
-#define TL_TIME_IDLE 0x4u    /* measure tl_stats.idle_ns, for two clock reads a turn */
+#define TL_SHARE_THREAD 0x1u  /* exempt from one loop per thread, and never tl_current */
+#define TL_EMBEDDED 0x2u      /* will run inside another loop: see tl_loop_fd */
+#define TL_TIME_IDLE 0x4u     /* measure tl_stats.idle_ns, for two clock reads a turn */
+#define TL_ADAPTIVE_SPIN 0x8u /* spin as tl_spin_adaptive does, with spin_ns as the limit */
 
 /* The most that the two numbers of workers, and tl_loop_opts.max_batch, may be. */
 #define TL_WORKERS_LIMIT 64u

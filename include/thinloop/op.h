@@ -36,6 +36,7 @@ typedef struct {
     tl_buf *buf;  /* from a stream of bytes, these; else NULL */
     bool more;    /* a stream goes on: this is not the final callback */
     bool late;    /* a tl_send_quietly succeeded as it started, perhaps long before this */
+    bool timed;   /* with TL_OP_LAYER: callbacks are being timed, so use a tl_stopwatch */
     tl_sub sub;   /* from tl_open, the subscriber that owns the file; else the zero id */
 } tl_result;
 
@@ -61,6 +62,10 @@ typedef void tl_op_fn(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resul
  * have the idle I/O priority and a limit of their own, tl_loop_opts.max_background_workers. It
  * cannot be combined with TL_OP_POLLED. */
 #define TL_OP_BACKGROUND 0x8u
+
+/* Operation flag, for any kind: the callback belongs to a layer, which times its user's functions
+ * with a tl_stopwatch. So tl_report_slow and the trace leave the callback itself out. */
+#define TL_OP_LAYER 0x10u
 
 /* An operation, owned by the caller. The public fields are kept from one use to the next. */
 struct tl_op {

@@ -1,5 +1,5 @@
-/* All of thinloop, apart from <thinloop/backend.h>, <thinloop/extension.h> and <thinloop/mock.h>.
- */
+/* All of thinloop, apart from what is for backends: backend.h, extension.h, wrapper.h, injector.h
+ * and mock.h. */
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 
@@ -9,6 +9,7 @@
 #include <thinloop/channel.h>
 #include <thinloop/client.h>
 #include <thinloop/conn.h>
+#include <thinloop/custom.h>
 #include <thinloop/epoll.h>
 #include <thinloop/file.h>
 #include <thinloop/fs.h>
@@ -16,6 +17,7 @@
 #include <thinloop/hook.h>
 #include <thinloop/io_uring.h>
 #include <thinloop/loop.h>
+#include <thinloop/metrics.h>
 #include <thinloop/op.h>
 #include <thinloop/piece.h>
 #include <thinloop/process.h>
@@ -24,12 +26,14 @@
 #include <thinloop/server.h>
 #include <thinloop/socket.h>
 #include <thinloop/spawn.h>
+#include <thinloop/spin.h>
 #include <thinloop/stats.h>
 #include <thinloop/sub.h>
 #include <thinloop/system.h>
 #include <thinloop/task.h>
 #include <thinloop/thread.h>
 #include <thinloop/timer.h>
+#include <thinloop/trace.h>
 #include <thinloop/udp.h>
 #include <thinloop/version.h>
 

@@ -11,6 +11,10 @@ TL_BEGIN_DECLS_
  * negative result frees the loop and becomes the result of the start. */
 typedef int tl_init_fn(tl_ctx *ctx, void *arg, size_t index);
 
+/* Thread flag, in place of a list of CPUs: thread i is pinned to the i-th of the CPUs that the
+ * caller may use, starting over after the last. A pinned caller has those of its workers. */
+#define TL_THREAD_SPREAD 0x1u
+
 /* How to start a thread, or each thread of a pool. */
 typedef struct {
     size_t struct_size;
@@ -23,6 +27,7 @@ typedef struct {
      * and without TL_SHARE_THREAD and TL_EMBEDDED. A pool that is given no backend has the base
      * loop's. */
     const tl_loop_opts *loop;
+    uint64_t flags; /* thread flags */
 } tl_thread_opts;
 
 /* Options for an unnamed, unpinned thread. */
@@ -48,6 +53,12 @@ tl_remote *tl_thread_remote(const tl_thread *thread);
 /* Quits the loop, joins the thread and frees it; NULL is allowed. Returns what tl_loop_run did.
  * Any thread but its own, which gets -EDEADLK. */
 int tl_thread_stop(tl_thread *thread);
+
+/* Sets the CPUs of the workers and look-up threads that the loop starts from now on; a count of 0
+ * restores the default. That is the CPUs of the loop's thread, unless it is pinned to one. Then it
+ * is those that it had before tl_thread_opts pinned it, or else those of the main thread.
+ * -EINVAL: a CPU is not from 0 to 1023. If the process may use none of them, they are ignored. */
+int tl_set_worker_cpus(tl_ctx *ctx, const int *cpus, size_t count);
 
 /* Loops that share out the work of a base loop. */
 typedef struct tl_pool tl_pool;

@@ -52,7 +52,7 @@ umbrella_has_every_header_but_those_for_backends() {
     local header included
     included=$(compile c '#include <thinloop/thinloop.h>' -M)
     for header in include/thinloop/*.h; do
-        [[ $included == *"$header"* || $header =~ /(backend|extension|mock)\.h$ ]] ||
+        [[ $included == *"$header"* || $header =~ /(backend|extension|injector|mock|wrapper)\.h$ ]] ||
             fail "thinloop.h lacks $header"
     done
 }

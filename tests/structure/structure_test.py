@@ -14,7 +14,7 @@ LARGEST_CIRCLE = 6
 # All that any file of the core may use of libc. None of it touches the outside world.
 PURE = re.compile(
     r"(__)?(mem(chr|cmp|cpy|move|set)|str(c?spn|r?chr|n?cmp|n?len|sep|str|toul)|stpcpy"
-    r"|snprintf|[mc]alloc|aligned_alloc|free|ntoh[sl]|hton[sl]|inet_ntop|inet_pton|cmsg_nxthdr)(_chk)?"
+    r"|snprintf|(m|c|re)alloc|aligned_alloc|free|ntoh[sl]|hton[sl]|inet_ntop|inet_pton|cmsg_nxthdr)(_chk)?"
     r"|__(assert_fail|errno_location|stack_chk_fail|tls_get_addr)|_GLOBAL_OFFSET_TABLE_"
 )
 THREADS = re.compile(r"pthread_\w+|sem_\w+|sigfillset")
@@ -31,6 +31,12 @@ SEAM = {
     "core/base/address": r"if_nametoindex|if_indextoname",
     "core/io/region": r"fopen|fclose|ferror|(__isoc\d+_)?fscanf",
     "core/loop/loop": r"getpid",
+    "core/base/cpus": r"getpid|sched_getaffinity|__sched_cpucount",
+    "core/loop/thread": r"__sched_cpucount",
+    # A trace is about the real process too, and is written to a real file.
+    "core/loop/symbols": r"dl_iterate_phdr|(__)?(open|pread)\w*|close|program_invocation_name",
+    "core/loop/json": r"getpid|program_\w+_name|(__)?f(error|flush|printf|putc|puts|write)\w*",
+    "core/loop/save": r"fopen|fclose",
     # Another thread that waits for a loop does so in real time.
     "core/thread/call": r"clock_gettime",
     "core/net/producer": r"clock_gettime",

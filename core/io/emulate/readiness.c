@@ -92,11 +92,12 @@ void tl__emulate_start(tl_ctx *ctx, struct op *op)
         op_stepped(ctx, op, error);
 }
 
-/* Whether a step is this file's to take. Only an outbound one can be a worker's. */
+/* Whether a step is this file's to take. */
 static ALWAYS_INLINE bool is_ours(const tl_ctx *ctx, const struct op *op, enum lane lane)
 {
-    return lane == LANE_IN ? !is_native(ctx, op->request.kind)
-                           : runner_of(ctx, op) == RUN_WHEN_READY;
+    return lane == LANE_IN && likely(op->request.kind == TL_REQ_RECV_STREAM)
+               ? !is_native(ctx, TL_REQ_RECV_STREAM)
+               : runner_of(ctx, op) == RUN_WHEN_READY;
 }
 
 /* A step on a socket or a pipe has no other use for its offset, nor the emulation for its state. So

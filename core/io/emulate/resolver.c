@@ -156,6 +156,7 @@ static int start_thread(struct resolver *resolver)
     list_init(&thread->askers);
     int error = spawn(&thread->id, serve, thread);
     if (!error) {
+        tl__cpus_place_worker(&resolver->ctx->worker_cpus, thread->id);
         resolver->count++;
         resolver->references++;
     }

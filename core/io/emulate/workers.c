@@ -82,9 +82,13 @@ static void *work(void *arg)
 
 static int start_thread(struct worker_pool *pool)
 {
+    /* The lock keeps it from taking a step before it is in its place. */
+    tl_ctx *ctx = pool->ctx;
+    pthread_mutex_lock(&ctx->ops.workers.lock);
     int error = spawn(&pool->threads[pool->count], work, pool);
     if (!error)
-        pool->count++;
+        tl__cpus_place_worker(&ctx->worker_cpus, pool->threads[pool->count++]);
+    pthread_mutex_unlock(&ctx->ops.workers.lock);
     return error;
 }
 
@@ -105,6 +109,7 @@ void tl__workers_queue(tl_ctx *ctx, struct op *op)
         op_refuse(ctx, op, error);
         return;
     }
+    pool->steps++;
     pthread_mutex_lock(&workers->lock);
     op->thread_stage = THREAD_WAITING;
     /* A background sync has its file's turn, which a commit may be waiting for. */
@@ -125,7 +130,9 @@ bool tl__workers_withdraw(tl_ctx *ctx, struct op *op)
     bool withdrawn = op->thread_stage == THREAD_WAITING;
     if (withdrawn) {
         list_remove(&op->queue);
-        pool_for(workers, op)->waiting_count--;
+        struct worker_pool *pool = pool_for(workers, op);
+        pool->waiting_count--;
+        pool->steps--;
     }
     pthread_mutex_unlock(&workers->lock);
     return withdrawn;
@@ -149,11 +156,22 @@ void tl__workers_collect(tl_ctx *ctx)
     pthread_mutex_unlock(&workers->lock);
     for (struct link *link; (link = list_pop(&done));) {
         struct op *op = container_of(link, struct op, queue);
+        if (runner_of(ctx, op) == RUN_ON_WORKER)
+            pool_for(workers, op)->steps--;
         if (op->thread_stage == THREAD_OVERDUE)
             op_refuse(ctx, op, -ETIMEDOUT);
         else
             op_stepped(ctx, op, op->result);
     }
+}
+
+size_t tl__workers_backlog(const struct workers *workers)
+{
+    size_t backlog = 0;
+    for (const struct worker_pool *pool = workers->pools; pool < workers->pools + WORKER_CLASSES;
+         pool++)
+        backlog += pool->steps > pool->count ? pool->steps - pool->count : 0;
+    return backlog;
 }
 
 static void join_pool(struct worker_pool *pool)

@@ -52,7 +52,7 @@ static void retry_later(tl_ctx *ctx, reconnector *self, int error)
     };
     /* The timer is gone if the loop is being freed. */
     if (!tl_timer_rearm_after(ctx, self->timer, retry.delay_ns) && self->opts.on_retry)
-        self->opts.on_retry(ctx, self->opts.arg, &retry);
+        CALL(ctx, tl_no_sub(), self->opts.on_retry, self->opts.arg, &retry);
 }
 
 static void observe(tl__observer *observer, tl__conn *conn, conn_event event)
@@ -111,7 +111,7 @@ static void on_drop(tl_ctx *ctx, void *payload)
         end_conn(ctx, self->conn);
     }
     if (self->started && self->opts.on_drop)
-        self->opts.on_drop(ctx, self->opts.arg);
+        CALL_LAST(ctx, tl_no_sub(), self->opts.on_drop, self->opts.arg);
 }
 
 /* With no fd there are no events. This handler only tells a client from other subscribers. */

@@ -17,7 +17,8 @@ static void on_drop(tl_ctx *ctx, void *self)
         return_loans(conn->set->net);
     tell_observers(conn, EVENT_CLOSING);
     if (conn->set->opts.on_close && !is_detached && !conn->is_unknown)
-        conn->set->opts.on_close(ctx, conn->payload, conn->id, conn->reason);
+        CALL_LAST(ctx, conn->id.sub, conn->set->opts.on_close, conn->payload, conn->id,
+                  conn->reason);
     tell_observers(conn, EVENT_CLOSED);
     tl__conn_set_leave(conn);
 }

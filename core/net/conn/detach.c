@@ -30,7 +30,8 @@ static void observe(tl__observer *observer, tl__conn *conn, conn_event event)
     tl__observer_remove(conn, observer);
     tl_dealloc(ctx, observer);
     if (self.detached)
-        self.on_detached(ctx, conn->payload, conn->id, self.detached, self.arg);
+        CALL_LAST(ctx, conn->id.sub, self.on_detached, conn->payload, conn->id, self.detached,
+                  self.arg);
 }
 
 static request *request_of(const tl__conn *conn)

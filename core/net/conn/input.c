@@ -51,7 +51,7 @@ void tl__input_deliver(tl__conn *conn)
     tl__net_loop *net = conn->set->net;
     tl_conn id = conn->id;
     conn->unconsumed = NULL;
-    conn->set->opts.on_data(net->ctx, conn->payload, id, unconsumed);
+    CALL(net->ctx, id.sub, conn->set->opts.on_data, conn->payload, id, unconsumed);
     if (!unconsumed->size || !tl_get(net->ctx, id.sub)) {
         tl__unconsumed_free(&net->spares, unconsumed);
         return;
@@ -91,12 +91,15 @@ static NOINLINE void keep_remainder(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, tl
         tl_buffer_free(view);
 }
 
-static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, bool timed)
 {
     tl__net_loop *net = conn->set->net;
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
     net->delivering = buf;
-    conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
+    if (timed)
+        CALL(ctx, conn->id.sub, conn->set->opts.on_data, conn->payload, conn->id, &view);
+    else
+        conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
     net->delivering = NULL;
     if (unlikely(view.size || !has_same_end(&view, buf) || net->delivering_is_queued))
         keep_remainder(ctx, conn, buf, &view);
@@ -131,7 +134,7 @@ static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
     else if (!conn->set->opts.on_data)
         return;
     else if (can_deliver_in_place(conn))
-        deliver_in_place(ctx, conn, buf);
+        deliver_in_place(ctx, conn, buf, true);
     else
         deliver_copy(conn, (const char *)buf->data, buf->size);
     flush_after_callback(conn);
@@ -179,8 +182,8 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
     assert(conn->monitor == MONITOR_STREAM && !has_peer_ended(conn));
     if (unlikely(!result->more))
         on_stream_end(conn, result->error);
-    else if (likely(is_plain_request(conn, result->buf)))
-        deliver_in_place(ctx, conn, result->buf);
+    else if (likely(is_plain_request(conn, result->buf) && !result->timed))
+        deliver_in_place(ctx, conn, result->buf, false);
     else
         on_bytes(ctx, conn, result->buf);
 }
@@ -204,6 +207,7 @@ static int start_receiving(tl_ctx *ctx, tl__conn *conn)
         return error;
     conn->op.on_done = on_received;
     conn->op.deadline = 0;
+    conn->op.flags = TL_OP_LAYER;
     error = tl_recv_stream_bounded(ctx, conn->id.sub, &conn->op, pool, conn->set->opts.max_input);
     if (!error)
         conn->monitor = MONITOR_STREAM;

@@ -49,6 +49,6 @@ void tl__loans_return(tl__net_loop *net)
         net->released_count--;
         tl_loan *loan = container_of(container_of(list_pop(&net->released), loan_state, place),
                                      tl_loan, opaque);
-        loan->on_release(loan);
+        TIMED(net->ctx, TL_CALLBACK_DROP, tl_no_sub(), loan->on_release, loan->on_release(loan));
     }
 }

@@ -16,6 +16,7 @@
 
 #include "core/base/deadline.h"
 #include "core/base/list.h"
+#include "core/net/call.h"
 #include "core/net/conn/spares.h"
 
 /* Two receive pools: many small buffers for requests, and a few large ones for the connections that

@@ -11,7 +11,7 @@ static void tell_open(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
     conn->is_unknown = false;
     tell_observers(conn, EVENT_OPENING);
     if (opts->on_open)
-        opts->on_open(ctx, conn->payload, conn->id, opts->arg);
+        CALL(ctx, conn->id.sub, opts->on_open, conn->payload, conn->id, opts->arg);
 }
 
 static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
@@ -48,7 +48,7 @@ static void tell_end(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
         return;
     conn->input = INPUT_ENDED;
     if (opts->on_end)
-        opts->on_end(ctx, conn->payload, conn->id);
+        CALL(ctx, conn->id.sub, opts->on_end, conn->payload, conn->id);
     else
         tl__conn_begin_close(conn);
 }
@@ -59,7 +59,7 @@ static void tell_high_water(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opt
         return;
     tl__net_loop *net = conn->set->net;
     net->overfull = conn;
-    opts->on_high_water(ctx, conn->payload, conn->id);
+    CALL(ctx, conn->id.sub, opts->on_high_water, conn->payload, conn->id);
     net->overfull = NULL;
 }
 
@@ -79,7 +79,7 @@ static void tell_drained(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
     if (take_owed(conn, OWES_STOPPING) && conn->life != CONN_BROKEN && opts->on_stopping)
-        opts->on_stopping(ctx, conn->payload, conn->id);
+        CALL(ctx, conn->id.sub, opts->on_stopping, conn->payload, conn->id);
 }
 
 /* Returns false if the subscriber has been deleted, in which case `conn` may have been freed. */

@@ -91,7 +91,7 @@ void tl__output_tell_drained(tl_ctx *ctx, tl__conn *conn)
         is_closing(conn) || is_detaching(conn))
         return;
     conn->still_high = false;
-    conn->set->opts.on_drained(ctx, conn->payload, conn->id);
+    CALL(ctx, conn->id.sub, conn->set->opts.on_drained, conn->payload, conn->id);
 }
 
 static void end_write(tl__net_loop *net, tl__output *output)
@@ -144,7 +144,7 @@ int tl__output_new(tl__conn *conn)
     if (!output)
         return -ENOMEM;
     memset(&output->queue, 0, offsetof(tl__queue, short_segment));
-    output->op = tl_op_make(on_written);
+    output->op = (tl_op){.on_done = on_written, .flags = TL_OP_LAYER};
     output->more_vectors = NULL;
     output_attach(conn, output);
     return 0;

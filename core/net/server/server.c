@@ -25,7 +25,7 @@ void tl__server_release(tl__server *server)
 void tl__server_report(tl_ctx *ctx, const tl__server *server, int error)
 {
     if (server->opts.on_error)
-        server->opts.on_error(ctx, server->opts.arg, error);
+        CALL(ctx, tl_no_sub(), server->opts.on_error, server->opts.arg, error);
 }
 
 static void wake_shards(tl__server *server)
@@ -75,7 +75,7 @@ static void on_drop(tl_ctx *ctx, void *self)
     tl__server *server = ((handle *)self)->server;
     stop_by(ctx, server, INT64_MIN);
     if (atomic_load(&server->started) && server->opts.on_drop)
-        server->opts.on_drop(ctx, server->opts.arg);
+        CALL_LAST(ctx, tl_no_sub(), server->opts.on_drop, server->opts.arg);
     tl__server_release(server);
 }
 

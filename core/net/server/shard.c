@@ -112,7 +112,10 @@ static tl__slot *choose_slot(tl_ctx *ctx, tl__slot *slot, int fd)
         tl_accepted accepted = {.fd = fd, .loop = loop};
         if (tl_socket_peer(ctx, fd, &accepted.peer))
             accepted.peer = (tl_address){0};
-        if (!server->opts.on_accept(ctx, server->opts.arg, &accepted))
+        bool is_wanted;
+        TIMED(ctx, TL_CALLBACK_EVENT, tl_no_sub(), server->opts.on_accept,
+              is_wanted = server->opts.on_accept(ctx, server->opts.arg, &accepted));
+        if (!is_wanted)
             return NULL;
         loop = accepted.loop;
     }

@@ -100,7 +100,8 @@ void tl__udp_deliver(tl__endpoint *self, struct msghdr *message, tl__arrival *ar
         datagram.whole_size = least(segment, size - offset);
         datagram.size =
             least(datagram.whole_size, least(self->opts.max_size, arrival->bytes.iov_len - start));
-        self->opts.on_datagram(endpoint_ctx(self), self->opts.arg, self->id, &datagram);
+        CALL(endpoint_ctx(self), self->id.sub, self->opts.on_datagram, self->opts.arg, self->id,
+             &datagram);
         if ((offset += segment) >= size)
             break;
     }

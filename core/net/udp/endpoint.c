@@ -38,7 +38,8 @@ static void on_drop(tl_ctx *ctx, void *payload)
         (void)tl_fd_close(ctx, self->fd);
     bool was_opened = self->opening ? opening_leave(&self->opening) : self->life != ENDPOINT_NEW;
     if (was_opened && self->opts.on_close)
-        self->opts.on_close(ctx, self->opts.arg, self->id, has_closed ? self->reason : -ECANCELED);
+        CALL_LAST(ctx, self->id.sub, self->opts.on_close, self->opts.arg, self->id,
+                  has_closed ? self->reason : -ECANCELED);
     tl__net_loop_release(self->loop->net);
 }
 

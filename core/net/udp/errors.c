@@ -20,8 +20,8 @@ void tl__udp_report(tl__endpoint *self, int error, const ip_address *to)
         to = &self->peer;
     ip_address in_own_form = self->bound.as.any.sa_family == AF_INET6 ? ip_mapped(to) : *to;
     tl_address address = address_of_ip(&in_own_form);
-    self->opts.on_error(endpoint_ctx(self), self->opts.arg, self->id, error,
-                        address.size ? &address : NULL);
+    CALL(endpoint_ctx(self), self->id.sub, self->opts.on_error, self->opts.arg, self->id, error,
+         address.size ? &address : NULL);
 }
 
 /* 0 if the entry is this machine's own, which a send has returned already, or a user's timestamp.

@@ -215,7 +215,7 @@ static void after_drain(tl_ctx *ctx, tl__endpoint *self)
     if (self->life == ENDPOINT_CLOSING)
         tl__endpoint_end(self, 0);
     else if (was_full && self->opts.on_drained && is_open(self))
-        self->opts.on_drained(ctx, self->opts.arg, self->id);
+        CALL(ctx, self->id.sub, self->opts.on_drained, self->opts.arg, self->id);
 }
 
 static void recover(tl_ctx *ctx, tl_task *task, int status)
