@@ -14,12 +14,12 @@ static int wait_or_fail(tl_driver *driver, tl_ready *records, int capacity, int6
 {
     int error = wrapper.wait_error;
     wrapper.wait_error = 0;
-    return error ? error : variant.backend()->wait(driver, records, capacity, deadline);
+    return error ? error : bare_backend()->wait(driver, records, capacity, deadline);
 }
 
 tl_loop_opts wrapper_opts(void)
 {
-    MUST(tl_opts_read(&wrapper.backend, sizeof wrapper.backend, variant.backend()));
+    MUST(tl_opts_read(&wrapper.backend, sizeof wrapper.backend, bare_backend()));
     wrapper.backend.struct_size = sizeof wrapper.backend;
     wrapper.backend.clock = read_clock;
     wrapper.backend.wait = wait_or_fail;

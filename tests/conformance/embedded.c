@@ -28,7 +28,7 @@ static void embed(bool under_epoll)
     tl_loop_opts opts = fixture_opts();
     opts.flags = TL_EMBEDDED;
     tl_backend backend;
-    MUST(tl_opts_read(&backend, sizeof backend, opts.backend));
+    MUST(tl_opts_read(&backend, sizeof backend, bare_backend()));
     if (!backend.pollable_fd) {
         ck_assert_int_eq(tl_loop_new(&opts, &fx.loop), -EOPNOTSUPP);
         ck_assert(!backend_is("epoll") && !backend_is("io_uring"));

@@ -52,14 +52,14 @@ static tl_watch *pinned;
 static int note_host(tl_host *given, const tl_backend_opts *opts, tl_driver **out)
 {
     host = given;
-    return variant.backend()->open(given, opts, out);
+    return bare_backend()->open(given, opts, out);
 }
 
 static void pin_the_first_removed(tl_driver *driver, tl_watch *watch, uint32_t before)
 {
     if (!pinned)
         tl_watch_pin(pinned = watch);
-    variant.backend()->remove(driver, watch, before);
+    bare_backend()->remove(driver, watch, before);
 }
 
 TEST(a_dropped_box_that_its_backend_unpins_and_at_once_pins_again_is_kept)

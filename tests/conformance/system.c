@@ -119,14 +119,14 @@ static int open_with_entries(tl_host *host, const tl_backend_opts *opts, tl_driv
 {
     tl_extension extension = tl_extension_make(&table);
     extension.system = &entries;
-    int error = variant.backend()->open(host, opts, out);
+    int error = bare_backend()->open(host, opts, out);
     its_driver = *out;
     return error ? error : tl_host_extend(host, &extension);
 }
 
 static void take_over(void)
 {
-    MUST(tl_opts_read(&table, sizeof table, variant.backend()));
+    MUST(tl_opts_read(&table, sizeof table, bare_backend()));
     table.struct_size = sizeof table;
     table.open = open_with_entries;
     table.wait = own_wait ? own_wait : table.wait;
@@ -285,7 +285,7 @@ static int wait_and_drain(tl_driver *driver, tl_ready *records, int capacity, in
     if (deadline != TL_DEADLINE_NOW)
         await_fd(wake_fd, POLLIN);
     drain(wake_fd);
-    return variant.backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
+    return bare_backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
 }
 
 static int open_unwatched_waker(tl_driver *driver, tl_waker *out)

@@ -1,4 +1,4 @@
-/* The built-in backends' own options. Loopback has no NAPI, so only its set-up can be tested. */
+/* The built-in backends' own options. Loopback has no NAPI, so polling is left to tests/napi. */
 #include <sched.h>
 #include <string.h>
 #include <sys/utsname.h>

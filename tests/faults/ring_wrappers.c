@@ -49,4 +49,8 @@ CALL(io_uring_get_events, ENOMEM, BLOCKS, (struct io_uring *ring), (ring))
 CALL(io_uring_submit, EAGAIN, BLOCKS, (struct io_uring *ring), (ring))
 CALL(io_uring_submit_and_get_events, ENOMEM, BLOCKS, (struct io_uring *ring), (ring))
 CALL(io_uring_submit_and_wait, ENOMEM, BLOCKS, (struct io_uring *ring, unsigned count), (ring, count))
+CALL(io_uring_submit_and_wait_timeout, ENOMEM, BLOCKS,
+     (struct io_uring *ring, struct io_uring_cqe **first, unsigned count,
+      struct __kernel_timespec *timeout, sigset_t *mask),
+     (ring, first, count, timeout, mask))
 /* clang-format on */

@@ -56,6 +56,13 @@ ALLOCATOR(malloc, (size_t size), (size))
 ALLOCATOR(calloc, (size_t count, size_t size), (count, size))
 ALLOCATOR(aligned_alloc, (size_t align, size_t size), (align, size))
 
+WRAPPER(void *, realloc, (void *block, size_t size))
+{
+    if (injected_error("realloc", ENOMEM, ALLOCATES))
+        return NULL;
+    return block ? __real_realloc(block, size) : count_block(__real_realloc(NULL, size));
+}
+
 WRAPPER(void, free, (void *block))
 {
     blocks -= block != NULL;

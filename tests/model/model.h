@@ -100,9 +100,11 @@ extern struct world {
     bool real_time, embedded; /* whether deadlines may be near; whether an outer loop sleeps */
     bool sqpoll;
     bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
-    bool networked, moves_input;   /* whether it uses the TCP layer; whether on_data may swap */
-    bool uses_pieces, uses_udp;    /* beside plain sends over streams */
-    bool uses_paths;               /* and so has fds and subscribers that the loop has made */
+    bool networked, moves_input; /* whether it uses the TCP layer; whether on_data may swap */
+    bool uses_pieces, uses_udp;  /* beside plain sends over streams */
+    bool uses_paths;             /* and so has fds and subscribers that the loop has made */
+    bool has_multishots;         /* custom ones, whose completions even a delete may have to keep */
+    bool is_injected;
     bool dropped_last;             /* the user's pointer, which no callback may follow */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
     struct file files[12];
@@ -191,6 +193,10 @@ bool may_be_cancelled_with(const struct sub *sub);
 void submit_storage_op(void), cancel_storage_op(void);
 void open_folder(void), remove_folder(void);
 bool storage_owed(void);
+
+/* instruments.c */
+void change_spin(void), change_instruments(void), add_span(void);
+void check_instruments(void), close_instruments(void);
 
 /* user_data.c */
 void set_user_data(void), check_user_data_dropped(void);

@@ -67,6 +67,7 @@ struct end {
     bool has_reset;    /* and a reset is sure to have reached the peer */
     bool vanished;     /* its listener closed in mid-handshake, perhaps, which TCP may not tell */
     bool sent_in_vain; /* it sent after the peer had closed */
+    bool in_on_close;  /* so it counts as closed, though its socket is still open */
     bool sent_short_file;       /* so the rest of its output can never arrive */
     bool admitted, turned_away; /* by on_accept */
     bool saw_end, saw_error;

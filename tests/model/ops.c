@@ -8,17 +8,21 @@
 #include <unistd.h>
 
 #include "tests/model/model.h"
+#include "tests/support/custom_kinds.h"
 
 #define POISON 0xdb
 
 enum kind {
     READ,
     RECV,
+    CUSTOM_RECV,
     STREAM,
     ACCEPT,
+    CUSTOM_ACCEPTS,
     ACCEPTS,
     SEND,
     SENDV,
+    CUSTOM_SEND,
     QUIET,
     PREAD,
     PWRITE,
@@ -31,9 +35,11 @@ enum kind {
     WORK
 };
 
-static const char *const kind_names[] = {
-    "read",   "recv", "stream", "accept",   "accepts", "send",   "sendv", "quiet", "pread",
-    "pwrite", "sync", "syncv",  "truncate", "range",   "advise", "lock",  "work"};
+static const char *const kind_names[] = {"read",   "recv",           "custom recv", "stream",
+                                         "accept", "custom accepts", "accepts",     "send",
+                                         "sendv",  "custom send",    "quiet",       "pread",
+                                         "pwrite", "sync",           "syncv",       "truncate",
+                                         "range",  "advise",         "lock",        "work"};
 
 /* An operation's bytes. They outlive it, poisoned, since no sanitizer sees the kernel write. */
 struct buffer {
@@ -71,7 +77,7 @@ static bool is_inbound(const struct op *op)
 
 static bool is_outbound(const struct op *op)
 {
-    return op->kind == SEND || op->kind == SENDV || op->kind == QUIET;
+    return op->kind >= SEND && op->kind <= QUIET;
 }
 
 bool may_be_cancelled_with(const struct sub *sub)
@@ -113,9 +119,10 @@ static void check_error(const struct op *op, const tl_result *result)
         EXPECT(result->error, 0);
     REQUIRE(!result->late || (op->kind == QUIET && !result->error));
     REQUIRE(!op->never_started || (result->error && !result->bytes));
-    REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS)));
+    REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS ||
+                                                 op->kind == CUSTOM_ACCEPTS)));
     REQUIRE((result->buf != NULL) == (op->kind == STREAM && result->more));
-    REQUIRE((result->fd >= 0) == ((op->kind == ACCEPT || op->kind == ACCEPTS) && !result->error));
+    REQUIRE((result->fd >= 0) == (op->kind >= ACCEPT && op->kind <= ACCEPTS && !result->error));
 }
 
 static void maybe_keep(tl_buf *buf)
@@ -166,7 +173,12 @@ static void check_input(struct op *op, const tl_result *result)
 static void check_output(const struct op *op, const tl_result *result)
 {
     struct file *file = op->sub->file;
-    REQUIRE(result->error ? result->bytes < op->buffer->size : result->bytes == op->buffer->size);
+    if (op->kind == CUSTOM_SEND)
+        REQUIRE(result->error ? !result->bytes
+                              : result->bytes && result->bytes <= op->buffer->size);
+    else
+        REQUIRE(result->error ? result->bytes < op->buffer->size
+                              : result->bytes == op->buffer->size);
     REQUIRE(!result->bytes || !is_behind_another(op));
     file->sent = hash_bytes(file->sent, op->buffer->bytes, result->bytes);
     if (op->sub->outbound == 1) {
@@ -247,6 +259,12 @@ static int submit_real(struct op *op)
         return tl_read(ctx, id, op->real, bytes, size);
     case RECV:
         return tl_recv(ctx, id, op->real, bytes, size, 0);
+    case CUSTOM_RECV:
+        return tl_custom(ctx, id, op->real, size % 2 ? &custom_recv : &custom_recv_inline, op->iov);
+    case CUSTOM_SEND:
+        return tl_custom(ctx, id, op->real, &custom_send, op->iov);
+    case CUSTOM_ACCEPTS:
+        return tl_custom(ctx, id, op->real, &custom_accepts, NULL);
     case STREAM:
         return op->ahead == SIZE_MAX
                    ? tl_recv_stream(ctx, id, op->real, world.pool)
@@ -284,12 +302,15 @@ static int submit_real(struct op *op)
 
 static enum kind any_kind(const struct file *file)
 {
-    static const enum kind on_socket[] = {READ, RECV, STREAM, SEND, SENDV, QUIET, QUIET};
+    static const enum kind on_socket[] = {READ,  RECV,  STREAM,      SEND,       SENDV,
+                                          QUIET, QUIET, CUSTOM_RECV, CUSTOM_SEND};
     static const enum kind on_listener[] = {ACCEPT, ACCEPTS};
     static const enum kind on_regular[] = {PREAD, PREAD,    PWRITE, PWRITE, SYNC,
                                            SYNCV, TRUNCATE, RANGE,  ADVISE, LOCK};
     if (!file || one_in(20))
         return WORK;
+    if (file->kind == LISTENER && world.has_multishots && one_in(2))
+        return CUSTOM_ACCEPTS;
     return file->kind == SOCKET     ? *ANY(on_socket)
            : file->kind == LISTENER ? *ANY(on_listener)
                                     : *ANY(on_regular);
@@ -304,7 +325,8 @@ static void make_buffer(struct op *op)
     op->offset = (int64_t)below(FILE_SIZE / 2);
     for (size_t i = 0; op->kind != PREAD && !is_inbound(op) && i < size; i++)
         op->buffer->bytes[i] = pattern((uint64_t)op->offset + i);
-    size_t split = op->kind == QUIET && one_in(2) ? size : below(size + 1);
+    bool is_custom = op->kind == CUSTOM_RECV || op->kind == CUSTOM_SEND;
+    size_t split = is_custom || (op->kind == QUIET && one_in(2)) ? size : below(size + 1);
     op->iov[0] = (struct iovec){op->buffer->bytes, split};
     op->iov[1] = (struct iovec){op->buffer->bytes + split, size - split};
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <thinloop/injector.h>
+
 #include "tests/model/model.h"
 
 static int64_t now(void)
@@ -16,7 +18,7 @@ static int64_t now(void)
 static void *allocate(void *arg, size_t size)
 {
     (void)arg;
-    REQUIRE(!world.must_not_allocate);
+    REQUIRE(!world.must_not_allocate || world.has_multishots);
     world.blocks++;
     return malloc(size);
 }
@@ -43,7 +45,18 @@ static tl_io_uring_opts any_ring(void)
     ring.cq_entries = one_in(2) ? ring.sq_entries : 0;
     ring.flags = one_in(4) ? TL_IO_URING_SQPOLL : 0;
     ring.sqpoll_idle_ms = ring.flags ? 1 : 0;
+    ring.flags |= (one_in(4) ? TL_IO_URING_SQE128 : 0) | (one_in(4) ? TL_IO_URING_CQE32 : 0);
     return ring;
+}
+
+static const tl_backend *injected(const tl_backend *inner)
+{
+    static tl_injector_opts opts;
+    static tl_wrapped room;
+    opts = tl_injector_defaults();
+    opts.seed = world.random;
+    opts.max_delay_ns = 50 * TL_USEC;
+    return tl_wrap(&room, inner, tl_injector(), &opts);
 }
 
 static int open_loop(void)
@@ -62,15 +75,19 @@ static int open_loop(void)
     world.real_time = one_in(3);
     world.embedded = one_in(5) && strcmp(name, "poll") != 0;
     world.may_run = !world.embedded && one_in(2);
-    world.sqpoll = opts.backend_opts && ring.flags;
+    world.sqpoll = opts.backend_opts && ring.flags & TL_IO_URING_SQPOLL;
+    world.has_multishots = one_in(4);
+    world.is_injected = one_in(5);
+    if (world.is_injected)
+        opts.backend = injected(opts.backend);
     world.networked = one_in(2);
     world.moves_input = one_in(4);
     world.uses_pieces = !one_in(4);
     world.uses_udp = one_in(3);
     opts.flags = world.embedded ? TL_EMBEDDED : 0;
-    note("%s: spin %d, batch %u, real time %d, embedded %d, net %d; ring %u/%u, flags %u", name,
-         (int)opts.spin_ns, opts.batch, world.real_time, world.embedded, world.networked,
-         ring.sq_entries, ring.cq_entries, ring.flags);
+    note("%s: spin %d, batch %u, real time %d, embedded %d, net %d; ring %u/%u, flags %u",
+         tl_backend_name(opts.backend), (int)opts.spin_ns, opts.batch, world.real_time,
+         world.embedded, world.networked, ring.sq_entries, ring.cq_entries, ring.flags);
 
     /* The kernel takes a while to stop charging closed rings to RLIMIT_MEMLOCK. */
     int result = tl_loop_new(&opts, &world.loop);
@@ -92,6 +109,7 @@ static void check_outside(void)
     check_drops_done();
     check_released();
     check_net();
+    check_instruments();
 }
 
 static bool quit(tl_ctx *ctx, void *arg, tl_phase phase)
@@ -255,6 +273,7 @@ static void tear_down(void)
     EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
     EXPECT(world.blocks, 0);
     check_user_data_dropped();
+    close_instruments();
     close_files();
     close_net();
     remove_folder();

@@ -118,13 +118,17 @@ void check_ended(const struct life *life, uint64_t serial, bool held)
 }
 
 static const struct action core_actions[] = {
-    {open_file, 8},      {close_file, 2},    {close_duplicate, 1},   {feed_file, 16},
-    {drain_file, 3},     {end_input, 1},     {add_sub, 14},          {modify_sub, 10},
-    {delete_sub, 5},     {look_up_sub, 2},   {call_again, 1},        {close_before_delete, 2},
-    {disown_fd, 1},      {set_fd, 4},        {set_timer, 4},         {rearm_timer, 3},
-    {cancel_timer, 2},   {defer_task, 3},    {post_task, 2},         {wake_loop, 1},
-    {add_hook, 2},       {delete_hook, 1},   {submit_op, 24},        {cancel_op, 6},
-    {release_buffer, 3}, {set_user_data, 1}, {submit_storage_op, 8}, {cancel_storage_op, 2},
+    {open_file, 8},         {close_file, 2},    {close_duplicate, 1},
+    {feed_file, 16},        {drain_file, 3},    {end_input, 1},
+    {add_sub, 14},          {modify_sub, 10},   {delete_sub, 5},
+    {look_up_sub, 2},       {call_again, 1},    {close_before_delete, 2},
+    {disown_fd, 1},         {set_fd, 4},        {set_timer, 4},
+    {rearm_timer, 3},       {cancel_timer, 2},  {defer_task, 3},
+    {post_task, 2},         {wake_loop, 1},     {add_hook, 2},
+    {delete_hook, 1},       {submit_op, 24},    {cancel_op, 6},
+    {release_buffer, 3},    {set_user_data, 1}, {submit_storage_op, 8},
+    {cancel_storage_op, 2}, {change_spin, 1},   {change_instruments, 1},
+    {add_span, 1},
 };
 
 void take_action(const struct action *actions, size_t count)

@@ -266,7 +266,7 @@ static int wait_and_confirm(tl_driver *driver, tl_ready *records, int capacity, 
         has_pending = false;
         tl_host_confirm_sends(its_host);
     }
-    return variant.backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
+    return bare_backend()->wait(driver, records, capacity, TL_DEADLINE_NOW);
 }
 
 static int open_and_opt_in(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
@@ -275,12 +275,12 @@ static int open_and_opt_in(tl_host *host, const tl_backend_opts *opts, tl_driver
     tl_extension extension = tl_extension_make(&table);
     extension.send_quietly = send_and_keep_quiet;
     MUST(tl_host_extend(host, &extension));
-    return variant.backend()->open(host, opts, out);
+    return bare_backend()->open(host, opts, out);
 }
 
 static void open_on_late_backend(void)
 {
-    table = *variant.backend();
+    table = *bare_backend();
     table.open = open_and_opt_in;
     table.wait = wait_and_confirm;
     table.clock = read_clock;

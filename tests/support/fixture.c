@@ -3,11 +3,18 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <thinloop/wrapper.h>
+
 fixture fx;
+
+const tl_backend *bare_backend(void)
+{
+    return tl_unwrap(variant.backend());
+}
 
 bool backend_is(const char *name)
 {
-    return strcmp(tl_backend_name(variant.backend()), name) == 0;
+    return strcmp(tl_backend_name(bare_backend()), name) == 0;
 }
 
 void only_on_backend(const char *name)
@@ -63,6 +70,23 @@ int turn(int64_t timeout_ns)
     return MUST(tl_loop_run_once(fx.loop, timeout_ns));
 }
 
+void start_operations(void)
+{
+    turn(0);
+    if (bare_backend() == variant.backend())
+        return;
+    for (int64_t end = monotonic_ns() + WRAPPER_DELAY_LIMIT; monotonic_ns() < end;)
+        turn(0);
+    turn(0); /* in which the last delay ends */
+    turn(0);
+}
+
+void only_unwrapped(void)
+{
+    if (bare_backend() != variant.backend())
+        not_applicable("it counts what a wrapper may add to");
+}
+
 static void on_marker(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
 {
     MUST(tl_delete(ctx, event->sub));
@@ -70,6 +94,8 @@ static void on_marker(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
 
 void settle(void)
 {
+    if (bare_backend() != variant.backend())
+        start_operations();
     /* The second marker is behind whatever the turn that delivered the first one queued. */
     for (int round = 0; round < 2; round++) {
         tl_sub_opts opts = tl_sub_make(make_fired_eventfd(), TL_READ, on_marker);

@@ -30,6 +30,8 @@ extern fixture fx;
 tl_loop_opts variant_opts(void);
 tl_loop_opts fixture_opts(void);
 
+/* The backend under test without its wrappers, for a test that copies the table; and its name. */
+const tl_backend *bare_backend(void);
 bool backend_is(const char *name);
 
 /* Ends the test as not applicable on any other backend. */
@@ -47,6 +49,14 @@ void close_loop(void);
 
 /* Runs one turn, and returns the number of callbacks. */
 int turn(int64_t timeout_ns);
+
+/* Runs a turn that starts the operations which have been submitted. A wrapper may put them off, and
+ * then it runs turns for WRAPPER_DELAY_LIMIT. */
+#define WRAPPER_DELAY_LIMIT (100 * TL_USEC)
+void start_operations(void);
+
+/* Ends a test as not applicable if it counts turns or system calls, which a wrapper may add to. */
+void only_unwrapped(void);
 
 /* Runs turns until the backend has seen all that was asked of it so far and reported on it, which
  * under SQPOLL takes more than one. Use it before asserting that something did not happen. */

@@ -30,16 +30,16 @@ test_folder make_folder(void)
 static void map_id(const char *path, unsigned id)
 {
     char line[64];
-    SYS(snprintf(line, sizeof line, "%u %u 1", id, id));
+    SYS(snprintf(line, sizeof line, "0 %u 1", id));
     put_file(AT_FDCWD, path, line);
 }
 
-static bool become_mounter(void)
+bool unshare_as_root(int flags)
 {
     unsigned uid = geteuid(), gid = getegid();
-    if (unshare(CLONE_NEWNS) == 0)
+    if (unshare(flags) == 0)
         return true;
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+    if (unshare(CLONE_NEWUSER | flags) < 0)
         return false;
     put_file(AT_FDCWD, "/proc/self/setgroups", "deny");
     map_id("/proc/self/uid_map", uid);
@@ -52,7 +52,7 @@ test_folder make_small_disk(size_t size)
     test_folder made = make_folder();
     char options[64];
     SYS(snprintf(options, sizeof options, "size=%zu", size));
-    if (!become_mounter() || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+    if (!unshare_as_root(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         mount("tmpfs", made.path, "tmpfs", 0, options) < 0)
         skip("no tmpfs can be mounted: %s", strerror(errno));
     made.fd = open_folder(made.path);

@@ -14,8 +14,11 @@ typedef struct {
 /* An empty directory inside the test's own. */
 test_folder make_folder(void);
 
-/* The same on a disk of `size` bytes, which only this process and its children see. Call it before
- * any thread starts. */
+/* unshare(2), in a user namespace of its own if that is what it takes. False if neither works. */
+bool unshare_as_root(int flags);
+
+/* An empty directory on a disk of `size` bytes, which only this process and its children see. Call
+ * it before any thread starts. */
 test_folder make_small_disk(size_t size);
 
 /* Gives a file these contents; and whether it has them. */

@@ -16,9 +16,9 @@ static int open_and_declare(tl_host *host, const tl_backend_opts *opts, tl_drive
     its_host = host;
     tl_extension extension = tl_extension_make(&table);
     extension.kinds = declared;
-    int error = variant.backend()->open(host, opts, out);
+    int error = bare_backend()->open(host, opts, out);
     if (!error && (error = tl_host_extend(host, &extension)))
-        variant.backend()->close(*out, false);
+        bare_backend()->close(*out, false);
     return error;
 }
 
@@ -56,14 +56,14 @@ static bool submit_as_1_0(tl_driver *driver, tl_request *request)
 {
     EXPECT(!(request->flags & ~flags_of_1_0(request->kind)));
     seen |= TL_KIND(request->kind);
-    return variant.backend()->submit(driver, request);
+    return bare_backend()->submit(driver, request);
 }
 
 /* As programs for 1.0 do, into a table of its size. */
 static void copy_table(void)
 {
     const size_t size_of_1_0 = 168;
-    MUST(tl_opts_read(&table, size_of_1_0, variant.backend()));
+    MUST(tl_opts_read(&table, size_of_1_0, bare_backend()));
     table.struct_size = size_of_1_0;
 }
 

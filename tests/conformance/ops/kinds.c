@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/custom_kinds.h"
+
 struct subject_memory {
     watched watch;
     char bytes[SUBJECT_BYTES];
@@ -115,6 +117,10 @@ int submit_to(const subject *it, tl_op *op)
         return tl_recv(fx.ctx, sub, op, memory->bytes, SUBJECT_BYTES, 0);
     case RECVMSG:
         return tl_recvmsg(fx.ctx, sub, op, &memory->message, 0);
+    case CUSTOM_RECV:
+        return tl_custom(fx.ctx, sub, op, &custom_recv_inline, &memory->iov);
+    case CUSTOM_SEND:
+        return tl_custom(fx.ctx, sub, op, &custom_send, &memory->iov);
     case READ_STREAM:
         return tl_read_stream(fx.ctx, sub, op, memory->pool);
     case RECV_STREAM:

@@ -81,7 +81,7 @@ TEST(a_deadline_that_passes_in_the_workers_queue_counts)
     op_of(&b)->deadline = tl_clock(fx.ctx) + 20 * TL_MSEC;
     MUST(submit_to(&it, &b.op));
     MUST(tl_work(fx.ctx, it.watch->sub, op_of(&c), wait_at_gate, &last));
-    turn(0);
+    start_operations();
     outwait(b.op.deadline);
     first.open = true;
     WAIT_UNTIL(last.entered);

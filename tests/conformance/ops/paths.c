@@ -89,7 +89,7 @@ PATH_TEST_EACH(an_open_that_is_ended_too_late_leaks_no_fd, 3)
     for (int round = 0; round < 6; round++) {
         char name[] = {(char)('a' + round), 0};
         MUST(tl_open(fx.ctx, owner, op_of(&a), dir, name, O_WRONLY | O_CREAT, 0600, NULL));
-        turn(0);
+        start_operations();
         if (round % 2)
             WAIT_UNTIL(faccessat(dir, name, F_OK, 0) == 0);
         if (!tl_op_in_flight(&a.op))

@@ -1,6 +1,7 @@
 /* Polled storage. THINLOOP_TEST_POLLED_DEVICE names a block device with poll queues, such as
  * null_blk's, whose first blocks the tests overwrite. */
 #include <fcntl.h>
+#include <liburing.h>
 #include <stdlib.h>
 
 #include "tests/conformance/ops/recorder.h"
@@ -70,6 +71,21 @@ static void expect_all_done(void)
     }
 }
 
+static void prepare_read(struct io_uring_sqe *sqe, int fd, void *arg)
+{
+    io_uring_prep_read(sqe, fd, arg, BLOCK, BLOCK);
+}
+
+static void poll_a_custom_read(tl_sub sub)
+{
+    static const tl_custom_kind kind = {sizeof kind, "read", .prepare = prepare_read};
+    unsigned char *back = make_zeroes(BLOCK);
+    MUST(tl_custom(fx.ctx, sub, polled(&b), &kind, back));
+    while (tl_op_in_flight(&b.op))
+        turn(TL_FOREVER);
+    EXPECT(b.last.bytes == BLOCK && is_pattern(back, BLOCK, BLOCK));
+}
+
 static void use_polled_device(const char *path)
 {
     const size_t size = COUNT_OF(records) * BLOCK;
@@ -83,6 +99,7 @@ static void use_polled_device(const char *path)
     expect_all_done();
     EXPECT_END(&a, 0, 1);
     EXPECT(is_pattern(back, size, 0));
+    poll_a_custom_read(sub);
     expect_idle();
 
     submit_all(sub, back, false);

@@ -81,6 +81,7 @@ LOOP_TEST(a_subscriber_whose_file_gives_way_to_a_pipe_has_no_position)
 LOOP_TEST(a_file_is_examined_once_and_not_for_each_operation)
 {
     static recorder records[200];
+    only_unwrapped();
     tl_sub sub = add_paused(make_file());
     MUST(tl_pwrite(fx.ctx, sub, op_of(&a), bytes, 1, 0));
     EXPECT_END(&a, 0, 1);

@@ -273,6 +273,7 @@ LOOP_TEST_EACH(a_quiet_send_of_nothing_has_its_callback, 2)
 
 LOOP_TEST(a_single_turn_does_not_sleep_through_a_quiet_send)
 {
+    only_unwrapped();
     prepare(make_socket_pair(), 100, 1);
     send_quietly();
     ck_assert_int_eq(returned, 0);

@@ -11,7 +11,7 @@
 #include "tools/examples/common/example.h"
 
 enum {
-    SHARED_OPTIONS = 3,
+    SHARED_OPTIONS = 5,
     OPTION_LIMIT = SHARED_OPTIONS + EXAMPLE_OPTION_LIMIT,
     HELP = 256,
     FIRST_OPTION, /* getopt_long's value for options[0]: past every character */
@@ -133,6 +133,10 @@ void example_parse(example *server, int argc, char **argv)
         {"bind", "ADDRESS", "the IP address to listen on (127.0.0.1)", .text = &address},
         {"port", "N", "the port to listen on; 0 picks a free one", .number = &server->port,
          .limit = UINT16_MAX},
+        {"trace", "FILE", "write a trace for Perfetto there, at SIGUSR1 and at the end",
+         .text = &server->tracing.path, .is_path = true},
+        {"trace-slow", "US", "write it after each turn that is longer, and not at the end",
+         .number = &server->tracing.slow_us, .least = 1, .limit = INT32_MAX},
     };
     memcpy(options + SHARED_OPTIONS, server->options, sizeof server->options);
     read_options(server, options, argc, argv);
@@ -140,4 +144,5 @@ void example_parse(example *server, int argc, char **argv)
         set_backend(server, backend);
     set_address(server, address);
     server->given_fd = activation_take(server->udp, &server->address);
+    tracing_start(&server->tracing);
 }

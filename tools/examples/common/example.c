@@ -34,14 +34,13 @@ static void on_stop_signal(tl_ctx *ctx, void *arg, const tl_signal_event *event)
         tl_quit(ctx);
 }
 
-static void stop_on(example *server, int signo)
+void example_on_signal(tl_ctx *ctx, tl_signal_opts opts)
 {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, signo);
+    sigaddset(&set, opts.signo);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    tl_signal_opts opts = tl_signal_make(signo, on_stop_signal, server);
-    example_check(tl_signal_add(server->ctx, &opts, NULL), "cannot watch for signals");
+    example_check(tl_signal_add(ctx, &opts, NULL), "cannot watch for signals");
 }
 
 void example_start(example *server)
@@ -55,8 +54,9 @@ void example_start(example *server)
         errx(EXIT_FAILURE, "cannot use %s: %s", tl_backend_name(server->backend), strerror(-error));
     example_check(error, "cannot make a loop");
     server->ctx = tl_loop_ctx(server->loop);
-    stop_on(server, SIGINT);
-    stop_on(server, SIGTERM);
+    example_on_signal(server->ctx, tl_signal_make(SIGINT, on_stop_signal, server));
+    example_on_signal(server->ctx, tl_signal_make(SIGTERM, on_stop_signal, server));
+    tracing_join_main(&server->tracing, server->ctx);
 }
 
 static int open_listener(example *server)
@@ -98,5 +98,6 @@ void example_run(example *server)
 {
     int error = tl_loop_run(server->loop);
     tl_loop_free(server->loop);
+    tracing_finish(&server->tracing);
     example_check(error, "the loop failed");
 }

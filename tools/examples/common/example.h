@@ -9,6 +9,7 @@
 
 #include <thinloop/thinloop.h>
 
+#include "tools/examples/common/tracing.h"
 #include "tools/examples/common/values.h"
 
 /* An option of a server's own: --name VALUE. Set `text`, or else `number` and `limit`.
@@ -42,18 +43,22 @@ struct example {
     const tl_backend *backend; /* NULL unless named */
     tl_address address;        /* of the given socket, or else from --bind and --port */
     int given_fd;              /* from LISTEN_FDS, or -1 */
+    tracing tracing;
 
     /* example_start sets these. */
     tl_loop *loop;
     tl_ctx *ctx;
 };
 
-/* Reads the command line: --backend, --bind, --port, --help and the server's own options. It also
- * takes the socket of LISTEN_FDS, so call it before anything is opened. */
+/* Reads the command line: --backend, --bind, --port, --trace, --help and the server's own options.
+ * It also takes the socket of LISTEN_FDS, so call it before anything is opened. */
 void example_parse(example *server, int argc, char **argv);
 
 /* Makes the loop, which SIGINT and SIGTERM will stop. Call it before any thread starts. */
 void example_start(example *server);
+
+/* Blocks a signal, and has the loop take it. */
+void example_on_signal(tl_ctx *ctx, tl_signal_opts opts);
 
 /* A non-blocking listener: the one that was given, or else a new one on server->address, which then
  * has the real port. */
@@ -63,7 +68,7 @@ int example_listen(example *server);
  * example_listen must first put its real address in server->address. */
 void example_announce(const example *server);
 
-/* Runs the loop until it is stopped, and frees it. */
+/* Runs the loop until it is stopped, frees it, and writes any trace. */
 void example_run(example *server);
 
 /* Exits with "PROGRAM: WHAT: REASON" if `result` is a negative errno. */

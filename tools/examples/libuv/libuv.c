@@ -107,6 +107,7 @@ static void make_inner_loop(example *server)
     example_check_environment(error);
     example_check(error, "cannot make an embedded loop");
     server->ctx = tl_loop_ctx(server->loop);
+    tracing_join_main(&server->tracing, server->ctx);
 }
 
 int main(int argc, char **argv)
@@ -141,5 +142,6 @@ int main(int argc, char **argv)
     uv_run(&outer, UV_RUN_DEFAULT);
 
     tl_loop_free(server.base.loop); /* only now that libuv has let go of its fd */
+    tracing_finish(&server.base.tracing);
     return uv_loop_close(&outer) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -237,7 +237,8 @@ int main(int argc, char **argv)
 
     example_check(tl_remote_acquire(proxy.base.ctx, &main_loop), "cannot share the loop");
     tl_pool *pool = NULL;
-    example_check(tl_pool_start(proxy.base.ctx, threads, NULL, &pool), "cannot start the threads");
+    tl_thread_opts each = tl_thread_make(tracing_join, &proxy.base.tracing);
+    example_check(tl_pool_start(proxy.base.ctx, threads, &each, &pool), "cannot start the threads");
     tl_conn_opts inbound = side_opts(on_accepted);
     service_listen(&proxy, &inbound, pool);
     proxy.base.on_stop = on_stop_signal;
