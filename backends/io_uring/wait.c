@@ -11,6 +11,8 @@ enum {
     MAX_ENTERS = 256,
     /* Bounds the failed enters of one release. */
     MAX_FAILURES = 16,
+    /* Bounds the sockets that one wait asks for their device. */
+    DEVICE_CHECKS = 4,
 };
 
 static unsigned sq_flags(const tl_driver *driver)
@@ -59,20 +61,6 @@ static ALWAYS_INLINE int enter(tl_driver *driver, bool block)
     return error_of(io_uring_submit_and_get_events(ring));
 }
 
-/* A round of a spin with NAPI. The kernel polls the device only while it waits for a completion,
- * and stops at the timeout. One that is no longer than its polling leaves it no time to sleep. */
-static NOINLINE int poll_device(tl_driver *driver)
-{
-    int64_t span = tl_host_spin_in_kernel(driver->host);
-    if (!span)
-        return enter(driver, false);
-    struct __kernel_timespec timeout = {.tv_nsec = span < driver->napi_ns ? span : driver->napi_ns};
-    struct io_uring_cqe *first;
-    driver->host->syscalls++;
-    int result = io_uring_submit_and_wait_timeout(&driver->ring, &first, 1, &timeout, NULL);
-    return result == -ETIME ? 0 : error_of(result);
-}
-
 static inline const struct io_uring_cqe *cqe_at(const tl_driver *driver,
                                                 const struct io_uring_cq *cq, unsigned index)
 {
@@ -84,6 +72,44 @@ static inline void *address_in(const struct io_uring_cqe *cqe)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands back our own address */
     return (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
+}
+
+/* Whether a socket with a CQE in the ring has had a packet from a device that can be polled. The
+ * kernel has then noted that device, as it does not say in any other way. */
+static bool shows_device(tl_driver *driver)
+{
+    const struct io_uring_cq *cq = &driver->ring.cq;
+    unsigned ready = io_uring_cq_ready(&driver->ring), id = 0;
+    for (unsigned i = 0; i < ready && i < DEVICE_CHECKS && !id; i++) {
+        const struct io_uring_cqe *cqe = cqe_at(driver, cq, *cq->khead + i);
+        enum tag tag = cqe->user_data & TAG_MASK;
+        if (tag != TAG_WATCH && tag != TAG_REQUEST)
+            continue;
+        const tl_watch *watch =
+            tag == TAG_WATCH ? address_in(cqe) : ((const tl_request *)address_in(cqe))->watch;
+        driver->host->syscalls++;
+        (void)getsockopt(watch->fd, SOL_SOCKET, SO_INCOMING_NAPI_ID, &id, &(socklen_t){sizeof id});
+    }
+    return id != 0;
+}
+
+/* The kernel polls a device only while it waits for a completion, so a round of a spin has to wait.
+ * A timeout that is no longer than the polling leaves it no time to sleep, but with no device it
+ * would do nothing else. */
+static NOINLINE int enter_with_napi(tl_driver *driver, bool block, bool is_idle)
+{
+    int64_t span =
+        driver->has_device && is_idle && !block ? tl_host_spin_in_kernel(driver->host) : 0;
+    if (!span) {
+        int error = enter(driver, block);
+        driver->has_device = driver->has_device || shows_device(driver);
+        return error;
+    }
+    struct __kernel_timespec timeout = {.tv_nsec = span < driver->napi_ns ? span : driver->napi_ns};
+    struct io_uring_cqe *first;
+    driver->host->syscalls++;
+    int result = io_uring_submit_and_wait_timeout(&driver->ring, &first, 1, &timeout, NULL);
+    return result == -ETIME ? 0 : error_of(result);
 }
 
 /* The CQEs that are of neither a watch nor a request. */
@@ -247,8 +273,8 @@ int tl__uring_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t d
         tl__uring_arm(driver);
     bool is_idle = likely(!has_work(driver));
     bool blocks = is_idle && deadline != TL_DEADLINE_NOW && set_alarm(driver, deadline);
-    int error = unlikely(!blocks && driver->napi_ns) && is_idle ? poll_device(driver)
-                                                                : enter(driver, blocks);
+    int error = unlikely(driver->napi_ns) ? enter_with_napi(driver, blocks, is_idle)
+                                          : enter(driver, blocks);
     if (unlikely(error))
         return error;
     return is_idle && take_lone_event(driver, records) ? 1 : gather(driver, records, capacity);

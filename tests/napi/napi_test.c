@@ -228,6 +228,17 @@ static long times_asleep(void)
     return usage.ru_nvcsw;
 }
 
+TEST(a_loop_that_has_no_device_to_poll_still_spins)
+{
+    ends = make_tcp_pair();
+    open_polling_loop(10000, false, TL_FOREVER);
+    expect_arrival();
+    uint64_t before = loop_stats().spins;
+    /* Were it to sleep in place of polling, each turn would have two rounds. */
+    REPEAT_UNTIL(loop_stats().spins - before > 50,
+                 (before = loop_stats().spins, turn(5 * TL_MSEC)));
+}
+
 TEST(a_loop_that_stops_spinning_sleeps_again)
 {
     begin(SOCK_STREAM, 50, false, TL_FOREVER);

@@ -59,6 +59,9 @@ int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name)
     if (!track)
         return -ENOMEM;
     track->mask = trace->records - 1;
+    /* Now, so that no page fault falls in what is being measured. */
+    for (size_t i = 0; i < trace->records; i++)
+        atomic_store_explicit(&track->slots[i][0], 0, memory_order_relaxed);
     if (name)
         memcpy(track->name, name, strlen(name));
     track->next = trace->newest;
