@@ -70,6 +70,16 @@ a_page_keeps_its_prose_and_gets_one_set_of_tables() {
     grep -q '>epoll</text>' "$TEST_TMPDIR/charts/dispatch-all.svg" || fail "no chart"
 }
 
+a_sweep_is_drawn_with_a_line_for_each_subject() {
+    quick --svg "$TEST_TMPDIR/sweep" load/{p50,cpu}-{50,100}k/epoll
+    if grep -q 'needs 2 CPUs' "$out"; then
+        echo "SKIP a_sweep_is_drawn_with_a_line_for_each_subject: it needs 2 CPUs"
+        return
+    fi
+    [[ $(grep -cE "points='([-0-9.]+,[-0-9.]+ ){2}'" "$TEST_TMPDIR/sweep/load.svg") == 2 ]] ||
+        fail "$(<"$TEST_TMPDIR/sweep/load.svg")"
+}
+
 # The number of starts behind a row's ratio, from a text report.
 starts_of() {
     sed -nE "s|^$1 .* $interval +([0-9]+)  [a-z]+\$|\1|p" "$out"
@@ -129,7 +139,7 @@ every_row_is_measured() {
     quick --csv "$@"
     ! grep -vE "$excuses" "$err" || fail "rows were left out"
     [[ $(head -n 1 "$out") == name,value,unit,baseline,ratio ]] || fail "the heading"
-    ! tail -n +2 "$out" | grep -vE '^[^,]+,-?[0-9.]+,(ns|bytes|x),(,|[^,]+,[^,]+)$' || fail "a row"
+    ! tail -n +2 "$out" | grep -vE '^[^,]+,-?[0-9.]+,(ns|bytes|x|%),(,|[^,]+,[^,]+)$' || fail "a row"
     for prefix; do
         grep -q "^$prefix" "$out" || grep -q "Left out .${prefix%%/*}" "$err" ||
             fail "nothing of $prefix"
@@ -156,5 +166,6 @@ else
         post/round-trip/spin timers/rearm-1000 timers/lateness latency/p50/{io_uring,bare}- files \
         tcp/{echo-1,echo-256,bulk,churn}/{epoll,io_uring,liburing} \
         tcp/idle-bytes/{epoll,io_uring} tcp/{reply-p50,fanout,fanout-bytes,file} udp/{echo,bulk} \
-        echo/cpu/epoll
+        latency/{busy-p50,sparse-cpu}/epoll-adaptive echo/cpu/epoll
+    a_sweep_is_drawn_with_a_line_for_each_subject
 fi

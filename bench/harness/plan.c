@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include <thinloop/wrapper.h>
+
 static experiment *experiments[MAX_EXPERIMENTS];
 static size_t experiment_count;
 
@@ -78,6 +80,17 @@ const comparison *comparison_with_first(const row *r)
     return NULL;
 }
 
+/* The same row for the backend inside a wrapped one, or NULL. */
+static row *unwrapped_row(const experiment *in, const row *of)
+{
+    const tl_backend *backend = of->subject->backend;
+    if (tl_unwrap(backend) == backend)
+        return NULL;
+    const char *suffix = of->subject->name.text + strlen(tl_backend_name(backend));
+    return row_of(in, of->metric,
+                  labelled("%s%s", tl_backend_name(tl_unwrap(backend)), suffix).text);
+}
+
 static void add_targets(const experiment *in, row *to)
 {
     size_t count = 0;
@@ -90,6 +103,9 @@ static void add_targets(const experiment *in, row *to)
         to->verdicts[count++] =
             (verdict){.target = t, .comparison = versus ? compare_with(to, versus) : NULL};
     }
+    row *unwrapped = unwrapped_row(in, to);
+    if (unwrapped)
+        compare_with(to, unwrapped);
     if (!comparison_with_first(to) && to->subject != in->subjects && !in->drift_over[0])
         compare_with(to, row_of(in, to->metric, in->subjects[0].name.text));
 }

@@ -46,6 +46,7 @@ typedef struct {
     const char *summary;
     void (*plan)(void);    /* adds its experiments */
     const target *targets; /* up to one without a row */
+    bool is_sweep;         /* its experiments differ only in their `size`, a rate */
 } scenario;
 
 /* Metrics that share a table and a chart. */
@@ -82,8 +83,9 @@ struct row {
     label name;
     const subject *subject;
     const metric *metric;
-    /* The first is with its baseline: the subject that its first target names, or else the
-     * experiment's first subject, which itself has none. One of them is always with that subject.
+    /* The first is with its baseline: the subject that its first target names, or the backend that
+     * it wraps, or else the experiment's first subject, which itself has none. One of them is
+     * always with that subject.
      */
     comparison comparisons[MAX_COMPARISONS];
     size_t comparison_count;
@@ -97,7 +99,7 @@ struct row {
 
 struct experiment {
     metric metrics[MAX_METRICS];
-    /* How long it may go on. All experiments together have about fifteen minutes. */
+    /* How long it may go on. All experiments together have about twenty minutes. */
     unsigned seconds;
     unsigned rounds; /* after each start */
     size_t size;     /* the scenario's own, like `variant` */

@@ -11,8 +11,12 @@ void print_table(const scenario *of);
 void print_csv_header(void);
 void print_csv(const scenario *of);
 
-/* Writes NAME.svg into `directory` for each figure. */
+/* Writes NAME.svg into `directory` for each figure, or for the whole of a sweep. */
 void draw_charts(const scenario *of, const char *directory);
+void draw_sweep(FILE *out, const scenario *of);
+
+/* Opens a chart, with its title and a line that says how to read it. */
+void draw_heading(FILE *out, const char *title, const char *key, size_t width, size_t height);
 
 /* Replaces what stands between the scenario's marks in a Markdown file, or appends it. */
 void update_page(const scenario *of, const char *path);

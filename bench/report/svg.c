@@ -71,17 +71,15 @@ static void draw_panel(FILE *out, const grid *g, size_t column, size_t across)
     (void)fprintf(out, "<path d='M0 -3v%zu' stroke='#59636e'/>\n", g->subject_count * LINE);
 }
 
-static void draw_heading(FILE *out, const figure *of, size_t width, size_t height)
+void draw_heading(FILE *out, const char *title, const char *key, size_t width, size_t height)
 {
-    (void)fprintf(
-        out,
-        "<svg xmlns='http://www.w3.org/2000/svg' width='%zu' height='%zu' "
-        "viewBox='0 0 %zu %zu' font-family='sans-serif' font-size='12' fill='#1f2328'>\n"
-        "<title>%s</title><rect width='100%%' height='100%%' fill='#fff'/>\n"
-        "<text x='%d' y='28' font-size='15' font-weight='bold'>%s</text>\n"
-        "<text x='%d' y='48' fill='#59636e'>Shorter is better; thinloop is blue. Medians, "
-        "with a line between the quartiles. Each panel has its own scale.</text>\n",
-        width, height, width, height, of->title, MARGIN, of->title, MARGIN);
+    (void)fprintf(out,
+                  "<svg xmlns='http://www.w3.org/2000/svg' width='%zu' height='%zu' "
+                  "viewBox='0 0 %zu %zu' font-family='sans-serif' font-size='12' fill='#1f2328'>\n"
+                  "<title>%s</title><rect width='100%%' height='100%%' fill='#fff'/>\n"
+                  "<text x='%d' y='28' font-size='15' font-weight='bold'>%s</text>\n"
+                  "<text x='%d' y='48' fill='#59636e'>%s</text>\n",
+                  width, height, width, height, title, MARGIN, title, MARGIN, key);
 }
 
 static void draw_chart(FILE *out, const grid *g)
@@ -91,7 +89,10 @@ static void draw_chart(FILE *out, const grid *g)
         across = 2;
     size_t down = (g->metric_count + across - 1) / across;
     size_t panel_height = PANEL_HEADING + g->subject_count * LINE;
-    draw_heading(out, g->figure, MARGIN + NAMES + PANELS, HEADING + down * panel_height + MARGIN);
+    draw_heading(out, g->figure->title,
+                 "Shorter is better; thinloop is blue. Medians, with a line between the quartiles. "
+                 "Each panel has its own scale.",
+                 MARGIN + NAMES + PANELS, HEADING + down * panel_height + MARGIN);
     for (size_t m = 0; m < g->metric_count; m++) {
         (void)fprintf(out, "<g transform='translate(%zu %zu)'>\n",
                       MARGIN + NAMES + m % across * (PANELS / across),
@@ -106,12 +107,16 @@ void draw_charts(const scenario *of, const char *directory)
 {
     grid g;
     for (size_t i = 0; grid_at(of, i, &g); i++) {
-        if (!g.figure->name)
+        const char *name = of->is_sweep && i == 0 ? of->name : g.figure->name;
+        if (!name)
             continue;
         char *path = NULL;
-        SYS(asprintf(&path, "%s/%s.svg", directory, g.figure->name));
+        SYS(asprintf(&path, "%s/%s.svg", directory, name));
         FILE *out = open_file(path, "we");
-        draw_chart(out, &g);
+        if (of->is_sweep)
+            draw_sweep(out, of);
+        else
+            draw_chart(out, &g);
         close_file(out, path);
         free(path);
     }

@@ -52,13 +52,18 @@ void send_all(int fd, const char *data, size_t size)
 }
 
 /* Unlike recv(2), poll(2) leaves the socket's lock to the server's send. */
+bool has_input(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) != 0;
+}
+
 void await_input(int fd)
 {
-    while (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 0)
+    while (!has_input(fd))
         continue;
 }
 
-static size_t receive_some(int fd, char *into, size_t size)
+size_t receive_some(int fd, char *into, size_t size)
 {
     ssize_t got = 0;
     while ((got = recv(fd, into, size, MSG_DONTWAIT)) < 0 && errno == EAGAIN)

@@ -12,12 +12,18 @@ enum {
     BLOCK_SIZE = 64 * 1024, /* the largest message */
 };
 
-/* How the TCP layer's loop waits: a subject's variant. */
+/* How the TCP layer's loop is run: a subject's variant. */
 typedef enum {
     SLEEPING,
     SPINNING,
     SQPOLL,
-} waiting;
+    FIXED_SPIN, /* for as long as an adaptive one may last */
+    ADAPTIVE,
+    TRACED, /* sleeping, with the trace and the histograms on */
+} server_variant;
+
+/* Adds a subject for io_uring and one for epoll, named as by add_backends. */
+void add_main_backends(experiment *to, const char *suffix, subject_fn *run, server_variant variant);
 
 /* The subject's peer's echo server, or else one on thinloop's TCP layer. The first runs it in this
  * process for ever, and the second starts a process for it. */
@@ -41,6 +47,10 @@ void reset_on_close(clients c);
 
 void send_all(int fd, const char *data, size_t size);
 void await_input(int fd);
+bool has_input(int fd);
+
+/* Waits for input, and reads what there is. */
+size_t receive_some(int fd, char *into, size_t size);
 
 /* Reads up to a block, and fails unless it is `data`. */
 void expect(int fd, const char *data, size_t size);

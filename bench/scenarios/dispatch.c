@@ -257,5 +257,9 @@ static const target targets[] = {
     {0},
 };
 
-const scenario dispatch_scenario = {"dispatch", "fire eventfds, dispatch and drain them", plan,
-                                    targets};
+const scenario dispatch_scenario = {
+    .name = "dispatch",
+    .summary = "fire eventfds, dispatch and drain them",
+    .plan = plan,
+    .targets = targets,
+};

@@ -20,4 +20,8 @@ static void plan(void)
     add_backends(e, "", run, 0);
 }
 
-const scenario echo_scenario = {"echo", "the echo example on each backend", plan, NULL};
+const scenario echo_scenario = {
+    .name = "echo",
+    .summary = "the echo example on each backend",
+    .plan = plan,
+};

@@ -1,8 +1,11 @@
-/* The echo server of `latency` and `tcp`. */
+/* The echo server of `latency`, `load` and `tcp`. */
 #include <malloc.h>
 
 #include <thinloop/io_uring.h>
+#include <thinloop/metrics.h>
 #include <thinloop/server.h>
+#include <thinloop/spin.h>
+#include <thinloop/trace.h>
 
 #include "bench/scenarios/client.h"
 
@@ -17,6 +20,37 @@ static tl_loop *open_sqpoll_loop(const subject *self)
     opts.backend_opts = &ring.base;
     opts.spin_ns = has_own_cpu ? TL_FOREVER : 0;
     return open_loop_with(self, opts);
+}
+
+static void observe(tl_ctx *ctx)
+{
+    static tl_trace *trace;
+    static tl_metrics *metrics;
+    MUST(tl_trace_new(0, &trace));
+    MUST(tl_trace_join(ctx, trace, NULL));
+    MUST(tl_metrics_start(ctx, &metrics));
+}
+
+static tl_loop *open_variant(const subject *self)
+{
+    if (self->variant == SQPOLL)
+        return open_sqpoll_loop(self);
+    tl_loop *loop = open_loop(self, self->variant == SPINNING ? TL_FOREVER : 0);
+    if (self->variant == FIXED_SPIN)
+        MUST(tl_spin_fixed(tl_loop_ctx(loop), TL_SPIN_DEFAULT_LIMIT));
+    else if (self->variant == ADAPTIVE)
+        MUST(tl_spin_adaptive(tl_loop_ctx(loop), 0));
+    else if (self->variant == TRACED)
+        observe(tl_loop_ctx(loop));
+    return loop;
+}
+
+void add_main_backends(experiment *to, const char *suffix, subject_fn *run, server_variant variant)
+{
+    static const char *const names[] = {"io_uring", "epoll"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        add_subject(to, (subject){labelled("%s%s", names[i], suffix), run,
+                                  .backend = tl_backend_find(names[i]), .variant = variant});
 }
 
 static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
@@ -34,9 +68,7 @@ static void on_echo_closed(tl_ctx *ctx, void *self, tl_conn conn, int reason)
 
 static void serve_on_thinloop(const subject *self)
 {
-    tl_loop *loop = self->variant == SQPOLL
-                        ? open_sqpoll_loop(self)
-                        : open_loop(self, self->variant == SPINNING ? TL_FOREVER : 0);
+    tl_loop *loop = open_variant(self);
     tl_address address = {.as.ipv4 = loopback(0), .size = sizeof address.as.ipv4};
     tl_conn_opts conn = tl_conn_make(on_data, NULL);
     conn.on_close = on_echo_closed;

@@ -201,5 +201,9 @@ static const target targets[] = {
     {0},
 };
 
-const scenario files_scenario = {"files", "reads, durable writes, opens, and the longest turn",
-                                 plan, targets};
+const scenario files_scenario = {
+    .name = "files",
+    .summary = "reads, durable writes, opens, and the longest turn",
+    .plan = plan,
+    .targets = targets,
+};

@@ -142,4 +142,9 @@ static const target targets[] = {
     {0},
 };
 
-const scenario kv_scenario = {"kv", "the kv example beside redis-server", plan, targets};
+const scenario kv_scenario = {
+    .name = "kv",
+    .summary = "the kv example beside redis-server",
+    .plan = plan,
+    .targets = targets,
+};

@@ -5,10 +5,13 @@
 enum {
     TRIPS = 2000,
     WARM_TRIPS = 100,
+    SPARSE_TRIPS = 25,
 };
 
 /* A subject so slow that it runs into this has fewer trips in a round. */
 static const int64_t ROUND_NS = 250 * TL_MSEC;
+
+static const int64_t SPARSE_GAP_NS = 2 * TL_MSEC;
 
 static size_t time_trips(clients c, double *trips, size_t most)
 {
@@ -38,6 +41,50 @@ static void run(const subject *self)
     }
 }
 
+static void trip_sparsely(clients c, size_t count)
+{
+    for (int64_t due = now_ns(); count > 0; count--) {
+        exchange(c, REQUEST_SIZE, 1);
+        for (due += SPARSE_GAP_NS; now_ns() < due;)
+            continue;
+    }
+}
+
+/* The server has been busy, so an adaptive one has a spin to unlearn in the round that is thrown
+ * away. */
+static void run_sparse(const subject *self)
+{
+    server s = start_echo_server(self);
+    clients c = connect_clients(s, 1);
+    exchange(c, REQUEST_SIZE, WARM_TRIPS);
+    for (size_t count = scaled(SPARSE_TRIPS);;) {
+        trip_sparsely(c, 2);
+        meter m = meter_start(s);
+        trip_sparsely(c, count);
+        ROUND_DONE(meter_stop(m, count).cpu_ns);
+    }
+}
+
+static void plan_policies(void)
+{
+    static const figure policies = {
+        NULL, "Round trips back to back, and the server's CPU for a request every 2 ms"};
+    experiment *busy = add_experiment(&(experiment){
+        .metrics = {{labelled("busy-p50"), "ns", &policies}}, .seconds = 25, .rounds = 3});
+    add_peer(busy, &bare_spin_peer, run);
+    experiment *sparse = add_experiment(&(experiment){
+        .metrics = {{labelled("sparse-cpu"), "ns", &policies}}, .seconds = 40, .rounds = 3});
+    add_peer(sparse, &bare_spin_peer, run_sparse);
+    static const struct {
+        const char *suffix;
+        server_variant variant;
+    } variants[] = {{"", SLEEPING}, {"-fixed", FIXED_SPIN}, {"-adaptive", ADAPTIVE}};
+    for (size_t i = 0; i < COUNT(variants); i++) {
+        add_main_backends(busy, variants[i].suffix, run, variants[i].variant);
+        add_main_backends(sparse, variants[i].suffix, run_sparse, variants[i].variant);
+    }
+}
+
 static void plan(void)
 {
     static const figure latency = {
@@ -59,13 +106,22 @@ static void plan(void)
     add_backends(e, "-spin", run, SPINNING);
     add_subject(e, (subject){labelled("io_uring-sqpoll"), run,
                              .backend = tl_backend_find("io_uring"), .variant = SQPOLL});
+    plan_policies();
 }
 
 static const target targets[] = {
     {"latency/p50/epoll-spin", "bare-spin", 1.05},
     {"latency/p50/io_uring-spin", "bare-spin", 1.05},
+    {"latency/busy-p50/epoll-adaptive", "bare-spin", 1.10},
+    {"latency/busy-p50/io_uring-adaptive", "bare-spin", 1.10},
+    {"latency/sparse-cpu/epoll-adaptive", "epoll", 1.25},
+    {"latency/sparse-cpu/io_uring-adaptive", "io_uring", 1.25},
     {0},
 };
 
-const scenario latency_scenario = {"latency", "a TCP round trip, sleeping and spinning", plan,
-                                   targets};
+const scenario latency_scenario = {
+    .name = "latency",
+    .summary = "a TCP round trip, sleeping and spinning",
+    .plan = plan,
+    .targets = targets,
+};

@@ -206,4 +206,9 @@ static const target targets[] = {
     {"post/round-trip/spin", "cache-line", 3},          {0},
 };
 
-const scenario post_scenario = {"post", "tasks between threads", plan, targets};
+const scenario post_scenario = {
+    .name = "post",
+    .summary = "tasks between threads",
+    .plan = plan,
+    .targets = targets,
+};

@@ -85,11 +85,12 @@ static experiment *plan_case(const experiment *like, subject_fn *run)
 }
 
 /* The cases that measure time also have hand-written servers, to show the floor. */
-static void plan_timed_case(const experiment *like, subject_fn *run)
+static experiment *plan_timed_case(const experiment *like, subject_fn *run)
 {
     experiment *e = plan_case(like, run);
     add_peer(e, &bare_peer, run);
     add_peer(e, &liburing_peer, run);
+    return e;
 }
 
 static void plan(void)
@@ -101,7 +102,7 @@ static void plan(void)
         .metrics = {{labelled("echo-1"), "ns", &costs}}, .seconds = 40, .rounds = 10};
     const experiment echo = {
         .metrics = {{labelled("echo-256"), "ns", &costs}, {labelled("echo-256-wall"), "ns", &more}},
-        .seconds = 50,
+        .seconds = 70,
         .rounds = 10,
     };
     const experiment bulk = {
@@ -114,7 +115,7 @@ static void plan(void)
     const experiment idle = {
         .metrics = {{labelled("idle-bytes"), "bytes", &costs}}, .seconds = 15, .rounds = 1};
     plan_timed_case(&one, run_one);
-    plan_timed_case(&echo, run_echo);
+    add_main_backends(plan_timed_case(&echo, run_echo), "-traced", run_echo, TRACED);
     plan_timed_case(&bulk, run_bulk);
     plan_timed_case(&churning, run_churn);
     plan_case(&idle, run_idle);
@@ -124,17 +125,33 @@ static void plan(void)
 }
 
 static const target targets[] = {
-    {"tcp/echo-1/io_uring", "libuv", 0.98},    {"tcp/echo-1/epoll", "libuv", 0.99},
-    {"tcp/echo-256/io_uring", "libuv", 0.90},  {"tcp/echo-256/epoll", "libuv", 0.97},
-    {"tcp/bulk/io_uring", "libuv", 1.02},      {"tcp/bulk/epoll", "libuv", 1.02},
-    {"tcp/churn/io_uring", "libuv", 1.02},     {"tcp/churn/epoll", "libuv", 1.02},
-    {"tcp/idle-bytes/io_uring", NULL, 512},    {"tcp/reply-p50/io_uring", "libuv", 1.05},
-    {"tcp/reply-p50/epoll", "libuv", 1.05},    {"tcp/fanout/io_uring", "libuv", 1.0},
-    {"tcp/fanout/epoll", "libuv", 1.0},        {"tcp/fanout-bytes/io_uring", NULL, 8 << 20},
-    {"tcp/fanout-bytes/epoll", NULL, 8 << 20}, {"tcp/file/io_uring", "copy", 0.75},
-    {"tcp/file/io_uring", "copy-64k", 0.75},   {"tcp/file/epoll", "copy", 0.75},
-    {"tcp/file/epoll", "copy-64k", 0.75},      {0},
+    {"tcp/echo-1/io_uring", "libuv", 0.98},
+    {"tcp/echo-1/epoll", "libuv", 0.99},
+    {"tcp/echo-256/io_uring", "libuv", 0.90},
+    {"tcp/echo-256/epoll", "libuv", 0.97},
+    {"tcp/bulk/io_uring", "libuv", 1.02},
+    {"tcp/bulk/epoll", "libuv", 1.02},
+    {"tcp/churn/io_uring", "libuv", 1.02},
+    {"tcp/churn/epoll", "libuv", 1.02},
+    {"tcp/idle-bytes/io_uring", NULL, 512},
+    {"tcp/reply-p50/io_uring", "libuv", 1.05},
+    {"tcp/reply-p50/epoll", "libuv", 1.05},
+    {"tcp/fanout/io_uring", "libuv", 1.0},
+    {"tcp/fanout/epoll", "libuv", 1.0},
+    {"tcp/fanout-bytes/io_uring", NULL, 8 << 20},
+    {"tcp/fanout-bytes/epoll", NULL, 8 << 20},
+    {"tcp/file/io_uring", "copy", 0.75},
+    {"tcp/file/io_uring", "copy-64k", 0.75},
+    {"tcp/file/epoll", "copy", 0.75},
+    {"tcp/file/epoll", "copy-64k", 0.75},
+    {"tcp/echo-256/io_uring-traced", "io_uring", 1.05},
+    {"tcp/echo-256/epoll-traced", "epoll", 1.05},
+    {0},
 };
 
-const scenario tcp_scenario = {"tcp", "the TCP layer: echoes, churn, idle memory, fan-out, files",
-                               plan, targets};
+const scenario tcp_scenario = {
+    .name = "tcp",
+    .summary = "the TCP layer: echoes, churn, idle memory, fan-out, files",
+    .plan = plan,
+    .targets = targets,
+};

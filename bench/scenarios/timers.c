@@ -172,4 +172,9 @@ static const target targets[] = {
     {0},
 };
 
-const scenario timers_scenario = {"timers", "re-arming, and lateness", plan, targets};
+const scenario timers_scenario = {
+    .name = "timers",
+    .summary = "re-arming, and lateness",
+    .plan = plan,
+    .targets = targets,
+};

@@ -155,4 +155,9 @@ static const target targets[] = {
     {0},
 };
 
-const scenario udp_scenario = {"udp", "UDP endpoints: single datagrams, and bursts", plan, targets};
+const scenario udp_scenario = {
+    .name = "udp",
+    .summary = "UDP endpoints: single datagrams, and bursts",
+    .plan = plan,
+    .targets = targets,
+};
