@@ -15,9 +15,10 @@ bool tl__uring_custom_submit(tl_driver *driver, tl_request *request)
     /* On the stack, so that a command for a large SQE cannot spill into the next of a small ring.
      */
     struct io_uring_sqe sqe[2] = {0};
-    static const struct io_uring_sqe empty;
+    static const char empty[sizeof *sqe];
     tl_request_custom(request)->prepare(sqe, request->watch->fd, request->data);
-    bool overflows = driver->sqe_size < sizeof sqe && memcmp(&sqe[1], &empty, sizeof empty) != 0;
+    bool overflows =
+        driver->sqe_size < sizeof sqe && memcmp((const char *)&sqe[1], empty, sizeof empty) != 0;
     if (sqe->flags & FORBIDDEN_FLAGS) {
         tl_request_complete(driver->host, request, -EINVAL);
     } else if (!has_opcode(driver, sqe->opcode) || overflows) {

@@ -74,7 +74,16 @@ static scale log_scale(const grid *g, double (*of)(const row *))
     return found;
 }
 
-static void draw_axes(FILE *out, scale x, scale y, const char *unit)
+/* A logarithmic scale is of times, and the other of percentages. */
+static label name_of_tick(size_t tick, scale along)
+{
+    if (!along.is_log)
+        return labelled("%zu%%", tick);
+    return tick >= 1000000 ? labelled("%zu ms", tick / 1000000)
+                           : labelled("%g us", (double)tick / 1000);
+}
+
+static void draw_axes(FILE *out, scale x, scale y)
 {
     for (size_t tick = (size_t)y.low; (double)tick <= y.high;
          tick = y.is_log ? (size_t)next_tick((double)tick) : tick + 25) {
@@ -82,7 +91,7 @@ static void draw_axes(FILE *out, scale x, scale y, const char *unit)
         (void)fprintf(out,
                       "<path d='M0 %.1fh%d' stroke='#e4e7eb'/>"
                       "<text x='-6' y='%.1f' text-anchor='end'>%s</text>\n",
-                      at, PANEL_WIDTH, at + 4, format_amount((double)tick, unit).text);
+                      at, PANEL_WIDTH, at + 4, name_of_tick(tick, y).text);
     }
     for (size_t tick = (size_t)x.low; (double)tick <= x.high;
          tick = (size_t)next_tick((double)tick))
@@ -111,12 +120,11 @@ static void draw_line(FILE *out, const grid *g, size_t index, const char *style,
 
 static void draw_panel(FILE *out, const grid *g, const char *backend)
 {
-    const char *unit = g->metrics[0]->unit;
     scale x = log_scale(g, rate_of);
-    scale y = strcmp(unit, "%") == 0 ? (scale){.high = 100} : log_scale(g, value_of);
+    scale y = strcmp(g->metrics[0]->unit, "%") == 0 ? (scale){.high = 100} : log_scale(g, value_of);
     (void)fprintf(out, "<text x='-50' y='-14' font-weight='bold'>%s: %s</text>\n", backend,
                   g->figure->title);
-    draw_axes(out, x, y, unit);
+    draw_axes(out, x, y);
     for (const struct line *line = lines; line < lines + COUNT(lines); line++)
         for (size_t s = 0; s < g->subject_count; s++)
             if (is_on(line, backend, g->subjects[s]))

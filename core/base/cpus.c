@@ -23,6 +23,8 @@ cpu_set_t tl__cpus_unpinned(const struct worker_cpus *loop)
     cpu_set_t set = {0};
     if (sched_getaffinity(0, sizeof set, &set) < 0 || CPU_COUNT(&set) > 1)
         return set;
+    if (loop && CPU_COUNT(&loop->chosen))
+        return loop->chosen;
     if (loop && CPU_COUNT(&loop->before_pin))
         return loop->before_pin;
     (void)sched_getaffinity(getpid(), sizeof set, &set);
@@ -32,7 +34,10 @@ cpu_set_t tl__cpus_unpinned(const struct worker_cpus *loop)
 /* A worker that cannot be moved still works. */
 void tl__cpus_place_worker(const struct worker_cpus *loop, pthread_t worker)
 {
-    cpu_set_t set = CPU_COUNT(&loop->chosen) ? loop->chosen : tl__cpus_unpinned(loop);
+    if (CPU_COUNT(&loop->chosen) &&
+        !pthread_setaffinity_np(worker, sizeof loop->chosen, &loop->chosen))
+        return;
+    cpu_set_t set = tl__cpus_unpinned(&(struct worker_cpus){.before_pin = loop->before_pin});
     (void)pthread_setaffinity_np(worker, sizeof set, &set);
 }
 

@@ -56,15 +56,17 @@ void tl__histogram_read(const struct histogram *histogram, tl_histogram *out)
 
 int64_t tl_histogram_quantile(const tl_histogram *histogram, double share)
 {
-    uint64_t within = 0;
+    uint64_t count = 0, within = 0;
+    for (size_t i = 0; i < TL_HISTOGRAM_BUCKETS; i++)
+        count += histogram->buckets[i];
     for (size_t i = 0; i < TL_HISTOGRAM_BUCKETS; i++) {
         within += histogram->buckets[i];
-        if (within && (double)within >= share * (double)histogram->count) {
+        if (within && (double)within >= share * (double)count) {
             int64_t bound = tl_histogram_bound(i);
             return bound < histogram->max_ns ? bound : histogram->max_ns;
         }
     }
-    return histogram->count ? histogram->max_ns : 0;
+    return count ? histogram->max_ns : 0;
 }
 
 struct histogram *tl__histogram_named(tl_metrics *metrics, const char *name)

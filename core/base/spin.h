@@ -4,6 +4,13 @@
 
 #include <thinloop/spin.h>
 
+struct adaptive {
+    uint32_t paid_share; /* of recent spins, in fixed point */
+    uint32_t run;        /* of short sleeps */
+    uint32_t doublings;  /* of the run that it takes to start */
+    uint32_t near_misses;
+};
+
 struct spin {
     tl_spin_fn *policy; /* NULL: opts.spin_ns, every time */
     void *arg;
@@ -14,10 +21,7 @@ struct spin {
     int64_t round_end; /* the latest, or 0 if it must not stay in the kernel */
     bool in_kernel;    /* it has been told that it may */
 
-    /* The adaptive policy. */
-    uint32_t short_share; /* of recent spells, in fixed point */
-    uint32_t near_misses;
-    bool has_paid; /* the last spell that counted ended in its spin */
+    struct adaptive adaptive;
 };
 
 #endif

@@ -18,7 +18,8 @@ void tl__stopwatch_stop(tl_ctx *ctx, struct stopwatch *watch)
     tl_slow_report *report = &watch->report;
     int64_t now = read_clock(ctx);
     if (instruments->track && !watch->is_untraced) {
-        struct record record = record_of(RECORD_CALLBACK, report->kind, watch->started, now);
+        struct record record =
+            record_of(RECORD_CALLBACK, (uint8_t)report->kind, watch->started, now);
         record.value = (intptr_t)report->function;
         record.sub = report->sub;
         track_put(instruments->track, record);

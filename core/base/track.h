@@ -12,7 +12,7 @@
 
 enum record_type {
     RECORD_TURN,      /* value: its callbacks; detail: whether it was slow */
-    RECORD_WAIT,      /* value: its events; detail: whether it could sleep */
+    RECORD_WAIT,      /* value: its events and completions; detail: whether it could sleep */
     RECORD_SPIN,      /* value: its rounds; detail: whether it found work */
     RECORD_CALLBACK,  /* value: the function; detail: a tl_callback_kind */
     RECORD_OPERATION, /* value: its error or its bytes; detail: its first request's kind */
@@ -22,9 +22,12 @@ enum record_type {
     RECORD_NAME_GOES_ON,
 };
 
+/* Three days. What has lasted longer is shown from that long before its end. */
+#define LONGEST_RECORD_NS ((UINT64_C(1) << 48) - 1)
+
 struct record {
     uint64_t type : 8, detail : 8;
-    uint64_t duration_ns : 48; /* three days, which is longer than anybody will look at */
+    uint64_t duration_ns : 48;
     union {
         struct {
             int64_t end;
@@ -63,11 +66,12 @@ static inline void track_put(struct track *track, struct record record)
 static inline struct record record_of(enum record_type type, uint8_t detail, int64_t start,
                                       int64_t end)
 {
-    const int64_t longest = (INT64_C(1) << 48) - 1;
-    int64_t duration_ns = end < start ? 0 : end - start < longest ? end - start : longest;
+    uint64_t duration_ns = end < start ? 0 : (uint64_t)(end - start);
+    if (duration_ns > LONGEST_RECORD_NS)
+        duration_ns = LONGEST_RECORD_NS;
     return (struct record){.type = (uint8_t)type,
                            .detail = detail,
-                           .duration_ns = (uint64_t)duration_ns & (uint64_t)longest,
+                           .duration_ns = duration_ns & LONGEST_RECORD_NS,
                            .end = end};
 }
 

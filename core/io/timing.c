@@ -19,8 +19,10 @@ void tl__ops_set_timed(tl_ctx *ctx, bool are_timed)
 
 void tl__op_mark(tl_ctx *ctx, struct op *op)
 {
-    op->flags |= ctx->ops.marks & (op->flags & OP_STREAM ? ~OP_TIMED : ~0);
-    if (op->flags & OP_TIMED)
+    op->flags |= ctx->ops.marks;
+    if (op->flags & OP_STREAM)
+        op->flags &= (uint16_t)~OP_TIMED;
+    else if (op->flags & OP_TIMED)
         op->submitted = (uint64_t)read_clock(ctx) << KIND_BITS | op->request.kind;
 }
 

@@ -20,7 +20,7 @@ static bool begin_turn(tl_ctx *ctx)
     ctx->in_turn = true;
     ctx->now = 0;
     if (ctx->turn_modes & TURN_TIMED)
-        ctx->instruments.lap_start = read_clock(ctx);
+        tl__laps_prepare(ctx);
     bool busy = run_hooks(ctx, TL_PHASE_BEFORE_WAIT);
     busy |= run_hooks(ctx, TL_PHASE_POLL);
     busy |= run_hooks(ctx, TL_PHASE_FLUSH);
@@ -45,7 +45,6 @@ int(tl_loop_prepare)(tl_loop *loop, int64_t *timeout_ns)
     mailbox_awake(ctx);
     bool busy = begin_turn(ctx);
     int hidden = ctx->backend.park ? ctx->backend.park(ctx->driver) : 0;
-    /* These laps count toward the turn that follows. */
     if (is_timing(ctx))
         (void)lap(ctx, &ctx->instruments.turn.backend_ns);
     ctx->instruments.lap_start = 0;

@@ -2,41 +2,49 @@
 
 #include "core/base/stopwatch.h"
 
-/* The adaptive policy keeps a moving average of the share of spells that were within its limit, and
- * spins while that is high. It is learnt asleep too, so a quiet loop spends nothing on finding out.
- * The threshold is above a half, because a request often brings one short spell and one long. */
+/* The adaptive policy spins while a moving average says that most spins have found work. Asleep, it
+ * watches for a run of spells that a spin would have ended, so a quiet loop spends nothing on
+ * finding out. Such a run may only be work that was waiting already, which a sleeping loop cannot
+ * tell. So each time that spinning is tried and never pays, the run has to be twice as long. */
 enum {
     ALL = 1 << 16,
-    WEIGHT = 8, /* so it starts after 8 short spells, and stops after 4 long ones */
-    THRESHOLD = ALL / 8 * 5,
+    WEIGHT = 8,
+    THRESHOLD = ALL / 8 * 5, /* so four vain spins in a row always stop it */
+    SHORTEST_RUN = 8,
+    MOST_DOUBLINGS = 7,
     /* A sleep is longer by the wake-ups, the peer's too, and may be over the limit only for that.
      * After so many that were less than NEAR_MISS times as long, a spin is tried. */
-    PROBE_AFTER = 16,
+    NEAR_MISSES = 16,
     NEAR_MISS = 2,
 };
 
-static void learn(struct spin *spin, const tl_idle *last, int64_t limit_ns)
+static void learn_from_sleep(struct adaptive *self, int64_t duration_ns, int64_t limit_ns)
 {
-    bool was_short = !last->slept || last->duration_ns <= limit_ns;
-    spin->short_share += (was_short ? ALL / WEIGHT : 0) - spin->short_share / WEIGHT;
-    spin->has_paid = !last->slept;
-    if (last->rounds)
-        spin->near_misses = 0;
-    else if (!was_short && last->duration_ns / NEAR_MISS <= limit_ns)
-        spin->near_misses++;
+    self->run = duration_ns <= limit_ns ? self->run + 1 : 0;
+    self->near_misses += duration_ns > limit_ns && duration_ns / NEAR_MISS <= limit_ns;
+    bool has_run = self->run >= (uint32_t)SHORTEST_RUN << self->doublings;
+    if (has_run || self->near_misses >= NEAR_MISSES)
+        *self = (struct adaptive){.paid_share = THRESHOLD,
+                                  .doublings = self->doublings +
+                                               (has_run && self->doublings < MOST_DOUBLINGS)};
+}
+
+static void learn_from_spin(struct adaptive *self, bool has_paid)
+{
+    self->paid_share += (has_paid ? ALL / WEIGHT : 0) - self->paid_share / WEIGHT;
+    if (has_paid)
+        self->doublings = 0;
 }
 
 static int64_t adapt(tl_ctx *ctx, void *arg, const tl_idle *last)
 {
-    (void)arg;
-    struct spin *spin = &ctx->spin;
+    struct adaptive *self = arg;
     int64_t limit_ns = ctx->opts.spin_ns ? ctx->opts.spin_ns : TL_SPIN_DEFAULT_LIMIT;
-    /* Work that was waiting already says nothing about spinning. */
-    if (last->slept || last->rounds > 1)
-        learn(spin, last, limit_ns);
-    bool pays =
-        spin->has_paid || spin->short_share >= THRESHOLD || spin->near_misses >= PROBE_AFTER;
-    return pays ? limit_ns : 0;
+    if (last->slept && !last->rounds)
+        learn_from_sleep(self, last->duration_ns, limit_ns);
+    else if (last->slept || last->rounds > 1) /* or else the work was waiting already */
+        learn_from_spin(self, !last->slept);
+    return self->paid_share >= THRESHOLD ? limit_ns : 0;
 }
 
 static void set_policy(tl_ctx *ctx, tl_spin_fn *policy, void *arg)
@@ -48,7 +56,7 @@ static void set_policy(tl_ctx *ctx, tl_spin_fn *policy, void *arg)
 
 void tl__spin_init(tl_ctx *ctx)
 {
-    set_policy(ctx, ctx->opts.flags & TL_ADAPTIVE_SPIN ? adapt : NULL, NULL);
+    set_policy(ctx, ctx->opts.flags & TL_ADAPTIVE_SPIN ? adapt : NULL, &ctx->spin.adaptive);
 }
 
 int64_t tl__spin_ask(tl_ctx *ctx)
@@ -58,7 +66,7 @@ int64_t tl__spin_ask(tl_ctx *ctx)
     int64_t span = ctx->opts.spin_ns;
     spin->is_new = false;
     if (spin->policy == adapt)
-        span = adapt(ctx, NULL, &last);
+        span = adapt(ctx, spin->arg, &last);
     else if (spin->policy)
         TIMED(ctx, TL_CALLBACK_HOOK, tl_no_sub(), spin->policy,
               span = spin->policy(ctx, spin->arg, &last));

@@ -56,6 +56,18 @@ static int spin_once(tl_ctx *ctx, bool is_first, int64_t round_end)
     return count;
 }
 
+/* Their time is idle, unless they find work or make some. */
+static bool run_poll_hooks(tl_ctx *ctx)
+{
+    tl_turn_report *turn = &ctx->instruments.turn;
+    if (is_timing(ctx))
+        (void)lap(ctx, &turn->idle_ns);
+    bool found = tl__hooks_run(ctx, TL_PHASE_POLL);
+    if (is_timing(ctx))
+        (void)lap(ctx, found || has_work(ctx) ? &turn->hooks_ns : &turn->idle_ns);
+    return found;
+}
+
 static int64_t end_of_spin(tl_ctx *ctx, int64_t span)
 {
     return span == TL_FOREVER ? TL_DEADLINE_NEVER : time_add(read_clock(ctx), span);
@@ -78,10 +90,8 @@ static bool spin(tl_ctx *ctx, int64_t span, int64_t *limit, int *count)
             break;
         if (ctx->backend.clock && ctx->now == before)
             still += ctx->now != 0;
-        if (run_hooks(ctx, TL_PHASE_POLL)) {
-            PHASE_ENDS(ctx, true, hooks_ns);
+        if (unlikely(ctx->hooks.phases & TL_PHASE_POLL) && run_poll_hooks(ctx))
             *limit = TL_DEADLINE_NOW;
-        }
         if (unlikely(ctx->spin.is_new))
             end = end_of_spin(ctx, tl__spin_ask(ctx));
     }

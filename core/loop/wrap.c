@@ -45,7 +45,7 @@ const tl_backend *tl_wrap(tl_wrapped *room, const tl_backend *inner, const tl_wr
                          .inner = inner,
                          .wrapper = wrapper,
                          .arg = arg};
-    memcpy(room->name, name, strlen(name));
+    memcpy(room->name, name, strlen(name) + 1);
     return &room->backend;
 }
 

@@ -61,7 +61,8 @@ int tl_metrics_histogram(const tl_metrics *metrics, size_t index, tl_histogram *
 int64_t tl_histogram_bound(size_t bucket);
 
 /* A duration that a `share` of those seen, such as 0.99, were within: at most an eighth too long,
- * and 0 if there are none. Any thread. */
+ * and 0 if there are none. It counts from the buckets, so one reading's may be subtracted from
+ * another's. Any thread. */
 int64_t tl_histogram_quantile(const tl_histogram *histogram, double share);
 
 TL_END_DECLS_

@@ -103,6 +103,33 @@ TEST(a_pinned_main_thread_can_name_its_workers_cpus)
     EXPECT(is_only(&of_worker[0], nth_allowed(1)));
 }
 
+TEST(a_pinned_main_thread_spreads_a_pool_over_its_workers_cpus)
+{
+    open_on_all_cpus();
+    pin_self(nth_allowed(0));
+    MUST(tl_set_worker_cpus(fx.ctx, (int[]){nth_allowed(0), nth_allowed(1)}, 2));
+    tl_thread_opts opts = tl_thread_make(look_around, NULL);
+    opts.flags = TL_THREAD_SPREAD;
+    run_pool(opts);
+    for (int i = 0; i < 3; i++)
+        EXPECT(is_only(&of_loop[i], nth_allowed(i % 2)));
+}
+
+static int choose_no_real_cpu(tl_ctx *ctx, void *arg, size_t index)
+{
+    MUST(tl_set_worker_cpus(ctx, &(int){CPU_SETSIZE - 1}, 1));
+    return look_around(ctx, arg, index);
+}
+
+TEST(cpus_that_the_process_lacks_leave_the_default)
+{
+    open_on_all_cpus();
+    tl_thread_opts opts = tl_thread_make(choose_no_real_cpu, NULL);
+    opts.flags = TL_THREAD_SPREAD;
+    run_pool(opts);
+    EXPECT(CPU_EQUAL(&of_worker[0], &allowed));
+}
+
 LOOP_TEST(spreading_excludes_a_list)
 {
     tl_thread_opts opts = tl_thread_make(NULL, NULL);

@@ -1,6 +1,7 @@
 /* Histograms, gauges, and reading them from another thread. */
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "tests/conformance/ops/recorder.h"
 #include "tests/conformance/virtual_time.h"
@@ -51,6 +52,8 @@ VIRTUAL_TEST(turns_and_the_lateness_of_timers_are_measured)
         ck_assert(found >= percent * TL_USEC && found <= percent * TL_USEC * 9 / 8);
     }
     ck_assert(late.count == 100 && late.buckets[5] == 100 && tl_histogram_quantile(&late, 0) == 5);
+    memset(turns.buckets, 0, 100 * sizeof *turns.buckets); /* as if an earlier reading had those */
+    ck_assert_int_le(tl_histogram_quantile(&turns, 0.9), 100 * TL_USEC - 1);
     tl_histogram none = histogram_at(TL_HISTOGRAM_TASK);
     ck_assert(none.count == 0 && tl_histogram_quantile(&none, 0.5) == 0);
     ck_assert_int_eq(tl_metrics_histogram(metrics, TL_HISTOGRAM_OPERATIONS, &none), -ENOENT);
@@ -180,6 +183,20 @@ TEST(gauges_follow_subscribers_operations_work_and_buffers)
     held.open = true;
     RUN_UNTIL(loop_stats().operations == 1);
     ck_assert(loop_stats().completions == 4 && loop_stats().queued_work == 0);
+}
+
+TEST(work_that_has_been_done_is_not_queued_though_the_loop_has_yet_to_hear)
+{
+    static gate open = {.open = true};
+    static recorder work[20];
+    tl_loop_opts opts = virtual_time_opts();
+    opts.max_workers = 1;
+    open_loop(opts);
+    for (int i = 0; i < COUNT_OF(work); i++)
+        MUST(tl_work(fx.ctx, add_paused(-1), op_of(&work[i]), wait_at_gate, &open));
+    turn(0);
+    WAIT_UNTIL(open.entered == COUNT_OF(work));
+    ck_assert_uint_eq(loop_stats().queued_work, 0);
 }
 
 static _Atomic bool is_stuck, has_read;

@@ -125,6 +125,29 @@ TEST_EACH(sleeping_and_spinning_are_no_part_of_a_turns_time_but_oversleeping_is,
     ck_assert_int_eq(last.idle_ns + last.backend_ns, TL_SEC + TL_MSEC);
 }
 
+static bool work_in_the_fifth_round(tl_ctx *ctx UNUSED, void *arg UNUSED, tl_phase phase UNUSED)
+{
+    bool found = loop_stats().spins == 5;
+    virtual_time.now += found ? TL_MSEC : 1;
+    return found;
+}
+
+TEST_EACH(a_poll_hook_that_finds_work_in_a_spin_is_part_of_the_turn, 2)
+{
+    open_loop(virtual_time_opts());
+    tl_hook_opts hook = tl_hook_make(TL_PHASE_POLL, work_in_the_fifth_round, NULL);
+    tl_metrics *metrics;
+    MUST(tl_hook_add(fx.ctx, &hook, NULL));
+    MUST(tl_spin_fixed(fx.ctx, TL_FOREVER));
+    MUST(tl_metrics_start(fx.ctx, &metrics));
+    MUST(tl_report_slow_turns(fx.ctx, 0, _i ? on_slow_turn : NULL, &last));
+    turn(TL_FOREVER);
+    tl_histogram turns = tl_histogram_make();
+    MUST(tl_metrics_histogram(metrics, TL_HISTOGRAM_TURN, &turns));
+    ck_assert(turns.sum_ns == TL_MSEC + 1 && last.hooks_ns == _i * turns.sum_ns);
+    tl_metrics_release(metrics);
+}
+
 static int64_t thread_cpu_ns(void)
 {
     struct timespec used;
@@ -164,8 +187,10 @@ TEST(what_an_embedded_loop_does_before_the_outer_sleep_counts_toward_its_turn)
     open_loop(opts);
     tl_hook_opts hook = tl_hook_make(TL_PHASE_BEFORE_SLEEP, hook_of_1, NULL);
     MUST(tl_hook_add(fx.ctx, &hook, NULL));
+    MUST(tl_report_slow_turns(fx.ctx, 5, on_slow_turn, &last));
+    for (int i = 0; i < 10; i++)
+        MUST(tl_loop_prepare(fx.loop, &(int64_t){0}));
     MUST(tl_report_slow_turns(fx.ctx, 0, on_slow_turn, &last));
-    MUST(tl_loop_prepare(fx.loop, &(int64_t){0}));
     virtual_time.now += TL_SEC;
     turn(0);
     ck_assert(reports == 1 && last.duration_ns == 1 && last.hooks_ns == 1);

@@ -45,6 +45,34 @@ VIRTUAL_TEST(one_short_spell_for_each_long_one_is_no_reason_to_spin)
         ck_assert_int_eq(spells(1, 5 * TL_USEC) + spells(1, 2 * TL_MSEC), 0);
 }
 
+static int turns_left;
+
+static void take_turns(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
+{
+    if (--turns_left == 0)
+        MUST(tl_modify(ctx, event->sub, 0));
+}
+
+TEST_EACH(sparse_requests_that_each_take_many_turns_are_no_reason_to_spin, 2)
+{
+    if (variant.sqpoll)
+        not_applicable("under SQPOLL an event is not there at once");
+    open_loop(virtual_time_opts());
+    MUST(tl_spin_adaptive(fx.ctx, 0));
+    tl_sub_opts opts = tl_sub_make(make_fired_eventfd(), 0, take_turns);
+    tl_sub sub;
+    MUST(tl_add(fx.ctx, &opts, &sub, NULL));
+    int vain = 0;
+    for (int request = 0; request < 50; request++) {
+        MUST(tl_modify(fx.ctx, sub, TL_READ));
+        for (turns_left = _i ? 20 : 3; turns_left > 0;)
+            turn(TL_FOREVER);
+        vain += spells(1, 2 * TL_MSEC);
+    }
+    ck_assert_int_le(vain, _i ? 2 : 0);
+    ck_assert_int_ge(spells(100, 10 * TL_USEC), 60);
+}
+
 VIRTUAL_TEST(a_loop_that_misses_only_because_waking_is_slow_finds_that_out)
 {
     MUST(tl_spin_adaptive(fx.ctx, 100 * TL_USEC));

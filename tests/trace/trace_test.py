@@ -78,6 +78,8 @@ class Library(InFolder):
                 self.assertIn("on_tick", names(events, "timer"))
                 self.assertEqual(set(names(events, "completion")), {"on_reply", "on_refusal"})
                 self.assertNotIn("poll_in_vain", names(events, "hook"))
+                waits = [e for e in events if e["name"] in ("wait", "check")]
+                self.assertGreaterEqual(sum(e["args"]["events"] for e in waits), 2)
                 results = {e["name"]: e["args"] for e in of_type(events, "b")}
                 self.assertEqual((results["recv"]["bytes"], results["send"]["bytes"]), (5, 5))
                 self.assertEqual(results['a "custom" kind, at some length']["error"], -33)

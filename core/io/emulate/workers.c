@@ -165,12 +165,23 @@ void tl__workers_collect(tl_ctx *ctx)
     }
 }
 
-size_t tl__workers_backlog(const struct workers *workers)
+/* A step that an idle worker has yet to wake for is no backlog, nor one that has been done. */
+static size_t backlog_of(struct workers *workers, const struct worker_pool *pool)
+{
+    if (pool->steps <= pool->count)
+        return 0;
+    pthread_mutex_lock(&workers->lock);
+    size_t waiting = pool->waiting_count;
+    pthread_mutex_unlock(&workers->lock);
+    return waiting < pool->steps - pool->count ? waiting : pool->steps - pool->count;
+}
+
+size_t tl__workers_backlog(struct workers *workers)
 {
     size_t backlog = 0;
     for (const struct worker_pool *pool = workers->pools; pool < workers->pools + WORKER_CLASSES;
          pool++)
-        backlog += pool->steps > pool->count ? pool->steps - pool->count : 0;
+        backlog += backlog_of(workers, pool);
     return backlog;
 }
 

@@ -29,8 +29,8 @@ void tl__workers_hand_back(tl_ctx *ctx, struct op *op);
 /* Ends the steps that workers have finished. */
 void tl__workers_collect(tl_ctx *ctx);
 
-/* How many steps there are beyond one for each worker. */
-size_t tl__workers_backlog(const struct workers *workers);
+/* How many steps wait for a worker to become free. */
+size_t tl__workers_backlog(struct workers *workers);
 
 /* Joins the workers, which must have nothing left to do. */
 void tl__workers_close(tl_ctx *ctx);

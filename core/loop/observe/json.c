@@ -69,15 +69,18 @@ static void begin_event(const struct writer *writer, char type, const char *cate
     put_time(writer->file, "ts", time);
 }
 
-/* An id is in quotes, since JavaScript's numbers have 53 bits. */
-static void end_event(FILE *file, const struct record *record, const char *value_key)
+/* Viewers do not show which thread an asynchronous event is from, hence "loop". An id is in quotes,
+ * since JavaScript's numbers have 53 bits. */
+static void end_event(const struct writer *writer, const struct record *record,
+                      const char *value_key)
 {
-    (void)fputs(",\"args\":{", file);
+    FILE *file = writer->file;
+    (void)fprintf(file, ",\"args\":{\"loop\":%u", writer->track);
     if (value_key)
-        (void)fprintf(file, "\"%s\":%" PRId64, record->value < 0 ? "error" : value_key,
+        (void)fprintf(file, ",\"%s\":%" PRId64, record->value < 0 ? "error" : value_key,
                       record->value);
     if (record->sub.bits)
-        (void)fprintf(file, "%s\"sub\":\"%" PRIx64 "\"", value_key ? "," : "", record->sub.bits);
+        (void)fprintf(file, ",\"sub\":\"%" PRIx64 "\"", record->sub.bits);
     (void)fputs("}}", file);
 }
 
@@ -91,7 +94,7 @@ static void put_slice(const struct writer *writer, const struct record *record,
 {
     begin_event(writer, 'X', category, name, start_of(record));
     put_time(writer->file, "dur", (int64_t)record->duration_ns);
-    end_event(writer->file, record, value_key);
+    end_event(writer, record, value_key);
 }
 
 static void put_pair(struct writer *writer, const struct record *record, const char *category,
@@ -100,7 +103,7 @@ static void put_pair(struct writer *writer, const struct record *record, const c
     writer->pairs++;
     begin_event(writer, 'b', category, name, start_of(record));
     (void)fprintf(writer->file, ",\"id2\":{\"local\":\"%" PRIu64 "\"}", writer->pairs);
-    end_event(writer->file, record, value_key);
+    end_event(writer, record, value_key);
     begin_event(writer, 'e', category, name, record->end);
     (void)fprintf(writer->file, ",\"id2\":{\"local\":\"%" PRIu64 "\"}}", writer->pairs);
 }
@@ -144,9 +147,8 @@ static void put_record(struct writer *writer, const struct record *record)
             put_pair(writer, record, "span", writer->name, NULL);
         break;
     case RECORD_NAME:
-        writer->has_name = true;
-        /* fall through */
     case RECORD_NAME_GOES_ON:
+        writer->has_name |= record->type == RECORD_NAME;
         add_to_name(writer, record);
         return;
     }

@@ -41,6 +41,11 @@ static inline void trace_lap(const tl_ctx *ctx, enum record_type type, bool deta
     track_put(ctx->instruments.track, record);
 }
 
+/* Starts the laps of a tl_loop_prepare, which count toward the next turn. An outer loop may prepare
+ * many times for one turn, so those of the last are dropped, unless they were slow by themselves.
+ */
+void tl__laps_prepare(tl_ctx *ctx);
+
 /* Ends the timing of a turn that began at `start`, and sees to its report. */
 void tl__laps_end(tl_ctx *ctx, int64_t start, uint64_t callbacks);
 

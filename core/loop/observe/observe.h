@@ -21,7 +21,7 @@ void tl__metrics_publish(tl_ctx *ctx);
 /* stats.c */
 
 /* The counters and gauges now. */
-tl_stats tl__stats_of(const tl_ctx *ctx);
+tl_stats tl__stats_of(tl_ctx *ctx);
 
 /* Copies a struct that begins with its size to a caller's, which may be older or newer. */
 int tl__copy_out(void *out, const void *from, size_t size);

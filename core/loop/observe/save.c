@@ -23,14 +23,23 @@ struct save {
     char path[];
 };
 
-static int64_t write_file(void *arg)
+static int write_file(const struct snapshot *snapshot, const char *path)
 {
-    const struct save *save = arg;
-    FILE *file = fopen(save->path, "we");
+    FILE *file = fopen(path, "we");
     if (!file)
         return -errno;
-    int error = tl__snapshot_write(save->snapshot, file);
+    int error = tl__snapshot_write(snapshot, file);
     return fclose(file) && !error ? -errno : error;
+}
+
+/* Freeing the copy takes long enough to make a slow turn. */
+static int64_t write_and_free(void *arg)
+{
+    struct save *save = arg;
+    int error = write_file(save->snapshot, save->path);
+    tl__snapshot_free(save->snapshot);
+    save->snapshot = NULL;
+    return error;
 }
 
 static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
@@ -64,9 +73,9 @@ int tl_trace_save(tl_ctx *ctx, const char *path, tl_saved_fn *on_saved, void *ar
                           .self = self,
                           .on_saved = on_saved,
                           .arg = arg};
-    memcpy(save->path, path, strlen(path));
+    memcpy(save->path, path, strlen(path) + 1);
     if ((error = tl__snapshot_take(ctx->instruments.trace, &save->snapshot)) ||
-        (error = tl_work(ctx, self, &save->op, write_file, save))) {
+        (error = tl_work(ctx, self, &save->op, write_and_free, save))) {
         tl__snapshot_free(save->snapshot);
         (void)tl_delete(ctx, self);
         return error;

@@ -4,7 +4,7 @@
 #include "core/loop/observe/observe.h"
 #include "core/thread/mailbox.h"
 
-tl_stats tl__stats_of(const tl_ctx *ctx)
+tl_stats tl__stats_of(tl_ctx *ctx)
 {
     tl_stats now = ctx->stats;
     now.syscalls = ctx->host.syscalls;
@@ -60,7 +60,7 @@ int tl_report_slow_turns(tl_ctx *ctx, int64_t threshold_ns, tl_slow_turn_fn *on_
     if (error)
         return error;
     /* The phases of a turn that is under way have not been told apart. */
-    if (!ctx->instruments.on_slow_turn) {
+    if (on_slow && !ctx->instruments.on_slow_turn) {
         ctx->instruments.turn = (tl_turn_report){0};
         ctx->instruments.lap_start = 0;
     }

@@ -63,7 +63,7 @@ int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name)
     for (size_t i = 0; i < trace->records; i++)
         atomic_store_explicit(&track->slots[i][0], 0, memory_order_relaxed);
     if (name)
-        memcpy(track->name, name, strlen(name));
+        memcpy(track->name, name, strlen(name) + 1);
     track->next = trace->newest;
     while (!atomic_compare_exchange_weak(&trace->newest, &track->next, track))
         continue;

@@ -61,6 +61,7 @@ TEST(stalled_background_io_takes_no_place_from_other_io_on_its_file)
     add_watched(&socket, pair.near, 0, TL_OWN_FD);
     tl_sub sub = add_paused(make_disk_file(0));
     MUST(tl_close(fx.ctx, socket.sub, flagged(&b, TL_OP_BACKGROUND)));
+    start_operations();
     for (int i = 0; i < COUNT_OF(reads); i++)
         MUST(tl_pread(fx.ctx, sub, flagged(&reads[i], TL_OP_BACKGROUND), &bytes[i], 1, 0));
     MUST(tl_pwrite(fx.ctx, sub, flagged(&a, TL_OP_DSYNC), "x", 1, 0));

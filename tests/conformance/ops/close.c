@@ -158,6 +158,7 @@ TEST(a_forked_child_closes_the_fd_of_a_close_that_has_yet_to_run)
     open_loop(opts);
     add_watched(&file, open_file(make_folder().fd, O_RDWR), 0, TL_OWN_FD);
     MUST(tl_work(fx.ctx, add_paused(-1), op_of(&a), wait_at_gate, &barrier));
+    start_operations();
     MUST(tl_close(fx.ctx, file.sub, op_of(&closer)));
     ck_assert_int_eq(status_of_child(free_inherited_loop), 0);
     EXPECT_WAITING(&closer);

@@ -267,7 +267,7 @@ LOOP_TEST(a_notification_is_awaited_asleep_through_a_delete_and_holds_up_no_othe
 /* Linux 6.18 has a NOP that gives back the SQE's offset and address as the rest of its CQE. */
 static void prepare_large_nop(struct io_uring_sqe *sqe, int fd UNUSED, void *arg)
 {
-    const uint32_t nop_cqe32 = 1 << 5;
+    const int nop_cqe32 = 1 << 5;
     sqe->rw_flags = nop_cqe32;
     sqe->off = (uint64_t)(intptr_t)arg;
     sqe->addr = ~sqe->off;

@@ -126,8 +126,9 @@ TEST(freeing_the_loop_cancels_queued_work_and_waits_for_running_work)
     add_watched(&watch, -1, 0, 0);
     b.then = open_gate;
     MUST(tl_work(fx.ctx, watch.sub, op_of(&a), wait_at_gate, &barrier));
-    MUST(tl_work(fx.ctx, watch.sub, op_of(&b), wait_at_gate, &barrier));
     RUN_UNTIL(barrier.entered);
+    MUST(tl_work(fx.ctx, watch.sub, op_of(&b), wait_at_gate, &barrier));
+    start_operations();
     close_loop();
     EXPECT(a.last.error == 0 && a.bytes == 7 && b.last.error == -ECANCELED);
     EXPECT(barrier.entered == 1 && a.ended_at < watch.dropped_at);

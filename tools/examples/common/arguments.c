@@ -135,7 +135,7 @@ void example_parse(example *server, int argc, char **argv)
          .limit = UINT16_MAX},
         {"trace", "FILE", "write a trace for Perfetto there, at SIGUSR1 and at the end",
          .text = &server->tracing.path, .is_path = true},
-        {"trace-slow", "US", "write it after each turn that is longer, and not at the end",
+        {"trace-slow", "US", "keep the slowest turn above this there, and not the end",
          .number = &server->tracing.slow_us, .least = 1, .limit = INT32_MAX},
     };
     memcpy(options + SHARED_OPTIONS, server->options, sizeof server->options);

@@ -13,6 +13,7 @@
 
 /* The loops of a pool share the one file. */
 static atomic_bool is_saving;
+static _Atomic int64_t slowest_saved_ns;
 
 /* A slip of the hand must not cost a server its log or its disk image. */
 static bool holds_other_data(const char *path)
@@ -71,26 +72,28 @@ static void on_saved(tl_ctx *ctx, void *arg, int error)
         complain(arg, error);
 }
 
-static void save(tl_ctx *ctx, tracing *self)
+/* False if another save is under way. */
+static bool save(tl_ctx *ctx, tracing *self)
 {
     if (atomic_exchange(&is_saving, true))
-        return;
+        return false;
     int error =
         holds_other_data(self->path) ? -EEXIST : tl_trace_save(ctx, self->path, on_saved, self);
     if (error)
         on_saved(ctx, self, error);
+    return true;
 }
 
 static void on_slow_turn(tl_ctx *ctx, void *arg, const tl_turn_report *report)
 {
-    (void)report;
-    save(ctx, arg);
+    if (report->duration_ns > slowest_saved_ns && save(ctx, arg))
+        slowest_saved_ns = report->duration_ns;
 }
 
 static void on_save_signal(tl_ctx *ctx, void *arg, const tl_signal_event *event)
 {
     (void)event;
-    save(ctx, arg);
+    (void)save(ctx, arg);
 }
 
 static int join(tracing *self, tl_ctx *ctx, const char *name)
