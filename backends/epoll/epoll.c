@@ -18,6 +18,7 @@
 #include <thinloop/extension.h>
 
 #include "core/base/compiler.h"
+#include "core/base/napi.h"
 
 _Static_assert(sizeof(tl_ready) == sizeof(struct epoll_event) &&
                    offsetof(tl_ready, watch) == offsetof(struct epoll_event, data),
@@ -53,6 +54,8 @@ struct tl_driver {
     uint32_t rebuilt_size; /* tombstones may pile up in proportion, so that each costs a constant */
     int outer; /* for TL_EMBEDDED, a set that holds only `set`, and so survives a rebuild */
     struct busy_poll busy_poll;
+    int last_ready;   /* the fd of the last wait's last event, or -1 */
+    bool has_device;  /* such an fd has shown one since the last sleep */
     bool is_spinning; /* the set has SPIN_BUSY_POLL_US in place of that time */
 };
 
@@ -266,7 +269,7 @@ static void set_spinning(tl_driver *driver, bool is_spinning)
 /* A round of a spin with NAPI. The kernel polls the device only in a wait that has a timeout, for
  * its own time whatever that timeout is, and forgets the device if no event comes by then. So its
  * time is made long, and the timer is the event that ends the round. The timeout is the shortest,
- * so that a set which knows of no device does not sleep. */
+ * in case the set has no device after all, and sleeps. */
 static int poll_device(tl_driver *driver, tl_ready *records, int capacity, int64_t span)
 {
     struct timespec now;
@@ -282,13 +285,22 @@ static int poll_device(tl_driver *driver, tl_ready *records, int capacity, int64
     return count >= 0 ? (int)count : errno == EINTR ? 0 : -errno;
 }
 
+/* Any sleep may have made the set forget its device. */
 static int harvest_with_napi(tl_driver *driver, tl_ready *records, int capacity, int64_t deadline)
 {
-    if (deadline != TL_DEADLINE_NOW)
+    if (deadline != TL_DEADLINE_NOW) {
         set_spinning(driver, false);
-    int64_t span = deadline == TL_DEADLINE_NOW ? tl_host_spin_in_kernel(driver->host) : 0;
-    return span ? poll_device(driver, records, capacity, span)
-                : harvest(driver, records, capacity, deadline);
+        driver->has_device = false;
+    } else if (!driver->has_device && driver->last_ready >= 0) {
+        driver->host->syscalls++;
+        driver->has_device = has_pollable_device(driver->last_ready);
+    }
+    int64_t span = driver->has_device ? tl_host_spin_in_kernel(driver->host) : 0;
+    int count = span ? poll_device(driver, records, capacity, span)
+                     : harvest(driver, records, capacity, deadline);
+    const tl_watch *last = count > 0 ? records[count - 1].watch : NULL;
+    driver->last_ready = last ? last->fd : -1;
+    return count;
 }
 
 static NOINLINE int await_with_care(tl_driver *driver, tl_ready *records, int capacity,
@@ -376,6 +388,7 @@ static int epoll_open(tl_host *host, const tl_backend_opts *given, tl_driver **o
         .host = host,
         .set = -1,
         .outer = -1,
+        .last_ready = -1,
         .alarm = TL_DEADLINE_NEVER,
         .polls_device = opts.busy_poll_us != 0,
         .busy_poll = {opts.busy_poll_us, opts.busy_poll_budget, (uint8_t)opts.prefer_busy_poll, 0},

@@ -68,7 +68,7 @@ struct tl_driver {
     bool released;       /* since the last park */
     bool host_clock;     /* CLOCK_MONOTONIC is known to have no time namespace's offset */
     int64_t napi_ns;     /* how long a wait in the kernel polls the device; 0 under SQPOLL */
-    bool has_device;     /* it is known to have one to poll */
+    time_t device_until; /* the second until which it is sure to have one to poll */
     unsigned idle_flags; /* of an enter that sleeps without counting as iowait; 0 if none can */
 
     /* request.c */

@@ -127,11 +127,14 @@ void tl__uring_stand_in_ended(tl_driver *driver, tl_request *request, int result
  * cannot be cancelled, which may last. So it is repeated after ever longer pauses. */
 void tl__uring_cancel_again(tl_driver *driver, tl_request *request, int result)
 {
-    if (request->state & NOTIFYING || (result != -ENOENT && result != -ETIME))
+    if (request->state & NOTIFYING ||
+        (result != -ENOENT && result != -EALREADY && result != -ETIME))
         return;
-    struct io_uring_sqe *sqe = result == -ENOENT ? next_sqe(driver, &driver->ring) : NULL;
+    struct io_uring_sqe *sqe = result != -ETIME ? next_sqe(driver, &driver->ring) : NULL;
     if (!sqe) {
-        (void)tl__uring_cancel(driver, request);
+        /* Now, or a multishot timeout would have fired again, and be out of reach each time. */
+        if (tl__uring_cancel(driver, request))
+            (void)tl__uring_flush(driver, &driver->ring);
         return;
     }
     prepare_back_off(sqe, request);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "backends/io_uring/driver.h"
+#include "core/base/napi.h"
 
 enum {
     /* An enter runs at most 20 deferred wake-ups. Nearly that many CQEs hint at more. */
@@ -13,6 +14,8 @@ enum {
     MAX_FAILURES = 16,
     /* Bounds the sockets that one wait asks for their device. */
     DEVICE_CHECKS = 4,
+    /* The kernel forgets a device a minute after its last packet. */
+    DEVICE_SECONDS = 55,
 };
 
 static unsigned sq_flags(const tl_driver *driver)
@@ -74,13 +77,12 @@ static inline void *address_in(const struct io_uring_cqe *cqe)
     return (void *)(uintptr_t)(cqe->user_data & ~(uint64_t)TAG_MASK);
 }
 
-/* Whether a socket with a CQE in the ring has had a packet from a device that can be polled. The
- * kernel has then noted that device, as it does not say in any other way. */
+/* Whether one of the first CQEs in the ring is of a socket that has a device to poll. */
 static bool shows_device(tl_driver *driver)
 {
     const struct io_uring_cq *cq = &driver->ring.cq;
-    unsigned ready = io_uring_cq_ready(&driver->ring), id = 0;
-    for (unsigned i = 0; i < ready && i < DEVICE_CHECKS && !id; i++) {
+    unsigned ready = io_uring_cq_ready(&driver->ring);
+    for (unsigned i = 0; i < ready && i < DEVICE_CHECKS; i++) {
         const struct io_uring_cqe *cqe = cqe_at(driver, cq, *cq->khead + i);
         enum tag tag = cqe->user_data & TAG_MASK;
         if (tag != TAG_WATCH && tag != TAG_REQUEST)
@@ -88,9 +90,19 @@ static bool shows_device(tl_driver *driver)
         const tl_watch *watch =
             tag == TAG_WATCH ? address_in(cqe) : ((const tl_request *)address_in(cqe))->watch;
         driver->host->syscalls++;
-        (void)getsockopt(watch->fd, SOL_SOCKET, SO_INCOMING_NAPI_ID, &id, &(socklen_t){sizeof id});
+        if (has_pollable_device(watch->fd))
+            return true;
     }
-    return id != 0;
+    return false;
+}
+
+static int wait_briefly(tl_driver *driver, int64_t span)
+{
+    struct __kernel_timespec timeout = {.tv_nsec = span};
+    struct io_uring_cqe *first;
+    driver->host->syscalls++;
+    int result = io_uring_submit_and_wait_timeout(&driver->ring, &first, 1, &timeout, NULL);
+    return result == -ETIME ? 0 : error_of(result);
 }
 
 /* The kernel polls a device only while it waits for a completion, so a round of a spin has to wait.
@@ -98,18 +110,15 @@ static bool shows_device(tl_driver *driver)
  * would do nothing else. */
 static NOINLINE int enter_with_napi(tl_driver *driver, bool block, bool is_idle)
 {
-    int64_t span =
-        driver->has_device && is_idle && !block ? tl_host_spin_in_kernel(driver->host) : 0;
-    if (!span) {
-        int error = enter(driver, block);
-        driver->has_device = driver->has_device || shows_device(driver);
-        return error;
-    }
-    struct __kernel_timespec timeout = {.tv_nsec = span < driver->napi_ns ? span : driver->napi_ns};
-    struct io_uring_cqe *first;
-    driver->host->syscalls++;
-    int result = io_uring_submit_and_wait_timeout(&driver->ring, &first, 1, &timeout, NULL);
-    return result == -ETIME ? 0 : error_of(result);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    time_t left = driver->device_until - now.tv_sec;
+    int64_t span = left > 0 && is_idle && !block ? tl_host_spin_in_kernel(driver->host) : 0;
+    int error = span ? wait_briefly(driver, span < driver->napi_ns ? span : driver->napi_ns)
+                     : enter(driver, block);
+    if (left < DEVICE_SECONDS && shows_device(driver))
+        driver->device_until = now.tv_sec + DEVICE_SECONDS;
+    return error;
 }
 
 /* The CQEs that are of neither a watch nor a request. */

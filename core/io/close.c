@@ -8,6 +8,19 @@
 #include "core/io/submit.h"
 #include "core/sub/sub.h"
 
+/* Reads and writes may wait for readiness, which a deleted subscriber is not told of, and a
+ * multishot has no end of its own. */
+static bool may_never_drain(const struct box *box)
+{
+    for (struct dependant *head = first_dependant(box); is_operation(head);
+         head = dependant_next(head)) {
+        const struct op *op = container_of(head, struct op, dependant);
+        if (is_in_order(op) || (is_custom(op) && op->custom.kind->flags & TL_CUSTOM_MULTISHOT))
+            return true;
+    }
+    return false;
+}
+
 int tl_close(tl_ctx *ctx, tl_sub sub, tl_op *op)
 {
     int error = tl__op_prepare(ctx, sub, op, TL_REQ_CLOSE);
@@ -17,8 +30,7 @@ int tl_close(tl_ctx *ctx, tl_sub sub, tl_op *op)
     struct box *box = op_box(inside);
     if (!box_owns_fd(box))
         return -EBADF;
-    /* Those may wait for readiness, which a deleted subscriber is not told of. */
-    if (lane_head(box, LANE_IN) || lane_head(box, LANE_OUT))
+    if (may_never_drain(box))
         return -EBUSY;
     /* A kernel worker of io_uring's can hold the file, and so its lock, past its last result. */
     inside->request.flags = box->may_be_locked ? LOCK_UN : 0;

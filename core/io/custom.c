@@ -163,6 +163,8 @@ bool tl__custom_go_on(tl_ctx *ctx, struct op *op)
     bool would_block = op->result == -EAGAIN && is_in_order(op);
     if (op->result >= 0 && !has_waited && !is_one_of_many(op))
         return false;
+    if (op->result >= 0)
+        op->custom.current = (tl_cqe){0}; /* it has had its callback */
     int verdict = op->result >= 0 || would_block ? OP_GOES_ON : tl__op_advance(op);
     if (verdict != OP_GOES_ON || op->stop) {
         op->result = verdict == OP_GOES_ON ? op->stop : verdict;

@@ -84,10 +84,12 @@ static bool is_readable(tl_ctx *ctx, int fd)
     return SYSTEM(ctx, fd_readiness, fd, TL_READ) > 0;
 }
 
-/* Takes one more connection of a backlog, as the result of the same step. */
+/* Takes one more connection of a backlog, as the result of the same step. Wrappers would miss it.
+ */
 static bool accept_another(tl_ctx *ctx, struct op *op)
 {
-    if (!(op->flags & OP_BACKLOGGED) || op->stop || !is_readable(ctx, op->request.watch->fd))
+    if ((op->flags & (OP_BACKLOGGED | OP_WRAPPED)) != OP_BACKLOGGED || op->stop ||
+        !is_readable(ctx, op->request.watch->fd))
         return false;
     ctx->host.syscalls++;
     op->result = tl_request_run(&op->request);
@@ -138,13 +140,14 @@ static void deliver_fds(tl_ctx *ctx, struct op *op)
     op_restart(ctx, op);
 }
 
+/* Even after a delete, since the CQE may bring a buffer that only the user can give back. */
 static void deliver_custom(tl_ctx *ctx, struct op *op, int64_t value)
 {
     tl_result result = custom_result(op, value, true);
-    if (!is_unwanted(op))
-        call(ctx, op, op_box(op), &result);
-    else if (result.fd >= 0)
+    if (result.fd >= 0 && is_unwanted(op))
         (void)SYSTEM(ctx, fd_close, result.fd);
+    else
+        call(ctx, op, op_box(op), &result);
 }
 
 /* The callbacks may cause more to come, and so put it on ops.due again. */

@@ -125,9 +125,11 @@ bool tl__wrapped_start(tl_ctx *ctx, struct op *op)
     }
     if (change.most_bytes)
         cut(ctx, op, change.most_bytes);
-    if (change.delay_ns > 0)
-        tl__op_pause(ctx, op, change.delay_ns);
-    return change.delay_ns <= 0;
+    /* A receive that was submitted just after a connect counts on that having begun. */
+    if (change.delay_ns <= 0 || op->request.kind == TL_REQ_CONNECT)
+        return true;
+    tl__op_pause(ctx, op, change.delay_ns);
+    return false;
 }
 
 void tl__wrapped_progress(const tl_ctx *ctx, const struct op *op, int64_t result)

@@ -77,7 +77,8 @@ int tl_flock(tl_ctx *ctx, tl_sub sub, tl_op *op, int operation);
  * A close that is cancelled, passes its deadline or gets no thread becomes a tl_delete: the other
  * operations are cancelled, and the loop closes the fd itself after on_drop.
  *
- * -EBADF: the subscriber does not own an fd. -EBUSY: it has an operation of <thinloop/socket.h>. */
+ * -EBADF: the subscriber does not own an fd. -EBUSY: it has an operation of <thinloop/socket.h>, or
+ * a custom one that is multishot or in a lane. */
 int tl_close(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
 /* What O_DIRECT asks of a file's reads and writes, which otherwise end with -EINVAL. */

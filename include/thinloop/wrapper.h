@@ -11,7 +11,8 @@ TL_BEGIN_DECLS_
 
 /* What is to become of a step. All zero lets it go as it is. */
 typedef struct {
-    int64_t delay_ns; /* before it starts; a cancel or the deadline cuts this short */
+    /* Before it starts, unless it is a connect. A cancel or the deadline cuts this short. */
+    int64_t delay_ns;
     /* The most bytes that it may move. This is heeded only where Linux itself might stop short, as
      * tl_request_cuttable says, and for up to 64 steps at a time. */
     size_t most_bytes;

@@ -203,6 +203,29 @@ TEST_EACH(a_delayed_step_starts_late_or_is_ended_by_a_cancel_or_its_deadline, 3)
     ck_assert(drain(pair.far) == (_i == 0) && (_i == 1 || tl_clock(fx.ctx) >= start + 3 * TL_MSEC));
 }
 
+TEST(a_receive_never_overtakes_its_connect_and_every_accept_is_seen)
+{
+    static recorder accepts;
+    static char byte;
+    tl_driver *seen = open_counted();
+    int listener = make_listener();
+    struct sockaddr_in address = address_of(listener);
+    tl_sub sub = add_paused(
+        close_at_end(SYS(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))));
+    wanted.delay_ns = 1000 * TL_SEC;
+    MUST(tl_connect(fx.ctx, sub, op_of(&a), (struct sockaddr *)&address, sizeof address));
+    turn(0);
+    wanted.delay_ns = 0;
+    MUST(tl_recv(fx.ctx, sub, op_of(&b), &byte, 1, 0));
+    EXPECT_END(&a, 0, 0);
+    EXPECT_WAITING(&b);
+    for (int i = 0; i < 9; i++)
+        connect_to(address);
+    MUST(tl_accept_stream(fx.ctx, add_paused(listener), op_of(&accepts)));
+    RUN_UNTIL(accepts.calls == 10);
+    ck_assert_int_ge(seen->results, 11);
+}
+
 TEST_EACH(a_cut_write_goes_on_until_all_is_written, 4)
 {
     tl_driver *seen = open_counted();

@@ -221,6 +221,102 @@ LOOP_TEST(completions_that_cannot_be_kept_end_it_and_leave_no_gap)
     ck_assert_int_eq(a.calls, 2);
 }
 
+static void prepare_ticks(struct io_uring_sqe *sqe, int fd UNUSED, void *arg UNUSED)
+{
+    static struct __kernel_timespec period = {.tv_nsec = TL_MSEC};
+    const unsigned timeout_multishot = 1 << 6;
+    io_uring_prep_timeout(sqe, &period, 0, timeout_multishot);
+}
+
+static void outlast_a_period(tl_ctx *ctx UNUSED, void *self UNUSED, tl_op *op UNUSED,
+                             const tl_result *result)
+{
+    int64_t end = monotonic_ns() + 2 * TL_MSEC;
+    WAIT_UNTIL(monotonic_ns() > end);
+    a.last = *result;
+    a.calls++;
+}
+
+LOOP_TEST(a_multishot_that_fires_before_every_wait_can_be_cancelled)
+{
+    only_on_backend("io_uring");
+    kind.prepare = prepare_ticks;
+    kind.flags = TL_CUSTOM_MULTISHOT;
+    a.op.on_done = outlast_a_period;
+    MUST(tl_custom(fx.ctx, add_paused(-1), &a.op, &kind, NULL));
+    RUN_UNTIL(a.calls);
+    if (a.last.error == -EINVAL)
+        not_applicable("multishot timeouts need Linux 6.4");
+    ck_assert(a.last.more && a.last.error == -ETIME);
+    MUST(tl_op_cancel(fx.ctx, &a.op));
+    RUN_UNTIL(!tl_op_in_flight(&a.op));
+    ck_assert_int_eq(a.last.error, -ECANCELED);
+}
+
+static void prepare_poll(struct io_uring_sqe *sqe, int fd, void *arg UNUSED)
+{
+    io_uring_prep_poll_add(sqe, fd, POLLOUT);
+}
+
+static void delete_and_look(recorder *record)
+{
+    delete_own(record);
+    EXPECT(tl_custom_cqe(&record->op).result == (record->last.more && has_ring() ? POLLOUT : 0));
+}
+
+LOOP_TEST(no_cqe_is_told_twice_and_a_multishot_is_not_waited_for_by_a_close)
+{
+    static watched watch;
+    add_watched(&watch, SYS(fcntl(make_eventfd(), F_DUPFD_CLOEXEC, 0)), 0, TL_OWN_FD);
+    kind.prepare = prepare_poll;
+    kind.run = give;
+    kind.flags = TL_CUSTOM_MULTISHOT;
+    a.then = delete_and_look;
+    submit(a.sub = watch.sub, &a, 1);
+    ck_assert_int_eq(tl_close(fx.ctx, watch.sub, op_of(&b)), -EBUSY);
+    EXPECT_END(&a, -ECANCELED, 0);
+    ck_assert_int_eq(a.calls, 2);
+}
+
+static void prepare_receives(struct io_uring_sqe *sqe, int fd, void *arg UNUSED)
+{
+    io_uring_prep_recv_multishot(sqe, fd, NULL, 0, 0);
+    sqe->flags = IOSQE_BUFFER_SELECT;
+    sqe->buf_group = 77;
+}
+
+static void prepare_buffers(struct io_uring_sqe *sqe, int fd UNUSED, void *arg UNUSED)
+{
+    io_uring_prep_provide_buffers(sqe, make_zeroes(8), 1, 8, 77, 0);
+}
+
+static unsigned buffers_told;
+
+static void delete_and_note_buffer(recorder *record)
+{
+    uint32_t flags = tl_custom_cqe(&record->op).flags;
+    buffers_told |= flags & IORING_CQE_F_BUFFER ? 1U << (flags >> IORING_CQE_BUFFER_SHIFT) : 0;
+    delete_own(record);
+}
+
+LOOP_TEST(every_selected_buffer_is_told_of_even_after_a_delete)
+{
+    only_on_backend("io_uring");
+    fd_pair pair = make_socket_pair();
+    a.sub = add_paused(pair.near);
+    kind.prepare = prepare_buffers;
+    submit(a.sub, &b, 0);
+    EXPECT_END(&b, 0, 0);
+    put(pair.far, "12345");
+    kind.prepare = prepare_receives;
+    kind.flags = TL_CUSTOM_MULTISHOT;
+    a.then = delete_and_note_buffer;
+    submit(a.sub, &a, 0);
+    EXPECT_END(&a, -ECANCELED, 0);
+    size_t taken = 5 - drain(pair.near);
+    ck_assert(a.bytes == taken && __builtin_popcount(buffers_told) == (int)taken);
+}
+
 static int64_t count_down(int fd UNUSED, void *arg)
 {
     return (intptr_t)arg - runs++;

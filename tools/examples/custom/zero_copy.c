@@ -17,7 +17,8 @@ static int64_t run(int fd, void *arg)
     if (sent < 0)
         return -errno;
     self->sent += (size_t)sent;
-    return self->sent < self->size ? -EAGAIN : (int64_t)self->size;
+    /* The rest is tried at once, since this try was not in vain. */
+    return self->sent < self->size ? -EINTR : (int64_t)self->size;
 }
 
 static const tl_custom_kind kind = {

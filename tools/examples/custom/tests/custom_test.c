@@ -37,6 +37,19 @@ LOOP_TEST(zero_copy_sends_keep_their_place_and_are_told_twice)
     ck_assert(early == 2 && results[0].more && !results[3].more);
 }
 
+LOOP_TEST(a_send_that_gets_somewhere_with_each_try_never_pauses)
+{
+    if (backend_is("io_uring"))
+        not_applicable("the ring makes the tries itself");
+    fd_pair pair = make_narrow_pair(0);
+    MUST(send_zero_copy(fx.ctx, add_paused(pair.near), &first, make_pattern(MIB), MIB));
+    for (int idle_turns = 0; tl_op_in_flight(&first.op); turn(0)) {
+        idle_turns = drain(pair.far) ? 0 : idle_turns + 1;
+        ck_assert_int_lt(idle_turns, 10);
+    }
+    ck_assert_uint_eq(results[1].bytes, MIB);
+}
+
 LOOP_TEST(a_zero_copy_send_that_fails_is_told_once)
 {
     fd_pair pair = make_tcp_pair();
