@@ -82,7 +82,7 @@ static void plan(void)
                         {labelled("p99-%zuk", thousands[i]), "ns", &p99},
                         {labelled("cpu-%zuk", thousands[i]), "%", &cpu}},
             .seconds = 20,
-            .rounds = 2,
+            .rounds = 3, /* so that their median leaves out one that the machine has stalled */
             .size = 1000 * thousands[i],
         });
         add_peer(e, &libuv_peer, run);
