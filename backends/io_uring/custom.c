@@ -12,8 +12,7 @@ bool tl__uring_custom_submit(tl_driver *driver, tl_request *request)
     struct io_uring *ring = request->polled ? &driver->polled : &driver->ring;
     if (!tl__uring_reserve_sqes(driver, ring, 1))
         return false;
-    /* On the stack, so that a command for a large SQE cannot spill into the next of a small ring.
-     */
+    /* On the stack, so that a large SQE cannot spill into the next of a small ring. */
     struct io_uring_sqe sqe[2] = {0};
     static const char empty[sizeof *sqe];
     tl_request_custom(request)->prepare(sqe, request->watch->fd, request->data);

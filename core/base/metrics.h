@@ -1,5 +1,4 @@
-/* The inside of a tl_metrics. Only the loop's thread writes, so nothing needs a locked instruction.
- */
+/* The inside of a tl_metrics. Only the loop's thread writes, so it needs no locked instruction. */
 #ifndef THINLOOP_CORE_BASE_METRICS_H
 #define THINLOOP_CORE_BASE_METRICS_H
 

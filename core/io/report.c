@@ -84,8 +84,8 @@ static bool is_readable(tl_ctx *ctx, int fd)
     return SYSTEM(ctx, fd_readiness, fd, TL_READ) > 0;
 }
 
-/* Takes one more connection of a backlog, as the result of the same step. Wrappers would miss it.
- */
+/* Takes one more connection of a backlog, as the result of the same step. Not under a wrapper,
+ * which would miss it. */
 static bool accept_another(tl_ctx *ctx, struct op *op)
 {
     if ((op->flags & (OP_BACKLOGGED | OP_WRAPPED)) != OP_BACKLOGGED || op->stop ||

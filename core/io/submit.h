@@ -48,8 +48,7 @@ static inline bool has_deadline(const tl_op *op)
     return unlikely(op->deadline) && op->deadline != TL_FOREVER;
 }
 
-/* Puts it on the books, with its deadline, its class and its marks. Returns the head of its lane.
- */
+/* Puts it on the books, with its deadline, class and marks. Returns the head of its lane. */
 struct op *tl__op_enrol(tl_ctx *ctx, struct op *op);
 
 /* Both do that, and have it start in its turn. The second has a short cut for a read or write of a

@@ -1,8 +1,7 @@
 /* Showing steps to the wrappers around a backend, and doing to them what those ask.
  *
  * A wrapper never holds a request. It says what it wants, and the core does that with the means
- * that it has anyway, so cancels, deadlines and lifetimes are nothing for a wrapper to get wrong.
- */
+ * that it has anyway, so a wrapper cannot get cancels, deadlines or lifetimes wrong. */
 #include <fcntl.h>
 #include <sys/uio.h>
 

@@ -44,7 +44,7 @@ typedef struct {
     void (*prepare)(struct io_uring_sqe *sqe, int fd, void *arg);
     /* Optional. Does the same where there is no ring, no `prepare`, no such opcode, or no room
      * for what was filled in of a 128-byte SQE. Returns a count, an fd or a negative errno; -EINTR
-     * asks for another try at once. Without it, the result is then -EOPNOTSUPP. */
+     * asks for another try at once. Without a `run`, the result there is -EOPNOTSUPP. */
     int64_t (*run)(int fd, void *arg);
     tl_lane lane;
     uint32_t flags; /* kind flags */

@@ -51,8 +51,7 @@ typedef enum {
 typedef void tl_any_fn(void);
 
 /* A callback that ran too long. Its time includes any on_drop that it caused, but not the callbacks
- * that it made as a layer: those of a connection, a server or an endpoint have their own reports.
- */
+ * that it made as a layer: those of a connection, for instance, have their own reports. */
 typedef struct {
     tl_sub sub; /* its subscriber or owner, perhaps deleted by now; or the zero id */
     tl_any_fn *function;

@@ -41,8 +41,7 @@ typedef struct {
 
     /* A step is about to start. `change` has what the wrappers outside this one have asked. */
     void (*on_step)(tl_driver *driver, const tl_request *request, tl_step_change *change);
-    /* It has filled a buffer with so many bytes, or is a custom one with such a CQE, and goes on.
-     */
+    /* It goes on, after filling a buffer with so many bytes, or after a custom one's CQE. */
     void (*on_progress)(tl_driver *driver, const tl_request *request, int64_t result);
     /* It has ended, as each does once. Returns `result`, or what the core is to take it for. */
     int64_t (*on_result)(tl_driver *driver, const tl_request *request, int64_t result);
@@ -62,8 +61,7 @@ typedef struct {
  * Calling it again with the same arguments only returns the same backend. All four must stay in
  * place while a loop uses it, and `inner` may be a wrapped backend
  * itself. tl_driver_of gives the wrapper's state for the result, and the driver inside for `inner`.
- * A loop fails to open with -ENOENT if `inner` is NULL, and with -EINVAL on a copy of the result.
- */
+ * A loop fails to open with -ENOENT if `inner` is NULL, and with -EINVAL on a copied table. */
 const tl_backend *tl_wrap(tl_wrapped *room, const tl_backend *inner, const tl_wrapper *wrapper,
                           const void *arg);
 

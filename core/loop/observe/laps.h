@@ -42,8 +42,7 @@ static inline void trace_lap(const tl_ctx *ctx, enum record_type type, bool deta
 }
 
 /* Starts the laps of a tl_loop_prepare, which count toward the next turn. An outer loop may prepare
- * many times for one turn, so those of the last are dropped, unless they were slow by themselves.
- */
+ * many times for one turn, so those of the last are dropped, unless they were slow. */
 void tl__laps_prepare(tl_ctx *ctx);
 
 /* Ends the timing of a turn that began at `start`, and sees to its report. */
