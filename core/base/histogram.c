@@ -1,6 +1,7 @@
 /* Histograms. A bucket's number is a small float: the exponent, and then three bits of mantissa. */
 #include <string.h>
 
+#include "core/base/deadline.h"
 #include "core/base/metrics.h"
 
 enum {
@@ -31,10 +32,7 @@ void tl__histogram_add(struct histogram *histogram, int64_t duration_ns)
 {
     if (duration_ns < 0)
         duration_ns = 0;
-    int64_t sum_ns;
-    if (__builtin_add_overflow(LOAD(histogram->sum_ns), duration_ns, &sum_ns))
-        sum_ns = INT64_MAX;
-    STORE(histogram->sum_ns, sum_ns);
+    STORE(histogram->sum_ns, time_add(LOAD(histogram->sum_ns), duration_ns));
     if (duration_ns > LOAD(histogram->max_ns))
         STORE(histogram->max_ns, duration_ns);
     /* Last, so that a reader's maximum covers all that it has counted. */

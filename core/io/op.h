@@ -213,7 +213,7 @@ static inline struct op *lane_head(const struct box *box, enum lane lane)
     if (!first)
         return NULL;
     do {
-        if (container_of(link, struct dependant, link)->kind->finish)
+        if (!is_operation(container_of(link, struct dependant, link)))
             return NULL;
         struct op *op = container_of(link, struct op, dependant.link);
         if (op->lane == lane)
