@@ -3,28 +3,14 @@
 #include <sched.h>
 
 #include "tests/conformance/ops/recorder.h"
+#include "tests/support/cpus.h"
 
 static cpu_set_t allowed, of_loop[3], of_worker[3];
 static _Atomic int workers_seen;
 
-static int nth_allowed(int index)
-{
-    index %= CPU_COUNT(&allowed);
-    for (int cpu = 0;; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && index-- == 0)
-            return cpu;
-}
-
 static bool is_only(const cpu_set_t *set, int cpu)
 {
     return CPU_COUNT(set) == 1 && CPU_ISSET(cpu, set);
-}
-
-static void pin_self(int cpu)
-{
-    cpu_set_t set = {0};
-    CPU_SET(cpu, &set);
-    SYS(sched_setaffinity(0, sizeof set, &set));
 }
 
 static int64_t note_cpus(void *arg)
@@ -44,7 +30,7 @@ static int look_around(tl_ctx *ctx, void *arg, size_t index)
 {
     static tl_op ops[3];
     if (arg)
-        pin_self(nth_allowed(0));
+        pin_thread(pthread_self(), nth_cpu(&allowed, 0));
     SYS(sched_getaffinity(0, sizeof *of_loop, &of_loop[index]));
     tl_sub_opts opts = tl_sub_make(-1, 0, NULL);
     tl_sub sub;
@@ -70,7 +56,7 @@ static void run_pool(tl_thread_opts opts)
 TEST_EACH(a_pools_loops_are_pinned_in_turn_and_their_workers_are_not, 3)
 {
     open_on_all_cpus();
-    const int list[] = {nth_allowed(0), nth_allowed(1), nth_allowed(2)};
+    const int list[] = {nth_cpu(&allowed, 0), nth_cpu(&allowed, 1), nth_cpu(&allowed, 2)};
     tl_thread_opts opts = tl_thread_make(look_around, _i == 2 ? &allowed : NULL);
     opts.flags = _i == 0 ? TL_THREAD_SPREAD : 0;
     opts.cpus = _i == 1 ? list : NULL;
@@ -83,36 +69,37 @@ TEST_EACH(a_pools_loops_are_pinned_in_turn_and_their_workers_are_not, 3)
 TEST(nothing_leaves_a_process_that_is_confined_to_one_cpu)
 {
     open_on_all_cpus();
-    pin_self(nth_allowed(1));
+    pin_thread(pthread_self(), nth_cpu(&allowed, 1));
     tl_thread_opts opts = tl_thread_make(look_around, NULL);
     opts.flags = TL_THREAD_SPREAD;
     run_pool(opts);
     for (int i = 0; i < 3; i++)
-        EXPECT(is_only(&of_loop[i], nth_allowed(1)) && is_only(&of_worker[i], nth_allowed(1)));
+        EXPECT(is_only(&of_loop[i], nth_cpu(&allowed, 1)) &&
+               is_only(&of_worker[i], nth_cpu(&allowed, 1)));
 }
 
 TEST(a_pinned_main_thread_can_name_its_workers_cpus)
 {
     open_on_all_cpus();
-    pin_self(nth_allowed(0));
-    MUST(tl_set_worker_cpus(fx.ctx, &(int){nth_allowed(1)}, 1));
+    pin_thread(pthread_self(), nth_cpu(&allowed, 0));
+    MUST(tl_set_worker_cpus(fx.ctx, &(int){nth_cpu(&allowed, 1)}, 1));
     ck_assert_int_eq(tl_set_worker_cpus(fx.ctx, &(int){-1}, 1), -EINVAL);
     ck_assert_int_eq(tl_set_worker_cpus(fx.ctx, NULL, 1), -EINVAL);
     MUST(look_around(fx.ctx, NULL, 0));
     RUN_UNTIL(workers_seen);
-    EXPECT(is_only(&of_worker[0], nth_allowed(1)));
+    EXPECT(is_only(&of_worker[0], nth_cpu(&allowed, 1)));
 }
 
 TEST(a_pinned_main_thread_spreads_a_pool_over_its_workers_cpus)
 {
     open_on_all_cpus();
-    pin_self(nth_allowed(0));
-    MUST(tl_set_worker_cpus(fx.ctx, (int[]){nth_allowed(0), nth_allowed(1)}, 2));
+    pin_thread(pthread_self(), nth_cpu(&allowed, 0));
+    MUST(tl_set_worker_cpus(fx.ctx, (int[]){nth_cpu(&allowed, 0), nth_cpu(&allowed, 1)}, 2));
     tl_thread_opts opts = tl_thread_make(look_around, NULL);
     opts.flags = TL_THREAD_SPREAD;
     run_pool(opts);
     for (int i = 0; i < 3; i++)
-        EXPECT(is_only(&of_loop[i], nth_allowed(i % 2)));
+        EXPECT(is_only(&of_loop[i], nth_cpu(&allowed, i % 2)));
 }
 
 static int choose_no_real_cpu(tl_ctx *ctx, void *arg, size_t index)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "tests/conformance/probe.h"
+#include "tests/support/cpus.h"
 
 /* What on_init found on each thread. */
 typedef struct {
@@ -69,10 +70,7 @@ static int first_allowed_cpu(void)
 {
     cpu_set_t cpus;
     SYS(sched_getaffinity(0, sizeof cpus, &cpus));
-    int cpu = 0;
-    while (!CPU_ISSET(cpu, &cpus))
-        cpu++;
-    return cpu;
+    return nth_cpu(&cpus, 0);
 }
 
 TEST(a_thread_is_named_pinned_masked_and_initialised_when_its_start_returns)

@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tests/support/cpus.h"
 #include "tests/support/fixture.h"
 
 static fd_pair ends;
@@ -133,15 +134,6 @@ static void *send_after_silences(void *arg UNUSED)
     return NULL;
 }
 
-static void pin(pthread_t thread, const cpu_set_t *allowed, int index)
-{
-    cpu_set_t one = {0};
-    for (int cpu = 0; !CPU_COUNT(&one); cpu++)
-        if (CPU_ISSET(cpu, allowed) && index-- == 0)
-            CPU_SET(cpu, &one);
-    MUST(-pthread_setaffinity_np(thread, sizeof one, &one));
-}
-
 /* Runs the loop until it has polled so many packets, or has received so many. */
 static void run_with_sender(long polled, int packets)
 {
@@ -151,8 +143,8 @@ static void run_with_sender(long polled, int packets)
         skip("it needs 2 CPUs");
     pthread_t sender;
     MUST(-pthread_create(&sender, NULL, send_after_silences, NULL));
-    pin(pthread_self(), &allowed, 0);
-    pin(sender, &allowed, 1);
+    pin_thread(pthread_self(), nth_cpu(&allowed, 0));
+    pin_thread(sender, nth_cpu(&allowed, 1));
     REPEAT_UNTIL(polled_packets() >= polled || received >= packets, turn(TL_SEC));
     is_over = true;
     MUST(-pthread_join(sender, NULL));
