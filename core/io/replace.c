@@ -10,6 +10,7 @@
 #include <thinloop/fs.h>
 
 #include "core/io/submit.h"
+#include "core/sub/registry.h"
 
 enum replace_step {
     OPEN_DIRECTORY, /* first, so that failing to cannot come after the rename */
@@ -39,15 +40,6 @@ struct sequence_state {
     char temporary[64];
     char parent[];
 };
-
-/* Nobody else may delete the sequence's subscribers, since one has the operation of the others. */
-static tl_sub hide(tl_ctx *ctx, tl_sub sub)
-{
-    struct box *box;
-    if (!find_box(ctx, sub, &box))
-        box->hidden = true;
-    return sub;
-}
 
 static int create(tl_ctx *ctx, struct sequence_state *state)
 {
@@ -137,10 +129,10 @@ static void on_step(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
     if (!state->error)
         state->error = result->error;
     if (step == OPEN_DIRECTORY) {
-        state->directory = hide(ctx, result->sub);
+        state->directory = hide_sub(ctx, result->sub);
         (void)tl_get_fd(ctx, result->sub, &state->directory_fd);
     } else if (step == CREATE) {
-        state->file = hide(ctx, result->sub);
+        state->file = hide_sub(ctx, result->sub);
     } else if (step == RENAME && !result->error) {
         state->may_exist = false;
         state->whole->bytes = state->whole->request.size;
@@ -165,7 +157,7 @@ static void start(tl_ctx *ctx, struct op *whole)
     }
     struct sequence_state *state = whole->sequence.state = payload;
     state->whole = whole;
-    state->self = hide(ctx, self);
+    state->self = hide_sub(ctx, self);
     state->name = path + parent_size;
     state->op = tl_op_make(on_step);
     state->op.arg = state;

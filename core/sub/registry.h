@@ -20,6 +20,15 @@ static inline int find_owner(const tl_ctx *ctx, tl_sub owner, struct box **box)
     return owner.bits ? find_box(ctx, owner, box) : 0;
 }
 
+/* Keeps one of the core's own subscribers from the look-ups, so that nobody else deletes it. */
+static inline tl_sub hide_sub(tl_ctx *ctx, tl_sub sub)
+{
+    struct box *box;
+    if (!find_box(ctx, sub, &box))
+        box->hidden = true;
+    return sub;
+}
+
 /* The live subscriber after `box`, from NULL and back to NULL. */
 static inline struct box *next_box(const tl_ctx *ctx, const struct box *box)
 {

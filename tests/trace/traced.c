@@ -141,6 +141,7 @@ static void save_it(tl_ctx *own, void *path, const tl_turn_report *report UNUSED
 {
     MUST(tl_trace_save(own, path, on_saved, NULL));
     EXPECT(tl_trace_save(own, path, on_saved, NULL) == -EBUSY);
+    EXPECT(tl_next(own, tl_no_sub()).bits == 0);
     MUST(tl_report_slow_turns(own, 0, NULL, NULL));
 }
 

@@ -1,6 +1,7 @@
 /* Writing a trace out: on the caller's thread, or on a worker. */
 #include "core/loop/observe/observe.h"
 #include "core/loop/observe/snapshot.h"
+#include "core/sub/registry.h"
 
 int tl_trace_write(tl_trace *trace, FILE *file)
 {
@@ -70,7 +71,7 @@ int tl_trace_save(tl_ctx *ctx, const char *path, tl_saved_fn *on_saved, void *ar
         return error;
     struct save *save = payload;
     *save = (struct save){.op = {.on_done = on_written, .flags = TL_OP_BACKGROUND},
-                          .self = self,
+                          .self = hide_sub(ctx, self),
                           .on_saved = on_saved,
                           .arg = arg};
     memcpy(save->path, path, strlen(path) + 1);
