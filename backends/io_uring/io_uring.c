@@ -2,6 +2,7 @@
 #include "backends/io_uring/io_uring.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -25,6 +26,12 @@ enum {
     ALL_FLAGS = TL_IO_URING_SQPOLL | TL_IO_URING_PIN_SQPOLL | TL_IO_URING_IOPOLL |
                 TL_IO_URING_PREFER_NAPI | TL_IO_URING_SQE128 | TL_IO_URING_CQE32,
 };
+
+/* liburing maps and unmaps its rings with raw system calls, which TSan does not see. When a new
+ * ring gets the addresses of one that another thread has closed, TSan would take the two for the
+ * same memory and report a race. This counter shows it the order that the kernel keeps between
+ * them. */
+static atomic_uint rings_closed;
 
 static bool valid(const tl_io_uring_opts *opts)
 {
@@ -58,6 +65,7 @@ static int try_ring(struct io_uring *ring, unsigned sq, const tl_io_uring_opts *
         .sq_thread_idle = opts->sqpoll_idle_ms,
     };
     int error = io_uring_queue_init_params(sq < SMALLEST_SQ ? SMALLEST_SQ : sq, ring, &params);
+    (void)atomic_load_explicit(&rings_closed, memory_order_acquire);
     if (error)
         ring->ring_fd = -1;
     /* The sizes have been checked, so only a CPU or a flag that is too new can be invalid. */
@@ -140,6 +148,7 @@ static void close_ring(const tl_driver *driver, struct io_uring *ring, bool fork
     if (ring->ring_fd < 0)
         return;
     if (!forked) {
+        atomic_fetch_add_explicit(&rings_closed, 1, memory_order_release);
         io_uring_queue_exit(ring);
         return;
     }

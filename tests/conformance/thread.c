@@ -248,3 +248,32 @@ POOL_TEST(starting_and_at_once_stopping_a_pool_never_hangs)
         ck_assert_int_eq(tl_pool_stop(pool), 0);
     }
 }
+
+/* The threads take turns by relaxed atomics, which TSan does not count as an order between them. */
+static atomic_int round_now;
+
+static void *open_loops_in_turn(void *first_round)
+{
+    tl_loop_opts opts = variant_opts();
+    for (int round = *(int *)first_round; round < 8; round += 2) {
+        WAIT_UNTIL(atomic_load_explicit(&round_now, memory_order_relaxed) == round);
+        tl_loop *loop = NULL;
+        MUST(new_loop(&opts, &loop));
+        MUST(tl_loop_run_once(loop, TL_USEC));
+        MUST(tl_loop_free(loop));
+        atomic_store_explicit(&round_now, round + 1, memory_order_relaxed);
+    }
+    return NULL;
+}
+
+/* It is TSan that makes this fail, if it takes two rings at one address for the same memory. */
+POOL_TEST(a_loop_may_get_the_addresses_that_another_threads_loop_has_left)
+{
+    pthread_t threads[2];
+    int first_rounds[] = {0, 1};
+    for (int i = 0; i < 2; i++)
+        MUST(-pthread_create(&threads[i], NULL, open_loops_in_turn, &first_rounds[i]));
+    for (int i = 0; i < 2; i++)
+        MUST(-pthread_join(threads[i], NULL));
+    ck_assert_int_eq(round_now, 8);
+}
