@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tests/faults/sweep.h"
+#include "tests/support/cpus.h"
 
 enum {
     DATAGRAMS = 4,
@@ -109,6 +110,7 @@ static void answer(tl_ctx *ctx, void *arg, tl_udp udp, const tl_datagram *datagr
 
 static void ask(void)
 {
+    SPARED(stay_on_this_cpu());
     while (asker.queued < DATAGRAMS &&
            ok(tl_udp_send(fx.ctx, asker.id, bytes_of(asker.queued), size_of(asker.queued))))
         asker.queued++;

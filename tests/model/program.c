@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -289,6 +290,23 @@ static int count_fds(int flags)
     return count;
 }
 
+/* Loopback keeps datagrams in order only while their sender stays on one CPU. Workers may still use
+ * all of those that the thread had, which this returns. */
+static cpu_set_t pin_loop(void)
+{
+    cpu_set_t allowed, one = {0};
+    int cpus[CPU_SETSIZE];
+    size_t count = 0;
+    EXPECT(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed))
+            cpus[count++] = cpu;
+    EXPECT(tl_set_worker_cpus(world.ctx, cpus, count), 0);
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT(sched_setaffinity(0, sizeof one, &one), 0);
+    return allowed;
+}
+
 int run_program(uint64_t seed)
 {
     int inheritable = count_fds(0);
@@ -300,6 +318,7 @@ int run_program(uint64_t seed)
     if (opened < 0)
         return opened;
     world.ctx = tl_loop_ctx(world.loop);
+    cpu_set_t allowed = pin_loop();
     open_folder();
     EXPECT(tl_remote_acquire(world.ctx, &world.remote), 0);
     EXPECT(tl_bufpool_new(world.ctx, POOL_BUFFERS, POOL_BUFFER_SIZE, &world.pool), 0);
@@ -309,6 +328,7 @@ int run_program(uint64_t seed)
         check_no_spin();
     EXPECT(count_fds(0), inheritable);
     tear_down();
+    EXPECT(sched_setaffinity(0, sizeof allowed, &allowed), 0);
     EXPECT(count_fds(FD_CLOEXEC), close_on_exec);
     return 0;
 }

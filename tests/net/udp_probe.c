@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "tests/support/cpus.h"
+
 static void on_datagram(tl_ctx *ctx, void *arg, tl_udp udp, const tl_datagram *datagram)
 {
     udp_probe *self = arg;
@@ -47,6 +49,7 @@ static void on_close(tl_ctx *ctx, void *arg, tl_udp udp, int reason)
 tl_udp_opts udp_opts(udp_probe *self, const char *address)
 {
     static tl_address kept;
+    stay_on_this_cpu();
     if (address)
         kept = parsed(address);
     tl_udp_opts opts = tl_udp_make(address ? &kept : NULL, on_datagram, self);

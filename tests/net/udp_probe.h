@@ -25,7 +25,8 @@ struct udp_probe {
     void (*then)(tl_ctx *ctx, udp_probe *self); /* at the end of on_datagram and on_error */
 };
 
-/* With `address` NULL it is not bound. The options last until the next call. */
+/* With `address` NULL it is not bound. The options last until the next call. It keeps the thread on
+ * its CPU from now on, so that datagrams arrive in order. */
 tl_udp_opts udp_opts(udp_probe *self, const char *address);
 
 void open_udp(udp_probe *self, tl_udp_opts opts);

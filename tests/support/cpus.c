@@ -16,3 +16,8 @@ void pin_thread(pthread_t thread, int cpu)
     CPU_SET(cpu, &set);
     MUST(-pthread_setaffinity_np(thread, sizeof set, &set));
 }
+
+void stay_on_this_cpu(void)
+{
+    pin_thread(pthread_self(), SYS(sched_getcpu()));
+}

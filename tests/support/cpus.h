@@ -10,4 +10,8 @@ int nth_cpu(const cpu_set_t *set, int index);
 
 void pin_thread(pthread_t thread, int cpu);
 
+/* For a test that needs its datagrams in order. Loopback has a queue for each CPU, so those of a
+ * thread that moves to another can overtake each other. Children inherit this. */
+void stay_on_this_cpu(void);
+
 #endif

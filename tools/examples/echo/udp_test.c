@@ -6,6 +6,7 @@
 
 #include <thinloop/udp.h>
 
+#include "tests/support/cpus.h"
 #include "tests/support/fds.h"
 #include "tests/support/test.h"
 #include "tools/examples/common/child.h"
@@ -58,6 +59,7 @@ TEST_EACH(a_datagram_of_any_size_comes_back_whole, CHILD_BACKENDS)
 
 TEST_EACH(a_burst_keeps_its_boundaries_and_its_senders, CHILD_BACKENDS)
 {
+    stay_on_this_cpu();
     child server = child_start(child_backend(_i), ARGS(ECHO, "--udp"));
     int clients[] = {close_at_end(client_of(&server, "127.0.0.1")),
                      close_at_end(client_of(&server, "127.0.0.1"))};
