@@ -164,11 +164,27 @@ LOOP_TEST(a_connected_endpoint_hears_of_each_refusal)
 
 static int twin;
 
+/* Loopback may deliver after the send has returned, but it keeps the order. So one marker comes
+ * behind the datagram, and the next behind its ICMP error. */
+static void send_and_await_refusal(void)
+{
+    int marker = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+    tl_address address = parsed("127.0.0.1:0");
+    SYS(bind(marker, &address.as.any, address.size));
+    address.as.ipv4 = address_of(marker);
+    SYS(send(twin, "x", 1, 0));
+    for (int i = 0; i < 2; i++) {
+        SYS(sendto(marker, "m", 1, 0, &address.as.any, address.size));
+        await_fd(marker, POLLIN);
+        SYS(recv(marker, NULL, 0, 0));
+    }
+}
+
 /* Causes an ICMP error, as an earlier datagram's might arrive late. Then the peer comes up. */
 static void refuse_once_more(tl_ctx *ctx UNUSED, tl_task *task, int status UNUSED)
 {
     const tl_address *ours = task->arg;
-    SYS(send(twin, "x", 1, 0));
+    send_and_await_refusal();
     SYS(connect(port_holder, &ours->as.any, ours->size));
 }
 
@@ -180,12 +196,13 @@ LOOP_TEST_EACH(two_refusals_of_earlier_datagrams_do_not_cost_the_next, 2)
     tl_udp_opts opts = udp_opts(&a, NULL);
     opts.on_error = _i ? opts.on_error : NULL;
     MUST(tl_udp_adopt(fx.ctx, &opts, SYS(dup(twin)), &a.udp));
-    SYS(send(twin, "x", 1, 0));
+    send_and_await_refusal();
     MUST(tl_udp_send(fx.ctx, a.udp, "hello", 5));
     MUST(tl_udp_address(fx.ctx, a.udp, &a.address));
     tl_task task = tl_task_make(refuse_once_more, &a.address);
     MUST(tl_defer(fx.ctx, a.udp.sub, &task));
     RUN_UNTIL(tl_udp_queued(fx.ctx, a.udp) == 0);
+    await_fd(port_holder, POLLIN);
     ck_assert_int_eq(recv(port_holder, (char[8]){0}, 8, MSG_DONTWAIT), 5);
 }
 

@@ -64,8 +64,7 @@ static fd_pair with_icmp_error(void)
     struct sockaddr_in address = address_of(deaf);
     set_option(pair.near, IPPROTO_IP, IP_RECVERR, 1);
     SYS(sendto(pair.near, "?", 1, 0, (struct sockaddr *)&address, sizeof address));
-    await_fd(pair.near, POLLERR);
-    EXPECT(recv(pair.near, bytes, 1, 0) < 0 && errno == ECONNREFUSED);
+    WAIT_UNTIL(recv(pair.near, bytes, 1, 0) < 0 && errno == ECONNREFUSED);
     return pair;
 }
 
