@@ -182,9 +182,8 @@ static void on_close(tl_ctx *ctx, void *self, tl_conn id, int reason)
     end_holdings(end, UINT64_MAX);
     check_loans_returned();
     free_moved_input(end);
-    end->in_on_close = true;
+    end->conn.closed = world.turn;
     leave_net_callback();
-    end->in_on_close = false;
 }
 
 tl_conn_opts any_conn_opts(struct server *server)

@@ -101,10 +101,18 @@ size_t any_size(const struct link *link)
     return size < most ? size : most;
 }
 
+/* A connection's socket is open during its on_close, and a ring may hold it until that turn ends.
+ * Only a flush can write so soon. */
+bool may_still_acknowledge(const struct end *end)
+{
+    return !end->is_raw && end->conn.closed == world.turn;
+}
+
 void record_send(struct end *end, size_t size)
 {
+    bool may_arrive = end->conn.opts.flags & TL_CONN_FLUSH && may_still_acknowledge(end->peer);
     end->sent += size;
-    end->sent_in_vain |= size && end->peer->state == CLOSED;
+    end->sent_in_vain |= size && end->peer->state == CLOSED && !may_arrive;
 }
 
 void record_arrival(struct end *end, uint64_t arrived)

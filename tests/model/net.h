@@ -25,6 +25,7 @@ struct conn {
     uint64_t posted;       /* bytes that the sender has yet to queue */
     uint64_t unread_since; /* the turn since which input has waited, or 0 */
     uint64_t died;         /* the turn in which its id was found dead */
+    uint64_t closed;       /* the turn of its on_close */
     uint64_t produced;     /* bytes that count as sent, and that the producer has yet to queue */
     uint64_t adopted_with; /* the bytes sent when it was adopted, which no cap of its own bounds */
     uint64_t flush_from;   /* TL_CONN_FLUSH must write the byte at this position, */
@@ -67,7 +68,6 @@ struct end {
     bool has_reset;    /* and a reset is sure to have reached the peer */
     bool vanished;     /* its listener closed in mid-handshake, perhaps, which TCP may not tell */
     bool sent_in_vain; /* it sent after the peer had closed */
-    bool in_on_close;  /* so it counts as closed, though its socket is still open */
     bool sent_short_file;       /* so the rest of its output can never arrive */
     bool admitted, turned_away; /* by on_accept */
     bool saw_end, saw_error;
@@ -156,6 +156,7 @@ void record_send(struct end *end, size_t size);
 void record_arrival(struct end *end, uint64_t arrived);
 void record_close(struct end *end, bool cut);
 bool may_be_gone(const struct end *end);
+bool may_still_acknowledge(const struct end *end);
 bool may_have_ended(const struct end *end);
 bool may_be_reset(const struct end *end), may_be_broken(const struct end *end);
 void check_end_of_input(const struct end *end);

@@ -92,7 +92,7 @@ static void flush(struct end *end)
     EXPECT(tl_conn_queued(world.ctx, end->conn.id), left);
     record_flush(end);
     check_written(end);
-    end->sent_in_vain &= left || !end->peer->in_on_close;
+    end->sent_in_vain &= left || !may_still_acknowledge(end->peer);
 }
 
 void flush_conn(void)
