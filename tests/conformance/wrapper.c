@@ -254,10 +254,10 @@ TEST(only_what_linux_might_cut_is_cut)
     put(stream.far, "more than ten bytes");
     MUST(tl_recv(fx.ctx, add_paused(stream.near), op_of(&a), bytes, sizeof bytes, 0));
     EXPECT_END(&a, 0, 10);
-    int ends[2], file = make_file();
-    SYS(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
-    MUST(tl_send(fx.ctx, add_paused(close_at_end(ends[0])), op_of(&a), bytes, 50, 0));
-    MUST(tl_recv(fx.ctx, add_paused(close_at_end(ends[1])), op_of(&b), bytes + 50, 50, 0));
+    int file = make_file();
+    fd_pair datagrams = make_datagram_pair();
+    MUST(tl_send(fx.ctx, add_paused(datagrams.near), op_of(&a), bytes, 50, 0));
+    MUST(tl_recv(fx.ctx, add_paused(datagrams.far), op_of(&b), bytes + 50, 50, 0));
     EXPECT_END(&b, 0, 50);
     AWAIT(&a);
     put(file, "more than ten bytes");

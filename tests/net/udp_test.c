@@ -168,10 +168,8 @@ static int twin;
  * behind the datagram, and the next behind its ICMP error. */
 static void send_and_await_refusal(void)
 {
-    int marker = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
-    tl_address address = parsed("127.0.0.1:0");
-    SYS(bind(marker, &address.as.any, address.size));
-    address.as.ipv4 = address_of(marker);
+    int marker = make_udp_socket();
+    tl_address address = parsed(name_of(marker));
     SYS(send(twin, "x", 1, 0));
     for (int i = 0; i < 2; i++) {
         SYS(sendto(marker, "m", 1, 0, &address.as.any, address.size));
@@ -326,10 +324,8 @@ LOOP_TEST(the_port_is_free_in_on_close)
 
 LOOP_TEST(freeing_the_loop_sends_what_is_queued)
 {
-    tl_address address = parsed("127.0.0.1:0"), nobody = closed_port(false);
-    int fd = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-    SYS(bind(fd, &address.as.any, address.size));
-    address = parsed(name_of(fd));
+    int fd = make_udp_socket();
+    tl_address address = parsed(name_of(fd)), nobody = closed_port(false);
     open_udp(&a, udp_opts(&a, "127.0.0.1:0"));
     MUST(send_numbered(&a, 0, 3, &nobody));
     MUST(send_numbered(&a, 0, 7, &address));

@@ -15,6 +15,7 @@
 
 enum {
     STREAM = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+    DATAGRAM = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
     MAX_FDS = 1 << 18,
     SPARE_FDS = 64
 };
@@ -39,11 +40,21 @@ void close_marked_fds(void)
             close(fd);
 }
 
-fd_pair make_socket_pair(void)
+static fd_pair make_unix_pair(int type)
 {
     int ends[2];
-    SYS(socketpair(AF_UNIX, STREAM, 0, ends));
+    SYS(socketpair(AF_UNIX, type, 0, ends));
     return (fd_pair){close_at_end(ends[0]), close_at_end(ends[1])};
+}
+
+fd_pair make_socket_pair(void)
+{
+    return make_unix_pair(STREAM);
+}
+
+fd_pair make_datagram_pair(void)
+{
+    return make_unix_pair(DATAGRAM);
 }
 
 fd_pair make_tcp_pair(void)
@@ -99,11 +110,22 @@ int renumber(int fd, int number)
     return close_at_end(number);
 }
 
-static int listen_on(uint32_t host)
+static int bind_to(uint32_t host, int type)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(host)}};
-    int fd = close_at_end(SYS(socket(AF_INET, STREAM, 0)));
+    int fd = close_at_end(SYS(socket(AF_INET, type, 0)));
     SYS(bind(fd, (struct sockaddr *)&address, sizeof address));
+    return fd;
+}
+
+int make_udp_socket(void)
+{
+    return bind_to(INADDR_LOOPBACK, DATAGRAM);
+}
+
+static int listen_on(uint32_t host)
+{
+    int fd = bind_to(host, STREAM);
     SYS(listen(fd, SOMAXCONN));
     return fd;
 }

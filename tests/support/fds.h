@@ -13,6 +13,7 @@ typedef struct {
 } fd_pair;
 
 fd_pair make_socket_pair(void);
+fd_pair make_datagram_pair(void);
 fd_pair make_tcp_pair(void);
 fd_pair make_pipe(void);
 
@@ -33,6 +34,9 @@ int renumber(int fd, int number);
 int make_listener(void);
 struct sockaddr_in address_of(int fd);
 int connect_to(struct sockaddr_in address);
+
+/* A UDP socket on a free port of 127.0.0.1. */
+int make_udp_socket(void);
 
 /* A listener on a random loopback address, where no other process takes the port once it is free;
  * and whether a new listener could take an address. */

@@ -35,14 +35,6 @@ static int make_socket(int family)
     return close_at_end(SYS(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
 }
 
-static int make_udp_socket(void)
-{
-    int fd = make_socket(AF_INET);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    SYS(bind(fd, (struct sockaddr *)&address, sizeof address));
-    return fd;
-}
-
 static void aim(int fd, int at)
 {
     struct sockaddr_in address = address_of(at);

@@ -10,21 +10,6 @@ static recorder a, b, c;
 static char text[16];
 static struct iovec into_text = {text, sizeof text};
 
-static int make_udp_socket(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int fd = close_at_end(SYS(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-    SYS(bind(fd, (struct sockaddr *)&address, sizeof address));
-    return fd;
-}
-
-static fd_pair make_datagram_pair(void)
-{
-    int ends[2];
-    SYS(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
-    return (fd_pair){close_at_end(ends[0]), close_at_end(ends[1])};
-}
-
 LOOP_TEST(a_datagram_goes_to_its_address_and_tells_its_senders)
 {
     int sender = make_udp_socket();
@@ -139,10 +124,7 @@ static char bytes[8];
 
 LOOP_TEST(shutting_down_reading_ends_a_receive_that_waits_for_a_datagram)
 {
-    int ends[2];
-    SYS(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
-    close_at_end(ends[1]);
-    tl_sub sub = add_paused(close_at_end(ends[0]));
+    tl_sub sub = add_paused(make_datagram_pair().near);
     MUST(tl_recv(fx.ctx, sub, op_of(&a), bytes, sizeof bytes, 0));
     EXPECT_WAITING(&a);
     MUST(tl_shutdown(fx.ctx, sub, op_of(&b), SHUT_RD));
