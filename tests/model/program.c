@@ -78,8 +78,7 @@ static int open_loop(void)
     world.may_run = !world.embedded && one_in(2);
     world.sqpoll = opts.backend_opts && ring.flags & TL_IO_URING_SQPOLL;
     world.has_multishots = one_in(4);
-    world.is_injected = one_in(5);
-    if (world.is_injected)
+    if (one_in(5))
         opts.backend = injected(opts.backend);
     world.networked = one_in(2);
     world.moves_input = one_in(4);

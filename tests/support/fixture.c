@@ -12,6 +12,11 @@ const tl_backend *bare_backend(void)
     return tl_unwrap(variant.backend());
 }
 
+static bool is_wrapped(void)
+{
+    return bare_backend() != variant.backend();
+}
+
 bool backend_is(const char *name)
 {
     return strcmp(tl_backend_name(bare_backend()), name) == 0;
@@ -73,7 +78,7 @@ int turn(int64_t timeout_ns)
 void start_operations(void)
 {
     turn(0);
-    if (bare_backend() == variant.backend())
+    if (!is_wrapped())
         return;
     for (int64_t end = monotonic_ns() + WRAPPER_DELAY_LIMIT; monotonic_ns() < end;)
         turn(0);
@@ -83,7 +88,7 @@ void start_operations(void)
 
 void only_unwrapped(void)
 {
-    if (bare_backend() != variant.backend())
+    if (is_wrapped())
         not_applicable("it counts what a wrapper may add to");
 }
 
@@ -94,7 +99,7 @@ static void on_marker(tl_ctx *ctx, void *self UNUSED, const tl_event *event)
 
 void settle(void)
 {
-    if (bare_backend() != variant.backend())
+    if (is_wrapped())
         start_operations();
     /* The second marker is behind whatever the turn that delivered the first one queued. */
     for (int round = 0; round < 2; round++) {
