@@ -130,6 +130,16 @@ void record_dying(struct end *end)
     end->conn.died = world.turn;
 }
 
+/* Only a connection that drops what it is sent accepts more than its cap. Like any send, this one
+ * first takes what a producer has posted. */
+static bool drops_sends(struct end *end)
+{
+    const struct conn *conn = &end->conn;
+    int result = tl_conn_send(world.ctx, conn->id, sequence_at(0), conn->opts.max_output + 1);
+    record_produced_queued(end);
+    return result == 0;
+}
+
 /* The result that a send must have. An empty one shows whether the layer has stopped sending. */
 int expected_send_error(struct end *end, size_t cost)
 {
@@ -147,9 +157,7 @@ int expected_send_error(struct end *end, size_t cost)
     REQUIRE(used <= cap || end->sent == conn->adopted_with || may_be_broken(end));
     if (!cost || used + cost <= cap)
         return 0;
-    /* Only a connection that drops what it is sent accepts more than its cap. */
-    bool drops = may_be_broken(end) && !tl_conn_send(world.ctx, conn->id, sequence_at(0), cap + 1);
-    return drops ? 0 : -ENOBUFS;
+    return may_be_broken(end) && drops_sends(end) ? 0 : -ENOBUFS;
 }
 
 /* Just before the layer queues these bytes. */

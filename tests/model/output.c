@@ -81,14 +81,17 @@ static void flush(struct end *end)
     int expected = observe(end);
     int64_t before = (int64_t)tl_conn_queued(world.ctx, end->conn.id);
     int left = NET_CALL((int)tl_conn_flush(world.ctx, end->conn.id));
-    if (!expected)
-        before += (int64_t)record_produced_taken(end, (size_t)before);
+    int64_t posted = expected ? 0 : (int64_t)record_produced_taken(end, (size_t)before);
+    before += posted;
     note("flush end %d: %d of %d left", name_of(end), left, (int)before);
     if (expected) {
         EXPECT(left, expected);
         return;
     }
-    REQUIRE(end->conn.detaching ? left == before : left <= before);
+    /* A detach stops all writing, but a broken connection drops what was posted to it. */
+    REQUIRE(left <= before);
+    REQUIRE(!end->conn.detaching || left == before ||
+            (left == before - posted && may_be_broken(end)));
     EXPECT(tl_conn_queued(world.ctx, end->conn.id), left);
     record_flush(end);
     check_written(end);
