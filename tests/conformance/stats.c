@@ -46,15 +46,17 @@ static void wake(void)
     MUST(tl_remote_wake(remote));
 }
 
+static void sleep_until_woken(void)
+{
+    pthread_t thread = other_thread_once_asleep(wake);
+    turn(TL_FOREVER);
+    other_thread_join(thread);
+}
+
 LOOP_TEST(waking_a_sleeping_loop_is_counted)
 {
     remote = loop_remote();
-    for (int attempt = 0; loop_stats().wakeups == 0; attempt++) {
-        ck_assert_int_lt(attempt, 100);
-        pthread_t thread = other_thread_once_asleep(wake);
-        turn(TL_FOREVER);
-        other_thread_join(thread);
-    }
+    REPEAT_UNTIL(loop_stats().wakeups > 0, sleep_until_woken());
     ck_assert_uint_eq(loop_stats().wakeups, 1);
 }
 

@@ -103,6 +103,14 @@ LOOP_TEST_EACH(a_partly_cached_read_is_whole, 4)
     EXPECT(is_pattern(bytes, size, 0));
 }
 
+static bool cold_read_fails(int fd, tl_sub sub, unsigned char *bytes, size_t size)
+{
+    evict_after(fd, 0);
+    MUST(tl_pread(fx.ctx, sub, flagged(&a, TL_OP_NOWAIT), bytes, size, 0));
+    AWAIT(&a);
+    return a.last.error != 0;
+}
+
 LOOP_TEST_EACH(a_read_that_must_not_wait_gives_what_is_cached_or_eagain, 2)
 {
     const size_t size = _i ? 4 * MIB : 4 * BLOCK;
@@ -113,14 +121,9 @@ LOOP_TEST_EACH(a_read_that_must_not_wait_gives_what_is_cached_or_eagain, 2)
     MUST(tl_pread(fx.ctx, sub, flagged(&a, TL_OP_NOWAIT), bytes, size, 0));
     EXPECT_END(&a, 0, size);
     EXPECT(is_pattern(bytes, size, 0));
-    /* A miss starts the read, which a quick disk may finish in time. */
-    for (int tries = 0; a.last.error != -EAGAIN; tries++) {
-        EXPECT(tries < 100 && !a.last.error);
-        evict_after(fd, 0);
-        MUST(tl_pread(fx.ctx, sub, &a.op, bytes, size, 0));
-        AWAIT(&a);
-    }
-    EXPECT(a.last.bytes == 0);
+    /* A miss starts the read, which a virtual disk may finish in time for a thousand tries. */
+    WAIT_UNTIL(cold_read_fails(fd, sub, bytes, size));
+    EXPECT(a.last.error == -EAGAIN && a.last.bytes == 0);
 }
 
 /* RWF_NOWAIT is refused for a buffered write by ext4, and for anything by procfs. */
