@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sums up a run of `bazel test`: each test that ended early, then the number of test cases."""
+"""Sums up a run of `bazel test`: each test that ended early or failed, then the number of cases."""
 
 import argparse
 import json
@@ -15,6 +15,13 @@ from urllib.parse import unquote, urlparse
 CHECK_SUMMARY = re.compile(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)")
 SKIP = re.compile(r"^SKIP.*", re.MULTILINE)
 NOT_APPLICABLE = re.compile(r"^N/A .*", re.MULTILINE)
+CAUSE = re.compile(
+    r":\d+:[FE]:"  # Check
+    r"|: broken: |but the model has |^FAILED on |^replay with |^it ended by signal"  # the model
+    r"|^SUMMARY: |: runtime error: |Assertion .* failed"  # the sanitizers, and assert
+    r"|^FAIL: |^ERROR: "  # unittest
+)
+MOST_CAUSES = 6
 KINDS = ("passed", "failed", "skipped", "not applicable")
 
 
@@ -56,6 +63,12 @@ def count_cases(run: Run) -> Counter[str]:
     return cases
 
 
+def find_causes(run: Run) -> list[str]:
+    """The lines of a failed test's log that say why, or else its last one."""
+    lines = run.log.strip().splitlines() or ["its log is empty"]
+    return [line for line in lines if CAUSE.search(line)][:MOST_CAUSES] or lines[-1:]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("events", type=Path, help="from --build_event_json_file")
@@ -67,6 +80,9 @@ def main() -> None:
         reasons = Counter(line.partition(": ")[2] for line in NOT_APPLICABLE.findall(run.log))
         for reason, count in reasons.items():
             print(f"{run.label}: {count} N/A: {reason}")
+        if not run.passed:
+            for cause in find_causes(run):
+                print(f"Failed: {run.label}: {cause}")
     print("Cases:", ", ".join(f"{total[kind]} {kind}" for kind in KINDS))
     if total["skipped"] and os.environ.get("THINLOOP_NO_SKIP", "0") not in ("", "0"):
         sys.exit("THINLOOP_NO_SKIP forbids those skips.")
