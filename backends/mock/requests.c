@@ -181,6 +181,7 @@ static direction direction_of(const tl_request *request)
     case TL_REQ_UNLINK:
     case TL_REQ_MKDIR:
     case TL_REQ_CUSTOM:
+    case TL_REQ_PREAD_FD:
         break;
     }
     return MOVES_NOTHING;

@@ -55,6 +55,14 @@ int tl_preadv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_
     return transfer(ctx, sub, op, TL_REQ_PREADV, iov, count, offset, 0);
 }
 
+int tl_pread_fd(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, void *data, size_t size,
+                int64_t offset)
+{
+    tl_request request = {
+        .kind = TL_REQ_PREAD_FD, .flags = file, .data = data, .size = size, .offset = offset};
+    return file < 0 ? -EBADF : submit(ctx, sub, op, request, 0);
+}
+
 int tl_pwrite(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int64_t offset)
 {
     return transfer(ctx, sub, op, TL_REQ_PWRITE, data, size, offset, 0);

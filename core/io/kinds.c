@@ -76,6 +76,11 @@ static int64_t run_sendfile(const tl_request *request)
     return result;
 }
 
+static int64_t run_pread_fd(const tl_request *request)
+{
+    return result_of(pread(request->flags, request->data, request->size, request->offset));
+}
+
 static int64_t await_any(const tl_request *request, short events, short ignored)
 {
     struct pollfd asked = {.fd = request->watch->fd, .events = events};
@@ -168,6 +173,7 @@ const struct kind tl__kinds[KIND_LIMIT] = {
 
     [TL_REQ_SENDFILE]    = {"sendfile", run_sendfile,   2, LANE_OUT, RUN_ON_WORKER, REPEAT_TRANSIENT, KIND_SENDS_FILE, ~0},
     [REQ_AWAIT_ROOM]     = {NULL,       run_await_room, OUTBOUND,                   REPEAT_TRANSIENT, KIND_SENDS_FILE, 0},
+    [TL_REQ_PREAD_FD]    = {"pread",    run_pread_fd,   NO_FD,       RUN_ON_WORKER, REPEAT_INTERRUPTED, 0, ~0},
 
     /* Their lane is that of the tl_custom_kind. */
     [TL_REQ_CUSTOM]  = {"custom", run_custom,     NO_FD, RUN_ON_WORKER,  REPEAT_INTERRUPTED, KIND_CUSTOM | KIND_BACKGROUND, 0},

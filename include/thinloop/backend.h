@@ -121,6 +121,8 @@ typedef enum {
     TL_REQ_MKDIR,
 
     TL_REQ_CUSTOM, /* data is its argument: see tl_request_custom; the watch may have no fd */
+
+    TL_REQ_PREAD_FD, /* flags is the file's fd; data, size, offset. The watch may have no fd. */
 } tl_request_kind;
 
 /* The one flag of a TL_REQ_RECV_STREAM: the fd may be no socket, so read(2) it. */

@@ -25,6 +25,12 @@ int tl_pread(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int64_
 int tl_preadv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
               int64_t offset);
 
+/* tl_pread of a file that need not be any subscriber's, for bytes that must be changed on their way
+ * to a socket. One of tl_sendfile's workers makes the call. `file` must stay open until the
+ * callback, and the subscriber needs no fd. */
+int tl_pread_fd(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, void *data, size_t size,
+                int64_t offset);
+
 /* Write every byte, through short writes, or fail and say how many were written. With TL_OP_DSYNC,
  * or on a file with O_SYNC or O_DSYNC, they are durable writes, and share failures as
  * tl_pwrite_sync does. */

@@ -20,7 +20,7 @@ static struct worker_pool *pool_for(struct workers *workers, const struct op *op
     enum worker_class class = WORKERS_GENERAL;
     if (op->flags & OP_BACKGROUND)
         class = op->request.kind == TL_REQ_WORK ? WORKERS_BACKGROUND_WORK : WORKERS_BACKGROUND_IO;
-    else if (has_traits(&op->request, KIND_SENDS_FILE))
+    else if (has_traits(&op->request, KIND_SENDS_FILE) || op->request.kind == TL_REQ_PREAD_FD)
         class = WORKERS_SENDING_FILES;
     return &workers->pools[class];
 }
