@@ -72,7 +72,7 @@ int tl_buffer_append(tl_buffer *buffer, const void *data, size_t size)
         slide(buffer, size);
     if (size > tl__buffer_room_behind(buffer))
         return regrow(buffer, data, size, false);
-    memmove(buffer->opaque.memory + tl__buffer_room_in_front(buffer) + buffer->size, data, size);
+    memmove(tl__buffer_end(buffer), data, size);
     buffer->size += size;
     return 0;
 }

@@ -22,4 +22,10 @@ static inline size_t tl__buffer_room_behind(const tl_buffer *buffer)
                : 0;
 }
 
+/* Where that room begins. */
+static inline char *tl__buffer_end(const tl_buffer *buffer)
+{
+    return buffer->opaque.memory + tl__buffer_room_in_front(buffer) + buffer->size;
+}
+
 #endif

@@ -77,7 +77,10 @@ static inline tl_client_opts tl_client_make(const char *to, const tl_conn_opts *
  * If `from` is a Unix path, its file must not exist,
  * and is removed after each failed try and before on_close.
  *
- * -EINVAL: `to` is malformed, and tl_address_parse says how. */
+ * A filter's handshake follows the connect, and is not tried again if it fails.
+ *
+ * -EINVAL: `to` is malformed, and tl_address_parse says how. Other errors are those of the filter's
+ * `open`. */
 int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, void **self);
 
 /* Starts a client that stays connected until it is stopped; `client` may be NULL. Whenever a try

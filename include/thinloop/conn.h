@@ -25,6 +25,9 @@ typedef struct {
     tl_sub sub;
 } tl_conn;
 
+/* A layer such as TLS between a connection and its socket: see <thinloop/filter.h>. */
+typedef struct tl_filter tl_filter;
+
 /* A connection's callbacks. `self` is its payload, which starts zeroed and never moves. */
 typedef void tl_conn_fn(tl_ctx *ctx, void *self, tl_conn conn);
 typedef void tl_conn_open_fn(tl_ctx *ctx, void *self, tl_conn conn, void *arg);
@@ -40,13 +43,13 @@ typedef void tl_conn_data_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *i
 /* The final callback: release what `self` holds. The id is already dead. `reason` is
  *     0           it was closed or both directions had ended, and the peer's kernel has all output
  *     -ECANCELED  its server's deadline passed, or its loop is being freed
- *     -ETIMEDOUT  the idle, receive, linger or connect timeout passed, or TCP gave up
+ *     -ETIMEDOUT  the idle, receive, linger, handshake or connect timeout passed, or TCP gave up
  *     -EMSGSIZE   on_data left more than max_input
  *     -ENOBUFS    a tl_sender passed max_output
  *     -ENODATA    a file ended before the range that was being sent
- * or what tl_conn_abort was given, or the system's error, such as -ECONNRESET or -EPIPE. Before
- * such an error, on_data gets the input that is readable by then, unless the connection is paused.
- */
+ * or what tl_conn_abort was given, or an error of its filter's, or the system's error, such as
+ * -ECONNRESET or -EPIPE. Before the system's error, on_data gets the input that is readable by
+ * then, unless the connection is paused. */
 typedef void tl_conn_close_fn(tl_ctx *ctx, void *self, tl_conn conn, int reason);
 
 /* Connection flag: set TCP_NODELAY. Like keepalive_ns, it means nothing to a Unix socket. */
@@ -78,6 +81,10 @@ typedef struct {
     uint64_t flags;       /* connection flags */
     int64_t linger_ns;    /* how long a close on TCP waits without progress (30 s) */
     int64_t receive_ns;   /* close after this long with no input, whatever we send (never) */
+    /* Optional, and implies TL_CONN_NODELAY. on_open follows its handshake. Until then the
+     * connection is like a client that is connecting, and a server's is not the user's yet. */
+    tl_filter *filter;
+    int64_t handshake_ns; /* how long a filter's handshake may take (10 s) */
 } tl_conn_opts;
 
 /* Options for connections with no payload. */
@@ -92,7 +99,7 @@ static inline tl_conn_opts tl_conn_make(tl_conn_data_fn *on_data, void *arg)
 
 /* Makes a connection of a connected stream socket, which it then owns and makes non-blocking and
  * close-on-exec. Gives the id and the payload; either output may be NULL. `opts` is copied.
- * -ENOTSOCK, -EPROTOTYPE: not a stream socket. Other errors as for tl_add. */
+ * -ENOTSOCK, -EPROTOTYPE: not a stream socket. Other errors as for tl_add and a filter's `open`. */
 int tl_conn_adopt(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl_conn *conn, void **self);
 
 /* Queues bytes, which the caller may reuse at once. What one turn queues leaves in one write, of
@@ -113,11 +120,11 @@ int tl_conn_lend(tl_ctx *ctx, tl_conn conn, const void *data, size_t size, tl_lo
 /* As the size for tl_conn_send_file: up to where a regular file now ends, by fstat(2). */
 #define TL_TO_END SIZE_MAX
 
-/* tl_conn_sendv of one tl_piece_of_file, which goes by tl_sendfile. Its bytes count toward
- * high_water and tl_conn_queued, but only TL_FILE_PIECE_COST toward max_output. If the file cannot
- * be read, or has shrunk, the connection closes with that error and resets the peer.
- * -EINVAL: it is open with O_DIRECT.
- * With TL_TO_END, -EISDIR or -EINVAL: it is not a regular file, or ends before `offset`. */
+/* tl_conn_sendv of one tl_piece_of_file, which goes by tl_sendfile, or is read for a filter. Its
+ * bytes count toward high_water and tl_conn_queued, but only TL_FILE_PIECE_COST toward max_output.
+ * If the file cannot be read, or has shrunk, the connection closes with that error and resets the
+ * peer. -EINVAL: it is open with O_DIRECT. With TL_TO_END, -EISDIR or -EINVAL: it is not a regular
+ * file, or ends before `offset`. */
 int tl_conn_send_file(tl_ctx *ctx, tl_conn conn, int fd, int64_t offset, size_t size,
                       tl_loan *loan);
 
@@ -161,8 +168,8 @@ void *tl_conn_get(tl_ctx *ctx, tl_conn conn);
 int tl_conn_local(tl_ctx *ctx, tl_conn conn, tl_address *out);
 int tl_conn_peer(tl_ctx *ctx, tl_conn conn, tl_address *out);
 
-/* A connection that belongs to no loop: its socket, its unconsumed input and its unsent output. It
- * comes from malloc, and may be passed to any thread. */
+/* A connection that belongs to no loop: its socket, its filter, its unconsumed input and its unsent
+ * output. It comes from malloc, and may be passed to any thread. */
 typedef struct tl_detached tl_detached;
 
 /* The final callback of a connection that has been detached, in place of on_close. The id is
@@ -173,16 +180,17 @@ typedef void tl_conn_detach_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_detache
 /* Takes a connection off its loop. Reading and writing stop, and on_detached follows once the
  * kernel has let go. Until then the id works and sends are taken along, but the only other callback
  * is an on_open that is still owed. Should it be closed, aborted or timed out first, or memory be
- * short, it ends in on_close after all. -ENOTCONN: it is not established. -EPIPE: it is closing.
- * -EALREADY: it is being detached. -EAGAIN: it has had a tl_sender, whose earlier messages are
- * waited for, and tl_loop_opts.max_posted tasks are waiting.
- * -EBUSY: it is sending a file whose loan is in its payload; bytes lent from there are copied. */
+ * short, it ends in on_close after all. -ENOTCONN: it is connecting, or in a handshake. -EPIPE: it
+ * is closing. -EALREADY: it is being detached. -EAGAIN: it has had a tl_sender, whose earlier
+ * messages are waited for, and tl_loop_opts.max_posted tasks are waiting. -EBUSY: it is sending a
+ * file whose loan is in its payload; bytes lent from there are copied. */
 int tl_conn_detach(tl_ctx *ctx, tl_conn conn, tl_conn_detach_fn *on_detached, void *arg);
 
 /* tl_conn_adopt of a detached connection, which it frees. The new one has another id and payload,
  * and is not paused. After on_open, on_data gets the input that was unconsumed, and the output goes
  * on where it stopped, even if it is more than max_output. A shutdown stays in force, and the
- * peer's FIN or an error is reported anew. */
+ * peer's FIN or an error is reported anew. It keeps the filter that it had, whatever `opts` says.
+ * -EINVAL: it had none, and `opts` has one. */
 int tl_conn_adopt_detached(tl_ctx *ctx, const tl_conn_opts *opts, tl_detached *detached,
                            tl_conn *conn, void **self);
 

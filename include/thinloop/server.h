@@ -18,7 +18,9 @@ typedef struct {
  * -EMFILE, -ENFILE and the like: it cannot accept. It says so once, serves the connections that it
  * has, and tries again at intervals of up to 100 ms while new ones wait in the backlog.
  * -EUSERS: it closed a new connection because max_conns are open.
- * -ENOMEM, or an error of tl_remote_post: it closed one that it could not set up or hand over. */
+ * -ENOMEM, or an error of tl_remote_post: it closed one that it could not set up or hand over.
+ * Any other: a filter's handshake has failed, and tl_conn_why says how. That connection gets
+ * neither on_open nor on_close. */
 typedef void tl_server_error_fn(tl_ctx *ctx, void *arg, int error);
 
 /* A socket that has just been accepted, and is not yet a connection. */

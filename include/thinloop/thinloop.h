@@ -1,5 +1,5 @@
 /* All of thinloop, apart from what is for backends: backend.h, extension.h, wrapper.h, injector.h
- * and mock.h. */
+ * and mock.h. TLS is a library of its own, with tls.h. */
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 
@@ -12,6 +12,7 @@
 #include <thinloop/custom.h>
 #include <thinloop/epoll.h>
 #include <thinloop/file.h>
+#include <thinloop/filter.h>
 #include <thinloop/fs.h>
 #include <thinloop/handler.h>
 #include <thinloop/hook.h>

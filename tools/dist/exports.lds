@@ -166,10 +166,13 @@ global:
     tl_close_listener;
     tl_conn_adopt_detached;
     tl_conn_detach;
+    tl_conn_filter_state;
     tl_conn_flush;
     tl_conn_lend;
     tl_conn_send_file;
     tl_conn_sendv;
+    tl_conn_start_filter;
+    tl_conn_why;
     tl_custom;
     tl_custom_cqe;
     tl_detached_free;
@@ -181,6 +184,9 @@ global:
     tl_fd_readiness;
     tl_fd_status;
     tl_fd_unread;
+    tl_filter_new;
+    tl_filter_release;
+    tl_filter_retain;
     tl_flock;
     tl_fstat;
     tl_ftruncate;
@@ -215,6 +221,7 @@ global:
     tl_path_unlink;
     tl_pool_call;
     tl_pool_post;
+    tl_pread_fd;
     tl_process_abort;
     tl_process_start;
     tl_producer_acquire;
@@ -294,6 +301,7 @@ global:
     tl_unwrap;
     tl_user_data;
     tl_watch_flags;
+    tl_wire_send;
     tl_work_cancelled;
     tl_wrap;
 } THINLOOP_1.0;

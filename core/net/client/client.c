@@ -3,6 +3,8 @@
  * connection ends it. */
 #include "core/net/client/client.h"
 
+#include <arpa/inet.h>
+
 #include <thinloop/socket.h>
 
 #include "core/net/client/race.h"
@@ -247,12 +249,41 @@ static int init_connector(tl__connector *connector, const tl_client_opts *opts)
     return 0;
 }
 
+/* The host in the text of a well-formed address. A Unix socket and ":80" have none. */
+static const char *host_of(const tl__connector *connector, char out[TL_ADDRESS_LIMIT + 1])
+{
+    const tl_address *to = connector->to.addresses;
+    if (connector->name[0]) {
+        const char *host = connector->name + strspn(connector->name, " \t\r\n");
+        size_t length = strcspn(host, ":");
+        out[length] = '\0';
+        return memcpy(out, host, length);
+    }
+    if (to->as.any.sa_family == AF_INET6)
+        return inet_ntop(AF_INET6, &to->as.ipv6.sin6_addr, out, TL_ADDRESS_LIMIT);
+    if (to->as.any.sa_family == AF_INET && to->as.ipv4.sin_addr.s_addr != INADDR_ANY)
+        return inet_ntop(AF_INET, &to->as.ipv4.sin_addr, out, TL_ADDRESS_LIMIT);
+    return NULL;
+}
+
+static int add_conn(tl__conn_set *set, const tl__connector *connector, tl__conn **out)
+{
+    char host[TL_ADDRESS_LIMIT + 1];
+    tl__conn *conn = NULL;
+    int error = tl__conn_new(set, -1, &conn);
+    if (!error && set->opts.filter && (error = tl__conn_add_filter(conn, host_of(connector, host))))
+        tl__conn_discard(conn);
+    if (!error)
+        *out = conn;
+    return error;
+}
+
 static int new_client(tl__conn_set *set, const tl_client_opts *opts, tl__conn **out)
 {
     tl_ctx *ctx = set->net->ctx;
     tl__connector *connector = tl_alloc(ctx, sizeof *connector);
     int error = connector ? init_connector(connector, opts) : -ENOMEM;
-    if (error || (error = tl__conn_new(set, -1, out))) {
+    if (error || (error = add_conn(set, connector, out))) {
         tl_dealloc(ctx, connector);
         return error;
     }

@@ -1,5 +1,7 @@
 /* A client that stays connected: a subscriber with no fd, which makes one connection after another
  * and observes each. */
+#include <thinloop/filter.h>
+
 #include "core/net/client/client.h"
 
 #define NOT_OPENED INT64_MIN
@@ -110,6 +112,8 @@ static void on_drop(tl_ctx *ctx, void *payload)
         tl__observer_remove(self->conn, &self->observer);
         end_conn(ctx, self->conn);
     }
+    if (self->started)
+        tl_filter_release(self->conn_opts.filter);
     if (self->started && self->opts.on_drop)
         CALL_LAST(ctx, tl_no_sub(), self->opts.on_drop, self->opts.arg);
 }
@@ -161,6 +165,7 @@ int tl_client_start(tl_ctx *ctx, const tl_client_opts *opts, tl_client *client)
         return error;
     }
     self->started = true;
+    tl_filter_retain(self->conn_opts.filter);
     if (client)
         client->bits = sub.bits;
     return 0;

@@ -1,6 +1,6 @@
 /* Making and dropping a connection, and the calls by which the user changes its state. */
+#include "core/net/conn/filter.h"
 #include "core/net/conn/loan.h"
-#include "core/net/conn/output.h"
 #include "core/net/socket.h"
 
 static void on_drop(tl_ctx *ctx, void *self)
@@ -12,14 +12,19 @@ static void on_drop(tl_ctx *ctx, void *self)
         conn->reason = tl__linger_end(conn);
     list_leave(&conn->pending);
     tl__output_free(conn);
-    tl__input_free(conn);
+    input_free(conn);
     if (!conn->is_unknown)
         return_loans(conn->set->net);
     tell_observers(conn, EVENT_CLOSING);
+    conn->set->net->closing = conn;
     if (conn->set->opts.on_close && !is_detached && !conn->is_unknown)
         CALL_LAST(ctx, conn->id.sub, conn->set->opts.on_close, conn->payload, conn->id,
                   conn->reason);
     tell_observers(conn, EVENT_CLOSED);
+    if (conn->set->on_closed)
+        conn->set->on_closed(conn);
+    conn->set->net->closing = NULL;
+    tl__filtering_free(conn->filtering);
     tl__conn_set_leave(conn);
 }
 
@@ -53,6 +58,12 @@ int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out)
     return error;
 }
 
+int tl__conn_add_filter(tl__conn *conn, const char *name)
+{
+    tl_filter *filter = conn->set->opts.filter;
+    return filter ? tl__filter_attach(conn, filter, name) : 0;
+}
+
 void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self)
 {
     if (id)
@@ -61,7 +72,7 @@ void tl__conn_expose(tl__conn *conn, tl_conn *id, void **self)
         *self = conn->payload;
 }
 
-int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out)
+int tl__conn_prepare_unfiltered(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out)
 {
     tl__conn_set *set = NULL;
     int error = tl__conn_set_get(ctx, opts, &set);
@@ -70,6 +81,17 @@ int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **o
     if (!(error = tl__socket_adopt(ctx, fd, &set->opts)))
         error = tl__conn_new(set, fd, out);
     tl__conn_set_release(set);
+    return error;
+}
+
+int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out)
+{
+    tl__conn *conn = NULL;
+    int error = tl__conn_prepare_unfiltered(ctx, opts, fd, &conn);
+    if (!error && (error = tl__conn_add_filter(conn, NULL)))
+        tl__conn_discard(conn);
+    if (!error)
+        *out = conn;
     return error;
 }
 
@@ -82,7 +104,7 @@ void tl__conn_launch(tl__conn *conn, tl_conn *id, void **self)
 
 void tl__conn_discard(tl__conn *conn)
 {
-    assert(conn->life == CONN_CONNECTING && !conn->queued);
+    assert(!is_established(conn) && !conn->queued);
     conn->is_unknown = true;
     (void)tl_disown_fd(conn_ctx(conn), conn->id.sub);
     (void)tl_delete(conn_ctx(conn), conn->id.sub);

@@ -15,6 +15,7 @@
 #include <thinloop/sub.h>
 
 #include "core/net/conn/set.h"
+#include "core/net/conn/unconsumed.h"
 
 /* In each of these three, a connection only ever moves to a later state. */
 
@@ -32,7 +33,7 @@ typedef enum PACKED {
 
 typedef enum PACKED {
     INPUT_OPEN,
-    INPUT_ENDING, /* the peer's FIN has come, and on_end is owed */
+    INPUT_ENDING, /* the peer's FIN or its filter's farewell has come, and on_end is owed */
     INPUT_ENDED,
     /* In the rest the connection is closing, and on_close is the only callback left. */
     INPUT_DISCARDING,
@@ -70,9 +71,11 @@ typedef enum {
     OWES_DRAINED = 0x10, /* unless more has been queued since */
     OWES_DETACHED = 0x20,
     OWES_RELEASES = 0x40, /* of loans that a flush has written, which come before on_drained */
+    OWES_STARTED = 0x80,  /* of a filter that tl_conn_start_filter has added */
 } conn_callback;
 
 typedef struct tl__output tl__output;
+typedef struct tl__filtering tl__filtering;
 
 /* What a connection tells its observers. Only at the last two may they make callbacks. */
 typedef enum {
@@ -101,8 +104,9 @@ struct tl__observer {
 struct tl__conn {
     tl__conn_set *set;
     tl_conn id;
-    tl_buffer *unconsumed; /* input that on_data has left or has yet to see; NULL if none */
-    tl__output *queued;    /* NULL while there is no output */
+    tl_buffer *unconsumed;    /* input that on_data has left or has yet to see; NULL if none */
+    tl__output *queued;       /* NULL while there is no output, of the user's or of a filter's */
+    tl__filtering *filtering; /* NULL if it has no filter */
 
     conn_life life;
     input_state input;
@@ -183,6 +187,12 @@ static inline bool take_owed(tl__conn *conn, conn_callback callback)
     return owed;
 }
 
+static inline void input_free(tl__conn *conn)
+{
+    tl__unconsumed_free(&conn->set->net->spares, conn->unconsumed);
+    conn->unconsumed = NULL;
+}
+
 /* observer.c */
 
 void tl__observer_add(tl__conn *conn, tl__observer *observer, tl__observer_fn *on_event);
@@ -202,10 +212,11 @@ static inline void tell_observers(tl__conn *conn, conn_event event)
 
 /* state.c has the changes of state that several files make. None makes a callback. */
 
-/* The socket is connected. Updating it then calls on_open and starts to receive. */
+/* The socket is connected. Updating it then calls on_open or begins a handshake, and starts to
+ * receive. */
 void tl__conn_establish(tl__conn *conn);
 
-/* The peer's FIN has come. */
+/* The peer has ended its direction. */
 void tl__conn_end_input(tl__conn *conn);
 
 /* Stops its callbacks for input at once, and its reading soon. */
@@ -298,14 +309,18 @@ int tl__linger_end(tl__conn *conn);
 /* Calls on_data with the unconsumed input. */
 void tl__input_deliver(tl__conn *conn);
 
+/* Calls it with all that the filter makes of the input that has waited. */
+void tl__input_deliver_filtered(tl__conn *conn);
+
 /* Starts or stops receiving. */
 int tl__input_sync_io(tl__conn *conn);
 
+enum {
+    TL__LAST_READ_SIZE = 16 * 1024
+};
+
 /* Delivers a broken connection's last input, and then deletes it. */
 void tl__input_read_last(tl__conn *conn);
-
-/* Discards the unconsumed input. */
-void tl__input_free(tl__conn *conn);
 
 /* update.c */
 
@@ -323,8 +338,12 @@ void tl__detach_proceed(tl__conn *conn);
 /* Adds a connection that owns `fd`, which may be -1. Nothing happens until it is established. */
 int tl__conn_new(tl__conn_set *set, int fd, tl__conn **out);
 
+/* Gives a new connection the filter of its options, if they have one. */
+int tl__conn_add_filter(tl__conn *conn, const char *name);
+
 /* tl_conn_adopt in two halves, with one that undoes the first. That leaves the socket open and the
  * caller's, and makes no callback. */
+int tl__conn_prepare_unfiltered(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out);
 int tl__conn_prepare(tl_ctx *ctx, const tl_conn_opts *opts, int fd, tl__conn **out);
 void tl__conn_launch(tl__conn *conn, tl_conn *id, void **self);
 void tl__conn_discard(tl__conn *conn);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "core/net/conn/detached.h"
-#include "core/net/conn/output.h"
+#include "core/net/conn/filter.h"
 
 typedef struct {
     tl__observer observer;
@@ -43,6 +43,8 @@ void tl__detached_free(tl_detached *detached)
 {
     tl_buffer_free(&detached->input);
     tl__parcel_free(detached->unsent);
+    tl_buffer_free(&detached->wire);
+    tl__filtering_free(detached->filtering);
     free(detached);
 }
 
@@ -88,6 +90,14 @@ static tl__parcel *pack_queue(const tl__conn *conn)
     return parcel;
 }
 
+static int pack_wire(const tl__conn *conn, tl_buffer *out)
+{
+    int error = 0;
+    for (const tl__segment *at = conn->filtering->wire->first; at && !error; at = at->next)
+        error = tl_buffer_append(out, at->data, at->size);
+    return error;
+}
+
 static tl_detached *pack(const tl__conn *conn)
 {
     tl_detached *detached = malloc(sizeof *detached);
@@ -100,7 +110,8 @@ static tl_detached *pack(const tl__conn *conn)
                               .fin_counted = conn->fin_counted};
     const tl_buffer *input = conn->unconsumed;
     if ((input && tl_buffer_append(&detached->input, input->data, input->size)) ||
-        (conn->queued && !is_broken && !(detached->unsent = pack_queue(conn)))) {
+        (queued_load(conn).bytes && !is_broken && !(detached->unsent = pack_queue(conn))) ||
+        (has_wire(conn) && !is_broken && pack_wire(conn, &detached->wire))) {
         tl__detached_free(detached);
         return NULL;
     }
@@ -114,6 +125,12 @@ static int leave_loop(tl__conn *conn)
         return -EBUSY;
     if (!(self->detached = pack(conn)))
         return -ENOMEM;
+    if (conn->filtering) {
+        tl__wire_free(conn);
+        conn->filtering->has_read_last = false;
+    }
+    self->detached->filtering = conn->filtering;
+    conn->filtering = NULL;
     conn->life = CONN_DETACHED;
     conn->reason = 0;
     tell_observers(conn, EVENT_DEAD);
@@ -165,7 +182,7 @@ static int post_fence(tl_ctx *ctx, tl_conn conn)
 
 static int check_state(const tl__conn *conn)
 {
-    if (conn->life == CONN_CONNECTING)
+    if (conn->life == CONN_CONNECTING || is_filter_starting(conn) || conn->owed & OWES_STARTED)
         return -ENOTCONN;
     if (is_closing(conn))
         return -EPIPE;

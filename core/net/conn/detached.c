@@ -1,8 +1,7 @@
 /* The two ends of a detached connection: a loop adopts it, or it is freed. */
 #include "core/net/conn/detached.h"
 
-#include "core/net/conn/output.h"
-#include "core/net/conn/unconsumed.h"
+#include "core/net/conn/filter.h"
 #include "core/net/socket.h"
 
 int tl_detached_free(tl_ctx *ctx, tl_detached *detached)
@@ -27,22 +26,38 @@ static int unpack(tl__conn *conn, const tl_detached *detached)
             return error;
         conn->owed |= OWES_DATA;
     }
-    return detached->unsent
-               ? tl__output_add(conn, detached->unsent->pieces, detached->unsent->count)
-               : 0;
+    int error = detached->unsent
+                    ? tl__output_add(conn, detached->unsent->pieces, detached->unsent->count)
+                    : 0;
+    conn->filtering = detached->filtering;
+    if (!error && detached->wire.size)
+        error = tl__wire_add(conn, detached->wire.data, detached->wire.size);
+    return error;
+}
+
+/* Leaves the filter as it was, with the detached connection. */
+static void give_up(tl__conn *conn)
+{
+    if (conn->filtering)
+        tl__wire_free(conn);
+    conn->filtering = NULL;
+    tl__output_free(conn);
+    tl__conn_discard(conn);
 }
 
 int tl_conn_adopt_detached(tl_ctx *ctx, const tl_conn_opts *opts, tl_detached *detached,
                            tl_conn *conn, void **self)
 {
     tl__conn *made = NULL;
-    int error = detached ? tl__conn_prepare(ctx, opts, detached->fd, &made) : -EINVAL;
+    int error = detached ? tl__conn_prepare_unfiltered(ctx, opts, detached->fd, &made) : -EINVAL;
     if (error)
         return error;
-    if ((error = unpack(made, detached))) {
-        tl__conn_discard(made);
+    error = made->set->opts.filter && !detached->filtering ? -EINVAL : unpack(made, detached);
+    if (error) {
+        give_up(made);
         return error;
     }
+    detached->filtering = NULL;
     made->output = detached->output;
     made->fin_counted = detached->fin_counted;
     tl__conn_launch(made, conn, self);

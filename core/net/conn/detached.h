@@ -10,8 +10,10 @@ struct tl_detached {
     int error; /* that the socket has given, and will not give again; or 0 */
     output_state output;
     bool fin_counted;
-    tl_buffer input;    /* from malloc */
-    tl__parcel *unsent; /* NULL if none */
+    tl_buffer input;          /* from malloc */
+    tl__parcel *unsent;       /* NULL if none */
+    tl__filtering *filtering; /* NULL if none */
+    tl_buffer wire;           /* the filter's, from malloc */
 };
 
 /* Frees all but the socket. */

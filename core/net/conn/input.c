@@ -3,20 +3,12 @@
 #include <thinloop/socket.h>
 #include <thinloop/system.h>
 
-#include "core/net/conn/output.h"
-#include "core/net/conn/unconsumed.h"
+#include "core/net/conn/filter.h"
 #include "core/net/traffic.h"
 
 enum {
-    BULK_CREDIT = 16, /* how many small reads in a row end a spell of bulk */
-    LAST_READ_SIZE = 16 * 1024,
+    BULK_CREDIT = 16 /* how many small reads in a row end a spell of bulk */
 };
-
-void tl__input_free(tl__conn *conn)
-{
-    tl__unconsumed_free(&conn->set->net->spares, conn->unconsumed);
-    conn->unconsumed = NULL;
-}
 
 /* This is the reason even if the socket has failed, whose own error would vouch for the input. */
 static void lose_input(tl__conn *conn, int error)
@@ -51,7 +43,9 @@ void tl__input_deliver(tl__conn *conn)
     tl__net_loop *net = conn->set->net;
     tl_conn id = conn->id;
     conn->unconsumed = NULL;
+    net->delivery = &(tl__delivery){conn, unconsumed};
     CALL(net->ctx, id.sub, conn->set->opts.on_data, conn->payload, id, unconsumed);
+    net->delivery = NULL;
     if (!unconsumed->size || !tl_get(net->ctx, id.sub)) {
         tl__unconsumed_free(&net->spares, unconsumed);
         return;
@@ -96,13 +90,57 @@ static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *
     tl__net_loop *net = conn->set->net;
     tl_buffer view = {.data = (const char *)buf->data, .size = buf->size, .opaque.ctx = ctx};
     net->delivering = buf;
+    net->delivery = &(tl__delivery){conn, &view};
     if (timed)
         CALL(ctx, conn->id.sub, conn->set->opts.on_data, conn->payload, conn->id, &view);
     else
         conn->set->opts.on_data(ctx, conn->payload, conn->id, &view);
     net->delivering = NULL;
+    net->delivery = NULL;
     if (unlikely(view.size || !has_same_end(&view, buf) || net->delivering_is_queued))
         keep_remainder(ctx, conn, buf, &view);
+}
+
+/* Returns false if the subscriber has been deleted. */
+static bool deliver_decoded(tl_ctx *ctx, tl__conn *conn, tl_buffer *source)
+{
+    tl_sub sub = conn->id.sub;
+    while (tl__filter_decode(conn, source)) {
+        if (!conn->set->opts.on_data || is_closing(conn)) {
+            input_free(conn);
+        } else if (!conn->pause) {
+            tl__input_deliver(conn);
+            if (!tl_get(ctx, sub))
+                return false;
+            flush_after_callback(conn);
+        }
+    }
+    return true;
+}
+
+void tl__input_deliver_filtered(tl__conn *conn)
+{
+    (void)deliver_decoded(conn_ctx(conn), conn, &conn->filtering->undecoded);
+}
+
+/* The filter reads the pool's buffer in place, unless earlier input is waiting. */
+static void on_bytes_to_filter(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+{
+    const tl__filtering *filtering = conn->filtering;
+    if (has_peer_ended(conn) || (is_closing(conn) && filtering->stage == FILTER_FINISHED))
+        return;
+    tl_buffer view = {.data = (const char *)buf->data, .size = buf->size};
+    if (!filtering->undecoded.size && wants_decoding(conn)) {
+        tl__net_loop *net = conn->set->net;
+        net->delivering = buf;
+        bool is_alive = deliver_decoded(ctx, conn, &view);
+        net->delivering = NULL;
+        if (!is_alive || is_dead(conn) || (!view.size && wants_decoding(conn)))
+            return;
+    }
+    tl__filter_keep(conn, view.data, view.size);
+    if (tl_get(ctx, conn->id.sub))
+        tl__conn_update(conn);
 }
 
 /* To change pools the stream is cancelled, and its final callback starts it again. */
@@ -122,13 +160,8 @@ static inline bool can_deliver_in_place(const tl__conn *conn)
     return !conn->unconsumed && !conn->pause && !conn->set->net->given_away;
 }
 
-static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+static void on_bytes_for_user(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
 {
-    tell_observers(conn, EVENT_RECEIVED);
-    if (is_dead(conn) || is_closing(conn))
-        return;
-    note_traffic(conn);
-    choose_pool(ctx, conn, buf->size);
     if (is_detaching(conn))
         add_unconsumed(conn, (const char *)buf->data, buf->size);
     else if (!conn->set->opts.on_data)
@@ -140,11 +173,27 @@ static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
     flush_after_callback(conn);
 }
 
+static NOINLINE void on_bytes(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
+{
+    tell_observers(conn, EVENT_RECEIVED);
+    if (is_dead(conn))
+        return;
+    if (!is_closing(conn)) {
+        note_traffic(conn);
+        choose_pool(ctx, conn, buf->size);
+    }
+    if (conn->filtering)
+        on_bytes_to_filter(ctx, conn, buf);
+    else if (!is_closing(conn))
+        on_bytes_for_user(ctx, conn, buf);
+}
+
 /* Whether on_bytes would have nothing to do but deliver them in place. */
 static inline bool is_plain_request(const tl__conn *conn, const tl_buf *buf)
 {
     return conn->life == CONN_OPEN && conn->input == INPUT_OPEN && !conn->bulk_credit &&
-           buf->size < TL__SMALL_BUFFER_SIZE && conn->set->is_plain && can_deliver_in_place(conn);
+           buf->size < TL__SMALL_BUFFER_SIZE && conn->set->is_plain && !conn->filtering &&
+           can_deliver_in_place(conn);
 }
 
 /* A worker that sends a file may have taken the socket's one error, and its result may be turns
@@ -163,7 +212,9 @@ static NOINLINE void on_stream_end(tl__conn *conn, int error)
     conn->is_recalling_input = false;
     if (!error && hides_reset(conn))
         error = -ECONNRESET;
-    if (!error)
+    if (!error && conn->filtering)
+        conn->filtering->has_fin = true;
+    else if (!error)
         tl__conn_end_input(conn);
     else if (error != -ECANCELED)
         tl__conn_break(conn, error);
@@ -179,7 +230,7 @@ static void on_received(tl_ctx *ctx, void *self, tl_op *op, const tl_result *res
 {
     (void)op;
     tl__conn *conn = self;
-    assert(conn->monitor == MONITOR_STREAM && !has_peer_ended(conn));
+    assert(conn->monitor == MONITOR_STREAM && (!has_peer_ended(conn) || conn->filtering));
     if (unlikely(!result->more))
         on_stream_end(conn, result->error);
     else if (likely(is_plain_request(conn, result->buf) && !result->timed))
@@ -218,9 +269,10 @@ int tl__input_sync_io(tl__conn *conn)
 {
     tl_ctx *ctx = conn_ctx(conn);
     if (is_closing(conn))
-        tl__input_free(conn);
+        input_free(conn);
     /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
-    bool wanted = !has_peer_ended(conn) && (!conn->pause || is_closing(conn));
+    bool wanted = conn->filtering ? filter_wants_input(conn)
+                                  : !has_peer_ended(conn) && (!conn->pause || is_closing(conn));
     if (conn->monitor != MONITOR_STREAM)
         return wanted ? start_receiving(ctx, conn) : tl__trouble_watch(ctx, conn);
     return wanted ? 0 : tl_op_cancel(ctx, &conn->op);
@@ -249,14 +301,16 @@ void tl__input_read_last(tl__conn *conn)
     tl_ctx *ctx = conn_ctx(conn);
     tl_sub sub = conn->id.sub;
     /* What the stream has taken comes first, and its final callback leads back here. */
-    if (conn->monitor == MONITOR_STREAM && is_listening(conn)) {
+    if (conn->monitor == MONITOR_STREAM &&
+        (is_listening(conn) || (conn->filtering && filter_wants_input(conn)))) {
         (void)tl_op_cancel(ctx, &conn->op);
         return;
     }
     if (!deliver_again(ctx, sub, conn))
         return;
-    char bytes[LAST_READ_SIZE];
-    for (size_t taken = 0, bound = SIZE_MAX; taken < bound && is_listening(conn);) {
+    char bytes[TL__LAST_READ_SIZE];
+    for (size_t taken = 0, bound = SIZE_MAX;
+         taken < bound && is_listening(conn) && !conn->filtering;) {
         ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
         if (size == -ENOMEM || size == -ENOBUFS)
             lose_input(conn, (int)size);
@@ -272,6 +326,12 @@ void tl__input_read_last(tl__conn *conn)
     /* A detach takes the rest of the input along, and has asked for an update. */
     if (is_detaching(conn) && !is_dead(conn))
         return;
+    /* So does a filter that has just been started, or that has more to read. */
+    if (conn->filtering && !is_dead(conn) &&
+        (conn->filtering->stage == FILTER_WAITING || tl__filter_read_last(conn))) {
+        tl__conn_update_soon(conn);
+        return;
+    }
     tl__conn_die(conn, conn->reason);
     (void)tl_delete(ctx, sub);
 }

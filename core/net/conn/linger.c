@@ -4,7 +4,7 @@
  * peer and drop the output that it still holds. So the socket stays open, discarding input, until
  * the peer has acknowledged everything. No event tells of that: it is checked when the peer's FIN
  * comes, and on a timer. */
-#include "core/net/conn/conn.h"
+#include "core/net/conn/filter.h"
 #include "core/net/socket.h"
 #include "core/net/traffic.h"
 
@@ -28,9 +28,14 @@ void tl__conn_send_fin(tl__conn *conn)
     conn->fin_counted = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
 }
 
+/* A filter's farewell is waited for only while more input could make the kernel drop it. */
 static size_t unacknowledged(const tl__conn *conn)
 {
-    return tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted);
+    size_t left = tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted);
+    const tl__filtering *filtering = conn->filtering;
+    if (filtering && (filtering->reset || (has_peer_ended(conn) && left <= filtering->trailing)))
+        return 0;
+    return left;
 }
 
 static void note_progress(linger *self, size_t left, int64_t now)

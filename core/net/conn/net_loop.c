@@ -59,6 +59,11 @@ static tl__net_loop **find_net_loop(const tl_ctx *ctx)
     return at;
 }
 
+tl__net_loop *tl__net_loop_find(const tl_ctx *ctx)
+{
+    return *find_net_loop(ctx);
+}
+
 int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out)
 {
     if (!tl_on_loop_thread(ctx))

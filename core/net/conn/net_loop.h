@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include <thinloop/buffer.h>
 #include <thinloop/bufpool.h>
 #include <thinloop/loop.h>
 #include <thinloop/task.h>
@@ -31,10 +32,17 @@ enum {
     TL__BULK_BUFFER_SIZE = 65 * 1024,
 };
 
+/* A call of on_data. */
+typedef struct {
+    const struct tl__conn *conn;
+    tl_buffer *input;
+} tl__delivery;
+
 typedef struct tl__net_loop {
     tl_ctx *ctx;
-    tl_buf *delivering;        /* the buffer that on_data is reading in place */
-    bool delivering_is_queued; /* for output */
+    const tl__delivery *delivery; /* that is running, or NULL */
+    tl_buf *delivering;           /* the buffer that on_data or a filter is reading in place */
+    bool delivering_is_queued;    /* for output */
     /* A buffer that on_data may have moved a tl_buffer of. It never goes back to its pool, and so
      * that it stays the only one, on_data is given copies from then on. */
     tl_buf *given_away;
@@ -45,6 +53,7 @@ typedef struct tl__net_loop {
     size_t released_count;
     bool task_queued;
     const struct tl__conn *overfull; /* whose on_high_water is running */
+    const struct tl__conn *closing;  /* whose last callbacks are running */
     tl_task task;
     tl_bufpool *small_pool, *bulk_pool; /* NULL until needed */
     struct link sets;         /* those that adopted and client connections share, newest last */
@@ -59,6 +68,9 @@ static inline int not_found(const tl_ctx *ctx)
 {
     return tl_on_loop_thread(ctx) ? -ENOENT : -EPERM;
 }
+
+/* The net loop of a loop of this thread's, or NULL. */
+tl__net_loop *tl__net_loop_find(const tl_ctx *ctx);
 
 /* Gives a new reference to the loop's net loop; gives one up. */
 int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out);

@@ -58,7 +58,16 @@ static inline void output_schedule(tl__net_loop *net, tl__output *output)
         list_append(&net->unsent, &output->place);
 }
 
-/* write.c */
+/* For a connection with no filter. */
+static inline void output_recycle(tl__net_loop *net, tl__output *output)
+{
+    assert(!tl_op_in_flight(&output->op) && !list_linked(&output->place) && !output->more_vectors);
+    output->conn->queued = NULL;
+    queue_free(net, &output->queue);
+    spares_give(&net->spares, TL__SPARE_OUTPUT, output);
+}
+
+/* output.c */
 
 /* Gives a connection an output with an empty queue; and discards the one that it has, if any. */
 int tl__output_new(tl__conn *conn);
@@ -67,15 +76,17 @@ void tl__output_free(tl__conn *conn);
 /* Has anything queued written when the loop next waits. */
 void tl__output_schedule(tl__conn *conn);
 
-/* The hook that starts those writes. Its `arg` is the net loop. */
-bool tl__output_start_writes(tl_ctx *ctx, void *arg, tl_phase phase);
-
 /* For whoever comes to wait for a write that was started quietly. */
 void tl__output_hurry(tl__conn *conn);
 
 /* Cancels the write that is under way, if any, and returns whether there is one. The connection is
  * updated when it has ended. */
 bool tl__output_recall(tl__conn *conn);
+
+/* write.c */
+
+/* The hook that starts the writes that have been scheduled. Its `arg` is the net loop. */
+bool tl__output_start_writes(tl_ctx *ctx, void *arg, tl_phase phase);
 
 /* Writes what the socket takes at once, and makes no callback. */
 void tl__output_flush(tl__conn *conn);
@@ -90,6 +101,13 @@ static inline void flush_after_callback(tl__conn *conn)
 void tl__output_tell_drained(tl_ctx *ctx, tl__conn *conn);
 
 /* send.c */
+
+/* What a producer has accepted comes first. Taking it may abort the connection. */
+static inline void take_posted(tl__conn *conn)
+{
+    if (unlikely(conn->has_producer))
+        tl__observers_tell(conn, EVENT_QUEUE_WANTED);
+}
 
 /* Queues pieces that have been checked and are not all empty, whatever the cap. -ENOMEM. */
 int tl__output_add(tl__conn *conn, const tl_piece *pieces, size_t count);

@@ -170,7 +170,7 @@ static tl__segment *new_block(tl__net_loop *net, const tl__queue *queue, size_t 
     return &block->first;
 }
 
-static int push_copy(tl__net_loop *net, tl__queue *queue, const char *data, size_t size)
+int tl__queue_copy(tl__net_loop *net, tl__queue *queue, const char *data, size_t size)
 {
     if (!queue->first && size && size <= SHORT_SEGMENT_SIZE) {
         queue_init_short(queue, data, size);
@@ -218,7 +218,7 @@ int tl__queue_push(tl__net_loop *net, tl__queue *queue, const tl_piece *pieces, 
         if (holds_loan(piece))
             error = push_loan(net, queue, piece);
         else if (!push_in_place(net, queue, piece->data, piece->size))
-            error = push_copy(net, queue, piece->data, piece->size);
+            error = tl__queue_copy(net, queue, piece->data, piece->size);
     }
     if (error)
         roll_back(net, queue, last, last_size);

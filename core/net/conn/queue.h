@@ -48,11 +48,9 @@ typedef struct {
     char short_bytes[SHORT_SEGMENT_SIZE];
 } tl__queue;
 
-/* Starts a queue that is zeroed, or has been freed. */
 static inline void queue_init(tl__queue *queue)
 {
-    queue->first = queue->last = NULL;
-    queue->size = 0;
+    memset(queue, 0, offsetof(tl__queue, short_segment));
 }
 
 static inline tl__load queue_load(const tl__queue *queue)
@@ -61,7 +59,7 @@ static inline tl__load queue_load(const tl__queue *queue)
                       queue->size - queue->file_bytes + queue->files * TL_FILE_PIECE_COST};
 }
 
-/* Starts a queue, in place of queue_init, with bytes that fit its short segment. */
+/* Starts a queue that is empty, or has been freed, with bytes that fit its short segment. */
 static inline void queue_init_short(tl__queue *queue, const char *data, size_t size)
 {
     assert(size > 0 && size <= SHORT_SEGMENT_SIZE);
@@ -75,6 +73,9 @@ static inline void queue_init_short(tl__queue *queue, const char *data, size_t s
 
 /* Adds all of the pieces, or with -ENOMEM none. */
 int tl__queue_push(tl__net_loop *net, tl__queue *queue, const tl_piece *pieces, size_t count);
+
+/* Adds a copy of the bytes, or with -ENOMEM of only some. */
+int tl__queue_copy(tl__net_loop *net, tl__queue *queue, const char *data, size_t size);
 
 /* A segment's bytes, as a piece that lasts as long as it does. */
 tl_piece tl__segment_piece(const tl__segment *segment);

@@ -4,7 +4,7 @@
 
 #include <thinloop/system.h>
 
-#include "core/net/conn/output.h"
+#include "core/net/conn/filter.h"
 
 static void check_high_water(tl__conn *conn)
 {
@@ -23,7 +23,7 @@ int tl__output_add(tl__conn *conn, const tl_piece *pieces, size_t count)
         return error;
     tl__queue *queue = &conn->queued->queue;
     if ((error = tl__queue_push(conn->set->net, queue, pieces, count))) {
-        if (!queue->size)
+        if (!queue->size && !has_wire(conn))
             tl__output_free(conn);
         return error;
     }
@@ -32,13 +32,6 @@ int tl__output_add(tl__conn *conn, const tl_piece *pieces, size_t count)
     tl__output_schedule(conn);
     check_high_water(conn);
     return 0;
-}
-
-/* What a producer has accepted comes first. Taking it may abort the connection. */
-static void take_posted(tl__conn *conn)
-{
-    if (unlikely(conn->has_producer))
-        tl__observers_tell(conn, EVENT_QUEUE_WANTED);
 }
 
 static int send_pieces(tl__conn *conn, const tl_piece *pieces, size_t count, tl__load load)

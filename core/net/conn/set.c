@@ -1,11 +1,13 @@
 #include "core/net/conn/set.h"
 
+#include <thinloop/filter.h>
 #include <thinloop/sub.h>
 
 #include "core/net/conn/conn.h"
 #include "core/net/conn/queue.h"
 
 #define DEFAULT_LINGER (30 * TL_SEC)
+#define DEFAULT_HANDSHAKE (10 * TL_SEC)
 
 enum {
     DEFAULT_MAX_INPUT = 1 << 20,
@@ -22,12 +24,16 @@ int tl__conn_set_read_opts(const tl_conn_opts *opts, tl_conn_opts *out)
         return error;
     if (out->flags & ~(uint64_t)(TL_CONN_NODELAY | TL_CONN_FLUSH) || out->idle_ns < TL_FOREVER ||
         out->keepalive_ns < TL_FOREVER || out->linger_ns < TL_FOREVER ||
-        out->receive_ns < TL_FOREVER || out->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
+        out->receive_ns < TL_FOREVER || out->handshake_ns < TL_FOREVER ||
+        out->size > TL_PAYLOAD_LIMIT - sizeof(tl__conn))
         return -EINVAL;
     out->idle_ns = out->idle_ns == TL_FOREVER ? 0 : out->idle_ns;
     out->receive_ns = out->receive_ns == TL_FOREVER ? 0 : out->receive_ns;
     out->keepalive_ns = out->keepalive_ns == TL_FOREVER ? 0 : out->keepalive_ns;
     out->linger_ns = out->linger_ns ? out->linger_ns : DEFAULT_LINGER;
+    out->handshake_ns = out->handshake_ns ? out->handshake_ns : DEFAULT_HANDSHAKE;
+    /* Nagle's algorithm would hold the user's first bytes back behind the end of a handshake. */
+    out->flags |= out->filter ? TL_CONN_NODELAY : 0;
     out->max_input = out->max_input ? out->max_input : DEFAULT_MAX_INPUT;
     out->max_output = out->max_output ? out->max_output : DEFAULT_MAX_OUTPUT;
     out->high_water = out->high_water ? out->high_water : DEFAULT_HIGH_WATER;
@@ -48,7 +54,10 @@ int tl__conn_set_init(tl_ctx *ctx, const tl_conn_opts *opts, tl__conn_set_fn *on
     set->short_reply_limit =
         least(SHORT_SEGMENT_SIZE, least(opts->high_water - 1, opts->max_output));
     list_init(&set->conns);
-    return tl__net_loop_get(ctx, &set->net);
+    int error = tl__net_loop_get(ctx, &set->net);
+    if (!error)
+        tl_filter_retain(opts->filter);
+    return error;
 }
 
 void tl__conn_set_release(tl__conn_set *set)
@@ -58,6 +67,7 @@ void tl__conn_set_release(tl__conn_set *set)
     tl__net_loop *net = set->net;
     (void)tl_timer_cancel(net->ctx, set->idle_timer);
     list_leave(&set->place);
+    tl_filter_release(set->opts.filter);
     set->on_released(set);
     tl__net_loop_release(net);
 }
@@ -118,7 +128,5 @@ void tl__conn_set_leave(tl__conn *conn)
     tl__conn_set *set = conn->set;
     list_leave(&conn->member);
     tl__spares_remove_conn(&set->net->spares);
-    if (set->on_closed)
-        set->on_closed(set);
     tl__conn_set_release(set);
 }

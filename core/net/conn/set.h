@@ -21,8 +21,8 @@ struct tl__conn_set {
     bool is_plain; /* input has only to go to on_data: no timeout restarts, and no flush follows */
     size_t short_reply_limit; /* the most that fits a short segment and meets no limit of `opts` */
     size_t refs;
-    tl__conn_set_fn *on_closed;   /* optional: a connection's on_close has returned */
-    tl__conn_set_fn *on_released; /* frees the set */
+    void (*on_closed)(tl__conn *conn); /* optional: its on_close has returned, or it has none */
+    tl__conn_set_fn *on_released;      /* frees the set */
 };
 
 /* Checks the user's options and copies them, with the defaults filled in. */

@@ -1,11 +1,12 @@
 /* The changes of state that several of a connection's files make. */
-#include "core/net/conn/conn.h"
+#include "core/net/conn/filter.h"
+#include "core/net/traffic.h"
 
 void tl__conn_establish(tl__conn *conn)
 {
     assert(conn->life == CONN_CONNECTING && conn->fd >= 0);
     conn->life = CONN_OPEN;
-    conn->owed |= OWES_OPEN;
+    conn->owed |= is_filter_starting(conn) ? 0 : OWES_OPEN;
     tell_observers(conn, EVENT_ESTABLISHED);
 }
 
@@ -69,6 +70,24 @@ void tl__conn_abort(tl__conn *conn, int reason)
     tl__conn_update_soon(conn);
 }
 
+/* A peer that has closed its socket answers a filter's farewell with a reset, where a FIN would
+ * have drawn none. That is no error if the peer had all of the user's output. Reading goes on, and
+ * the peer's own farewell shows whether the input is whole. */
+static bool forgive_reset(tl__conn *conn, int error)
+{
+    tl__filtering *self = conn->filtering;
+    if (!self || self->stage != FILTER_FINISHED || (error != -EPIPE && error != -ECONNRESET))
+        return false;
+    if (self->reset)
+        return true;
+    if (conn->queued && (conn->queued->queue.size || conn->queued->write != WRITE_NONE))
+        return false;
+    size_t lost = tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted) +
+                  (self->wire ? self->wire->size : 0);
+    self->reset = lost <= self->trailing ? error : 0;
+    return self->reset;
+}
+
 void tl__conn_break(tl__conn *conn, int error)
 {
     assert(conn->life != CONN_CONNECTING && error < 0);
@@ -77,8 +96,10 @@ void tl__conn_break(tl__conn *conn, int error)
         tl__conn_fail(conn, error);
     if (conn->life != CONN_OPEN)
         return;
-    conn->life = CONN_BROKEN;
-    conn->reason = error;
+    if (!forgive_reset(conn, error)) {
+        conn->life = CONN_BROKEN;
+        conn->reason = error;
+    }
     tl__conn_update_soon(conn);
 }
 

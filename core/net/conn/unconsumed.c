@@ -56,7 +56,7 @@ static int move_to(tl__spares *spares, tl_buffer *buffer, size_t capacity)
     return 0;
 }
 
-int tl__unconsumed_append(tl__spares *spares, tl_buffer **unconsumed, const char *data, size_t size)
+int tl__unconsumed_reserve(tl__spares *spares, tl_buffer **unconsumed, size_t size)
 {
     tl_buffer *buffer = *unconsumed;
     if (!buffer) {
@@ -71,7 +71,13 @@ int tl__unconsumed_append(tl__spares *spares, tl_buffer **unconsumed, const char
         return -ENOMEM;
     }
     *unconsumed = buffer;
-    return tl_buffer_append(buffer, data, size);
+    return 0;
+}
+
+int tl__unconsumed_append(tl__spares *spares, tl_buffer **unconsumed, const char *data, size_t size)
+{
+    int error = tl__unconsumed_reserve(spares, unconsumed, size);
+    return error ? error : tl_buffer_append(*unconsumed, data, size);
 }
 
 void tl__unconsumed_shrink(tl__spares *spares, tl_buffer *unconsumed)

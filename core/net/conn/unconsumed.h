@@ -7,7 +7,9 @@
 
 #include "core/net/conn/spares.h"
 
-/* Adds bytes, of which there must be some, making the buffer if `*unconsumed` is NULL. -ENOMEM. */
+/* Makes room for more bytes, of which there must be some, and the buffer too if `*unconsumed` is
+ * NULL. The second then adds them. -ENOMEM. */
+int tl__unconsumed_reserve(tl__spares *spares, tl_buffer **unconsumed, size_t size);
 int tl__unconsumed_append(tl__spares *spares, tl_buffer **unconsumed, const char *data,
                           size_t size);
 

@@ -1,6 +1,6 @@
 /* From a connection's states to its callbacks and its socket. */
+#include "core/net/conn/filter.h"
 #include "core/net/conn/loan.h"
-#include "core/net/conn/output.h"
 
 /* Each of these makes its callback, if that is owed. */
 
@@ -14,6 +14,13 @@ static void tell_open(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
         CALL(ctx, conn->id.sub, opts->on_open, conn->payload, conn->id, opts->arg);
 }
 
+static void tell_started(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    (void)opts;
+    if (take_owed(conn, OWES_STARTED) && conn->filtering->on_started)
+        CALL(ctx, conn->id.sub, conn->filtering->on_started, conn->payload, conn->id);
+}
+
 static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
     (void)ctx, (void)opts;
@@ -24,9 +31,17 @@ static void tell_data(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
     tl__input_deliver(conn);
 }
 
+static void tell_filtered(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
+{
+    (void)ctx, (void)opts;
+    if (conn->filtering)
+        tl__input_deliver_filtered(conn);
+}
+
 static bool has_sent_all(const tl__conn *conn)
 {
-    return conn->output != OUTPUT_OPEN && !conn->queued;
+    return conn->output != OUTPUT_OPEN && !conn->queued &&
+           (!conn->filtering || conn->filtering->stage == FILTER_FINISHED);
 }
 
 /* With our direction shut and no input to wait for, a pause does not hold the close back. */
@@ -39,7 +54,7 @@ static void tell_end(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
     bool last_chance = ends_while_paused(conn);
     if (last_chance && is_established(conn) && conn->monitor != MONITOR_STREAM &&
-        conn->input == INPUT_OPEN && tl__trouble_peek(conn) == 0)
+        conn->input == INPUT_OPEN && !conn->filtering && tl__trouble_peek(conn) == 0)
         tl__conn_end_input(conn);
     /* A relay cannot do without on_end, which is where it passes the FIN on. */
     bool held_back =
@@ -78,7 +93,8 @@ static void tell_drained(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 
 static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 {
-    if (take_owed(conn, OWES_STOPPING) && conn->life != CONN_BROKEN && opts->on_stopping)
+    if (!conn->is_unknown && take_owed(conn, OWES_STOPPING) && conn->life != CONN_BROKEN &&
+        opts->on_stopping)
         CALL(ctx, conn->id.sub, opts->on_stopping, conn->payload, conn->id);
 }
 
@@ -86,7 +102,8 @@ static void tell_stopping(tl_ctx *ctx, tl__conn *conn, const tl_conn_opts *opts)
 static bool tell_all(tl_ctx *ctx, tl__conn *conn)
 {
     typedef void teller(tl_ctx *, tl__conn *, const tl_conn_opts *);
-    static teller *const in_order[] = {tell_open,     tell_data,    tell_end,     tell_high_water,
+    static teller *const in_order[] = {tell_open,     tell_started, tell_data,
+                                       tell_filtered, tell_end,     tell_high_water,
                                        tell_released, tell_drained, tell_stopping};
     tl_sub sub = conn->id.sub;
     for (size_t i = 0; tl_get(ctx, sub); i++) {
@@ -108,10 +125,16 @@ static bool has_finished(const tl__conn *conn)
 
 static int sync_io(tl__conn *conn)
 {
-    if (conn->output == OUTPUT_ENDING && !conn->queued)
+    if (conn->output == OUTPUT_ENDING && has_sent_all(conn))
         tl__conn_send_fin(conn);
     tl__output_schedule(conn);
     return tl__input_sync_io(conn);
+}
+
+static void proceed_with_filter(tl__conn *conn)
+{
+    if (unlikely(conn->filtering) && !is_dead(conn))
+        tl__filter_proceed(conn);
 }
 
 void tl__conn_update(tl__conn *conn)
@@ -119,12 +142,16 @@ void tl__conn_update(tl__conn *conn)
     assert(is_dead(conn) || is_consistent(conn));
     tl_ctx *ctx = conn_ctx(conn);
     list_leave(&conn->pending);
+    proceed_with_filter(conn);
     if (!tell_all(ctx, conn))
         return;
     if (unlikely(is_detaching(conn)) && !is_dead(conn)) {
         tl__detach_proceed(conn);
         return;
     }
+    /* The callbacks may have closed it. A farewell is better said in this turn. */
+    if (is_closing(conn))
+        proceed_with_filter(conn);
     if (conn->life == CONN_BROKEN) {
         tl__input_read_last(conn);
         return;

@@ -5,8 +5,8 @@
 #include <thinloop/socket.h>
 #include <thinloop/system.h>
 
+#include "core/net/conn/filter.h"
 #include "core/net/conn/loan.h"
-#include "core/net/conn/output.h"
 #include "core/net/socket.h"
 
 enum {
@@ -14,46 +14,6 @@ enum {
     FILE_WRITE_SIZE = 4 * WRITE_SIZE,
     FLUSH_VECTORS = 128,
 };
-
-static inline void recycle(tl__net_loop *net, tl__output *output)
-{
-    assert(!tl_op_in_flight(&output->op) && !list_linked(&output->place) && !output->more_vectors);
-    output->conn->queued = NULL;
-    queue_free(net, &output->queue);
-    spares_give(&net->spares, TL__SPARE_OUTPUT, output);
-}
-
-void tl__output_free(tl__conn *conn)
-{
-    if (!conn->queued)
-        return;
-    list_leave(&conn->queued->place);
-    recycle(conn->set->net, conn->queued);
-}
-
-void tl__output_schedule(tl__conn *conn)
-{
-    if (conn->queued && conn->queued->write == WRITE_NONE && is_established(conn))
-        output_schedule(conn->set->net, conn->queued);
-}
-
-/* The task ends the loop's sleep. */
-void tl__output_hurry(tl__conn *conn)
-{
-    if (conn->queued->write != WRITE_QUIET)
-        return;
-    conn->queued->write = WRITE_AWAITED;
-    tl__conn_update_soon(conn);
-}
-
-bool tl__output_recall(tl__conn *conn)
-{
-    if (!conn->queued || conn->queued->write == WRITE_NONE)
-        return false;
-    conn->queued->write = WRITE_RECALLED;
-    (void)tl_op_cancel(conn_ctx(conn), &conn->queued->op);
-    return true;
-}
 
 /* Whether a callback or a close waits for the queue to empty. */
 static bool is_drain_awaited(const tl__conn *conn)
@@ -65,7 +25,12 @@ static bool is_drain_awaited(const tl__conn *conn)
 static void note_drain(tl__conn *conn)
 {
     bool told_high = conn->queued->high && !take_owed(conn, OWES_HIGH_WATER);
-    tl__output_free(conn);
+    if (has_wire(conn)) {
+        tl__queue_pop(conn->set->net, &conn->queued->queue, conn->queued->queue.size);
+        conn->queued->high = false;
+    } else {
+        tl__output_free(conn);
+    }
     if (!conn->set->opts.on_drained)
         return;
     conn->still_high |= told_high;
@@ -75,10 +40,14 @@ static void note_drain(tl__conn *conn)
 /* Accounts for bytes that the kernel has taken. */
 static void advance(tl__conn *conn, size_t size)
 {
+    if (unlikely(conn->filtering))
+        size = tl__wire_pop(conn, size);
     if (size < conn->queued->queue.size)
         tl__queue_pop(conn->set->net, &conn->queued->queue, size);
-    else
+    else if (size)
         note_drain(conn);
+    else if (!has_wire(conn))
+        tl__output_free(conn);
     tell_observers(conn, EVENT_QUEUE_CHANGED);
 }
 
@@ -87,7 +56,7 @@ void tl__output_tell_drained(tl_ctx *ctx, tl__conn *conn)
     /* The flush has asked for an update, which makes both callbacks in order. */
     if (conn->owed & OWES_RELEASES)
         return;
-    if (!take_owed(conn, OWES_DRAINED) || conn->queued || conn->life != CONN_OPEN ||
+    if (!take_owed(conn, OWES_DRAINED) || queued_load(conn).bytes || conn->life != CONN_OPEN ||
         is_closing(conn) || is_detaching(conn))
         return;
     conn->still_high = false;
@@ -133,21 +102,9 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
     assert(output == conn->queued && output->write != WRITE_NONE);
     /* Whatever adds to the queue of a quiet write ends its quiet. */
     if (likely(result->late && output->write == WRITE_QUIET && conn->output == OUTPUT_OPEN))
-        recycle(conn->set->net, output);
+        output_recycle(conn->set->net, output);
     else
         conclude_write(ctx, conn, result);
-}
-
-int tl__output_new(tl__conn *conn)
-{
-    tl__output *output = tl__spares_take(&conn->set->net->spares, TL__SPARE_OUTPUT, sizeof *output);
-    if (!output)
-        return -ENOMEM;
-    memset(&output->queue, 0, offsetof(tl__queue, short_segment));
-    output->op = (tl_op){.on_done = on_written, .flags = TL_OP_LAYER};
-    output->more_vectors = NULL;
-    output_attach(conn, output);
-    return 0;
 }
 
 static NOINLINE int write_awaited(tl__net_loop *net, tl__output *output)
@@ -189,18 +146,89 @@ static int write_front(tl__net_loop *net, tl__output *output)
     return tl_send_quietly(net->ctx, output->conn->id.sub, &output->op, output->vectors, count);
 }
 
+/* Nagle's algorithm would hold back whatever follows a flush or a handshake, until a delayed ACK.
+ * A Unix socket refuses the option. */
+static void stop_delaying(tl__conn *conn)
+{
+    if (!conn->has_flushed && !(conn->set->opts.flags & TL_CONN_NODELAY))
+        (void)tl__socket_set(conn_ctx(conn), conn->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    conn->has_flushed = true;
+}
+
+static void on_wire_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)op;
+    conclude_write(ctx, self, result);
+}
+
+static void on_file_read(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)ctx, (void)op;
+    tl__conn *conn = self;
+    bool recalled = conn->queued->write == WRITE_RECALLED;
+    conn->queued->write = WRITE_NONE;
+    if (recalled)
+        tl__conn_update_soon(conn);
+    tl__wire_end_read(conn, result->bytes);
+    if (result->bytes)
+        tl__output_schedule(conn);
+    else if (!recalled || result->error != -ECANCELED)
+        tl__conn_break(conn, result->error ? result->error : -ENODATA);
+}
+
+/* The read takes the place of a write, so whatever waits for one waits for it. */
+static int read_file(tl__output *output)
+{
+    output->write = WRITE_AWAITED;
+    output->op.on_done = on_file_read;
+    return tl__wire_read_file(output->conn);
+}
+
+static int write_wire(tl__net_loop *net, tl__output *output, const tl__queue *wire)
+{
+    tl__conn *conn = output->conn;
+    stop_delaying(conn);
+    output->op.on_done = on_wire_written;
+    tl__gathered front = tl__queue_gather(wire, output->vectors, VECTORS);
+    bool is_all = front.size == wire->size && conn->filtering->batch == output->queue.size;
+    bool is_awaited = output->watched || is_drain_awaited(conn) || conn->filtering->unfiltered;
+    output->write = is_all && !is_awaited ? WRITE_QUIET : WRITE_AWAITED;
+    return output->write == WRITE_QUIET
+               ? tl_send_quietly(net->ctx, conn->id.sub, &output->op, output->vectors, front.count)
+               : tl_sendv(net->ctx, conn->id.sub, &output->op, output->vectors, front.count, 0);
+}
+
+static void fail_to_start(tl__net_loop *net, tl__output *output, int error)
+{
+    end_write(net, output);
+    if (error != -ENOENT) /* or else the subscriber is already on its way out */
+        tl__conn_fail(output->conn, error);
+}
+
 static void start_write(tl__net_loop *net, tl__output *output)
 {
     assert(output->write == WRITE_NONE && output->queue.size > 0);
+    output->op.on_done = on_written;
     int result = write_front(net, output);
     note_traffic(output->conn);
-    if (result == TL_SENT) {
-        recycle(net, output);
-    } else if (unlikely(result)) {
-        end_write(net, output);
-        if (result != -ENOENT) /* or else the subscriber is already on its way out */
-            tl__conn_fail(output->conn, result);
-    }
+    if (result == TL_SENT)
+        output_recycle(net, output);
+    else if (unlikely(result))
+        fail_to_start(net, output, result);
+}
+
+/* What is queued may have to wait for the filter, and then an update schedules it again. */
+static NOINLINE void start_filtered_write(tl__net_loop *net, tl__conn *conn)
+{
+    const tl__queue *wire = tl__wire_fill(conn);
+    if (is_dead(conn) || (!wire && !tl__wire_needs_file(conn)))
+        return;
+    int result = wire ? write_wire(net, conn->queued, wire) : read_file(conn->queued);
+    note_traffic(conn);
+    if (result == TL_SENT)
+        tl__output_free(conn);
+    else if (result)
+        fail_to_start(net, conn->queued, result);
 }
 
 /* on_drained must not overtake on_open or on_high_water. Updating schedules the write again. */
@@ -216,7 +244,11 @@ bool tl__output_start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
     tl__net_loop *net = arg;
     for (struct link *link; (link = list_pop(&net->unsent));) {
         tl__output *output = container_of(link, tl__output, place);
-        if (likely(!held_back(output->conn)))
+        if (unlikely(held_back(output->conn)))
+            continue;
+        if (unlikely(output->conn->filtering))
+            start_filtered_write(net, output->conn);
+        else
             start_write(net, output);
     }
     return false;
@@ -226,7 +258,10 @@ bool tl__output_start_writes(tl_ctx *ctx, void *arg, tl_phase phase)
 static bool write_now(tl__conn *conn)
 {
     struct iovec vectors[FLUSH_VECTORS];
-    tl__gathered front = tl__queue_gather(&conn->queued->queue, vectors, FLUSH_VECTORS);
+    const tl__queue *queue = conn->filtering ? tl__wire_fill(conn) : &conn->queued->queue;
+    if (!queue)
+        return false;
+    tl__gathered front = tl__queue_gather(queue, vectors, FLUSH_VECTORS);
     int64_t sent = front.count ? tl_socket_send(conn_ctx(conn), conn->fd, vectors, front.count) : 0;
     if (sent < 0 && sent != -EAGAIN && sent != -EINTR && sent != -ENOSYS)
         tl__conn_break(conn, (int)sent);
@@ -235,15 +270,6 @@ static bool write_now(tl__conn *conn)
     note_traffic(conn);
     advance(conn, (size_t)sent);
     return (size_t)sent == front.size;
-}
-
-/* Nagle's algorithm would hold back whatever follows a flush, until a delayed ACK. A Unix socket
- * refuses the option. */
-static void stop_delaying(tl__conn *conn)
-{
-    if (!conn->has_flushed && !(conn->set->opts.flags & TL_CONN_NODELAY))
-        (void)tl__socket_set(conn_ctx(conn), conn->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    conn->has_flushed = true;
 }
 
 void tl__output_flush(tl__conn *conn)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include <thinloop/filter.h>
 #include <thinloop/hook.h>
 #include <thinloop/sub.h>
 
@@ -19,6 +20,7 @@ void tl__server_release(tl__server *server)
         return;
     for (size_t i = 0; i < server->slot_count; i++)
         tl_remote_release(server->slots[i].remote);
+    tl_filter_release(server->conn.filter);
     free(server);
 }
 
@@ -111,6 +113,7 @@ static tl__server *new_server(const tl_server_opts *opts, const tl_conn_opts *co
                            .slot_count = slots};
     server->opts.address = &server->address;
     server->opts.conn = &server->conn;
+    tl_filter_retain(conn->filter);
     for (size_t i = 0; i < slots; i++) {
         tl_remote *remote = i ? tl_pool_by_hash(opts->pool, i - 1) : own;
         server->slots[i] = (tl__slot){.server = server, .remote = tl_remote_retain(remote)};

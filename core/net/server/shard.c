@@ -52,6 +52,11 @@ static void serve(tl_ctx *ctx, tl__slot *slot, int fd)
         turn_away(ctx, slot->server, fd, error);
         return;
     }
+    conn->is_unknown = shard->set.opts.filter != NULL;
+    if ((error = tl__conn_add_filter(conn, NULL))) {
+        tl__conn_fail(conn, error);
+        return;
+    }
     tl_sub sub = conn->id.sub;
     bool overdue = shard->overdue;
     if (shard->deadline != TL__SERVING && !overdue)
@@ -232,9 +237,13 @@ static void on_hook_drop(tl_ctx *ctx, void *arg)
     tl__conn_set_release(&shard->set);
 }
 
-static void on_conn_closed(tl__conn_set *set)
+/* The user hears of one whose handshake has failed in no other way. */
+static void on_conn_closed(tl__conn *conn)
 {
-    atomic_fetch_sub(&container_of(set, tl__shard, set)->slot->server->conns, 1);
+    tl__server *server = container_of(conn->set, tl__shard, set)->slot->server;
+    atomic_fetch_sub(&server->conns, 1);
+    if (conn->is_unknown && conn->reason != -ECANCELED)
+        tl__server_report(conn_ctx(conn), server, conn->reason);
 }
 
 static void on_released(tl__conn_set *set)
