@@ -2,11 +2,11 @@
 # The Debian packages that the project needs, and installing them.
 
 # Enough for bazel test //...
-BASE_PACKAGES=(bazel-bootstrap liburing-dev check pkgconf python3)
+BASE_PACKAGES=(bazel-bootstrap liburing-dev libssl-dev check pkgconf python3)
 # The benchmark's peers and the examples' libraries.
 OPTIONAL_LIBRARIES=(libcurl4-openssl-dev libev-dev libevent-dev libhiredis-dev libuv1-dev)
 # What the tests tagged "optional" run.
-OPTIONAL_PROGRAMS=(curl ethtool fio iproute2 redis-server redis-tools socat)
+OPTIONAL_PROGRAMS=(curl ethtool fio iproute2 openssl redis-server redis-tools socat)
 GUEST_PACKAGES=(busybox-static cpio qemu-system-x86)
 LINT_PACKAGES=(clang clang-format clang-tidy git mypy shellcheck)
 CONSUMER_PACKAGES=(cmake git)

@@ -1,0 +1,121 @@
+/* OpenSSL's errors, as sentences that a user can log. None quotes the peer. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/tls/tls.h"
+
+int tl__tls_refuse(tl_tls_message *why, int error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (why)
+        (void)vsnprintf(why->text, sizeof why->text, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+const char *tl__tls_cause(void)
+{
+    const char *phrase = ERR_reason_error_string(ERR_peek_error());
+    return phrase ? phrase : "OpenSSL gave no reason";
+}
+
+typedef struct {
+    long code;
+    const char *text;
+} phrase;
+
+static const char *look_up(const phrase *phrases, long code)
+{
+    while (phrases->text && phrases->code != code)
+        phrases++;
+    return phrases->text;
+}
+
+#define UNKNOWN_ISSUER "has an unknown issuer, or its chain is incomplete"
+
+static const phrase certificate_faults[] = {
+    {X509_V_ERR_CERT_HAS_EXPIRED, "has expired"},
+    {X509_V_ERR_CERT_NOT_YET_VALID, "is not valid yet, or our clock is wrong"},
+    {X509_V_ERR_CERT_REVOKED, "has been revoked"},
+    {X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT, "has an unknown issuer: it is self-signed"},
+    {X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN, "has an unknown issuer: its root is not trusted"},
+    {X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT, UNKNOWN_ISSUER},
+    {X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY, UNKNOWN_ISSUER},
+    {X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE, UNKNOWN_ISSUER},
+    {0},
+};
+
+static int explain_wrong_name(SSL *ssl, tl_tls_message *why)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    const char *host = X509_VERIFY_PARAM_get0_host(checks, 0);
+    char *address = host ? NULL : X509_VERIFY_PARAM_get1_ip_asc(checks);
+    const char *name = host ? host : address;
+    (void)tl__tls_refuse(why, 0, "The peer's certificate has the wrong name: it is not for %s.",
+                         name ? name : "its address");
+    OPENSSL_free(address);
+    return -EKEYREJECTED;
+}
+
+static int explain_certificate(SSL *ssl, tl_tls_message *why)
+{
+    long fault = SSL_get_verify_result(ssl);
+    if (fault == X509_V_ERR_HOSTNAME_MISMATCH || fault == X509_V_ERR_IP_ADDRESS_MISMATCH)
+        return explain_wrong_name(ssl, why);
+    const char *text = look_up(certificate_faults, fault);
+    return tl__tls_refuse(
+        why, -EKEYREJECTED, "The peer's certificate %s%s.",
+        text ? "" : "is not acceptable: ", text ? text : X509_verify_cert_error_string(fault));
+}
+
+#define ALERT(name) (SSL_AD_REASON_OFFSET + SSL_AD_##name)
+#define NO_VERSION "The peer has no version of TLS in common with us."
+#define NO_PROTOCOL "The peer has no application protocol (ALPN) in common with us."
+
+static const phrase protocol_faults[] = {
+    {ALERT(BAD_CERTIFICATE), "The peer refused our certificate, perhaps for its name."},
+    {ALERT(CERTIFICATE_EXPIRED), "The peer refused our certificate, because it has expired."},
+    {ALERT(CERTIFICATE_REQUIRED), "The peer requires a certificate, and we have none."},
+    {ALERT(HANDSHAKE_FAILURE),
+     "The peer refused the handshake. It may need a certificate, or another cipher."},
+    {ALERT(NO_APPLICATION_PROTOCOL), NO_PROTOCOL},
+    {ALERT(PROTOCOL_VERSION), NO_VERSION},
+    {ALERT(UNKNOWN_CA), "The peer refused our certificate, because its issuer is unknown."},
+    {SSL_R_CALLBACK_FAILED, "The peer's SNI is malformed, or changed during the handshake."},
+    {SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC, "A record was damaged or forged on its way."},
+    {SSL_R_NO_APPLICATION_PROTOCOL, NO_PROTOCOL},
+    {SSL_R_NO_SHARED_CIPHER, "The peer has no cipher in common with us."},
+    {SSL_R_UNSUPPORTED_PROTOCOL, NO_VERSION},
+    {SSL_R_VERSION_TOO_LOW, NO_VERSION},
+    {SSL_R_WRONG_VERSION_NUMBER, "The peer sent bytes that are not TLS."},
+    {0},
+};
+
+/* libcrypto's errors may come before the one that says what they meant for the connection. */
+static unsigned long first_of_libssl(void)
+{
+    while (ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_SSL &&
+           ERR_peek_error() != ERR_peek_last_error())
+        (void)ERR_get_error();
+    return ERR_peek_error();
+}
+
+int tl__tls_explain(const tl__stream *stream, tl_tls_message *why)
+{
+    if (stream->own_error)
+        return tl__tls_refuse(why, stream->own_error, "TLS cannot go on: %s.",
+                              strerror(-stream->own_error));
+    unsigned long error = first_of_libssl();
+    if (ERR_GET_REASON(error) == ERR_R_MALLOC_FAILURE)
+        return tl__tls_out_of_memory(why);
+    int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
+    if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED)
+        return explain_certificate(stream->ssl, why);
+    if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+        return tl__tls_refuse(why, -EKEYREJECTED, "The peer has no certificate, and needs one.");
+    const char *text = look_up(protocol_faults, reason);
+    return text ? tl__tls_refuse(why, -EPROTO, "%s", text)
+                : tl__tls_refuse(why, -EPROTO, "TLS has failed: %s.", tl__tls_cause());
+}

@@ -1,0 +1,153 @@
+/* Host names: the one that a client verifies and sends, and the site that it picks on a server. */
+#include <string.h>
+
+#include <openssl/x509v3.h>
+
+#include "core/tls/tls.h"
+
+typedef struct {
+    char text[TL__LONGEST_NAME + 1];
+} host_name;
+
+/* In lower case, and without a final dot, which neither SNI nor a certificate has. To OpenSSL a dot
+ * in front would mean any subdomain. */
+static bool normalise(const char *text, size_t size, host_name *out)
+{
+    size -= size && text[size - 1] == '.';
+    if (size > TL__LONGEST_NAME || memchr(text, '\0', size) || (size && text[0] == '.'))
+        return false;
+    for (size_t i = 0; i < size; i++)
+        out->text[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+    out->text[size] = '\0';
+    return true;
+}
+
+static int call_on_ssl(const tl__stream *stream)
+{
+    int error = stream->site->on_ssl ? stream->site->on_ssl(stream->site->arg, stream->ssl) : 0;
+    return error < 0 ? error : 0;
+}
+
+/* An IP address is verified, but RFC 6066 forbids it as SNI. */
+static bool expect_name(SSL *ssl, char *name)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    ASN1_OCTET_STRING *address = a2i_IPADDRESS(name);
+    bool is_set = address ? X509_VERIFY_PARAM_set1_ip(checks, ASN1_STRING_get0_data(address),
+                                                      (size_t)ASN1_STRING_length(address))
+                          : X509_VERIFY_PARAM_set1_host(checks, name, 0) &&
+                                SSL_set_tlsext_host_name(ssl, name);
+    ASN1_OCTET_STRING_free(address);
+    X509_VERIFY_PARAM_set_hostflags(checks, X509_VERIFY_PARAM_get_hostflags(checks) |
+                                                X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return is_set;
+}
+
+int tl__tls_start_client(tl__stream *stream, const char *name)
+{
+    host_name host = {""};
+    name = stream->site->name ? stream->site->name : name;
+    if (name && !normalise(name, strlen(name), &host))
+        return -EINVAL;
+    if (!host.text[0] && !(stream->site->flags & TL_TLS_NO_VERIFY))
+        return -EDESTADDRREQ;
+    int error = !host.text[0] || expect_name(stream->ssl, host.text) ? 0 : -ENOMEM;
+    if (error || (error = call_on_ssl(stream)) || (error = tl__tls_bind_session(stream, host.text)))
+        return error;
+    tl__tls_offer_session(stream);
+    return 0;
+}
+
+/* The extension is a list of one name: the list's length, a type, the name's length and its bytes.
+ * OpenSSL checks those numbers later, but by then it has chosen a session. */
+static bool read_sni(SSL *ssl, host_name *out)
+{
+    enum {
+        HEADER_SIZE = 5
+    };
+    const unsigned char *bytes = NULL;
+    size_t size = 0;
+    if (!SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &bytes, &size))
+        return normalise("", 0, out);
+    return size > HEADER_SIZE &&
+           normalise((const char *)bytes + HEADER_SIZE, size - HEADER_SIZE, out);
+}
+
+static const tl__site *find_site(const tl__config *config, const char *name, unsigned flags)
+{
+    for (const tl__site *site = config->sites; site < config->sites + config->site_count; site++)
+        if (X509_check_host(SSL_CTX_get0_certificate(site->context), name, 0, flags, NULL) == 1)
+            return site;
+    return NULL;
+}
+
+static const tl__site *choose_site(const tl__config *config, const char *name)
+{
+    const tl__site *site = NULL;
+    if (config->site_count > 1 && name[0] &&
+        !(site = find_site(config, name, X509_CHECK_FLAG_NO_WILDCARDS)))
+        site = find_site(config, name, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return site ? site : config->sites;
+}
+
+/* SSL_set_SSL_CTX alone would leave the first site's settings for verification in force. */
+static bool move_to_site(tl__stream *stream, const tl__site *site)
+{
+    SSL *ssl = stream->ssl;
+    SSL_CTX *context = site->context;
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    stream->site = site;
+    SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
+    return SSL_set_SSL_CTX(ssl, context) &&
+           X509_VERIFY_PARAM_clear_flags(checks, X509_VERIFY_PARAM_get_flags(checks)) &&
+           SSL_set1_param(ssl, SSL_CTX_get0_param(context));
+}
+
+static int greet(tl__stream *stream, const char *name)
+{
+    const tl__site *site = choose_site(stream->config, name);
+    int error = site == stream->site || move_to_site(stream, site) ? 0 : -ENOMEM;
+    if (error || (error = call_on_ssl(stream)))
+        return error;
+    /* Tickets wait for the first output. Sent at once, they would draw a reset from a client that
+     * only writes and closes, and that would cost us its last bytes. */
+    size_t tickets = SSL_get_num_tickets(stream->ssl);
+    stream->tickets_owed = tickets < UINT8_MAX ? (uint8_t)tickets : UINT8_MAX;
+    (void)SSL_set_num_tickets(stream->ssl, 0);
+    return 0;
+}
+
+/* After a HelloRetryRequest there is a second ClientHello, which must not ask for another site. */
+static int on_client_hello(SSL *ssl, int *alert, void *arg)
+{
+    (void)arg;
+    tl__stream *stream = SSL_get_app_data(ssl);
+    tl__digest before = stream->binding;
+    bool is_second = stream->has_heard_hello;
+    host_name name;
+    stream->has_heard_hello = true;
+    *alert = SSL_AD_ILLEGAL_PARAMETER;
+    if (!read_sni(ssl, &name))
+        return SSL_CLIENT_HELLO_ERROR;
+    if ((!is_second && (stream->own_error = greet(stream, name.text))) ||
+        (stream->own_error = tl__tls_bind_session(stream, name.text))) {
+        *alert = SSL_AD_INTERNAL_ERROR;
+        return SSL_CLIENT_HELLO_ERROR;
+    }
+    return !is_second || memcmp(&before, &stream->binding, sizeof before) == 0
+               ? SSL_CLIENT_HELLO_SUCCESS
+               : SSL_CLIENT_HELLO_ERROR;
+}
+
+/* Without this, SSL_get_servername would lose the name when TLS 1.2 resumes. */
+static int accept_name(SSL *ssl, int *alert, void *arg)
+{
+    (void)ssl, (void)alert, (void)arg;
+    return SSL_TLSEXT_ERR_OK;
+}
+
+void tl__tls_choose_sites(SSL_CTX *context)
+{
+    SSL_CTX_set_client_hello_cb(context, on_client_hello, NULL);
+    (void)SSL_CTX_set_tlsext_servername_callback(context, accept_name);
+}

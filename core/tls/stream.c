@@ -1,0 +1,271 @@
+/* One connection's records: the filter's functions, and the BIO between OpenSSL and the wire. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/tls/tls.h"
+
+enum {
+    RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH
+};
+
+/* It never reports the end of input, so that what a FIN means is decided here. */
+static int read_wire(BIO *bio, char *data, size_t room, size_t *size)
+{
+    tl_wire *wire = ((const tl__stream *)BIO_get_data(bio))->wire;
+    BIO_clear_retry_flags(bio);
+    *size = !wire ? 0 : wire->input.size < room ? wire->input.size : room;
+    if (!*size) {
+        BIO_set_retry_read(bio);
+        return 0;
+    }
+    memcpy(data, wire->input.data, *size);
+    tl_buffer_consume(&wire->input, *size);
+    return 1;
+}
+
+static int write_wire(BIO *bio, const char *data, size_t size, size_t *written)
+{
+    tl__stream *stream = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    int error = stream->wire ? tl_wire_send(stream->wire, data, size) : -EPERM;
+    /* After our close_notify, only an alert can be left to write, and its cause is the reason. */
+    if (error && error != -EPIPE && !stream->own_error)
+        stream->own_error = error;
+    *written = error ? 0 : size;
+    return !error;
+}
+
+static long control_wire(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+BIO_METHOD *tl__tls_bio_method(void)
+{
+    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "thinloop");
+    if (method) {
+        (void)BIO_meth_set_read_ex(method, read_wire);
+        (void)BIO_meth_set_write_ex(method, write_wire);
+        (void)BIO_meth_set_ctrl(method, control_wire);
+    }
+    return method;
+}
+
+void tl__tls_close(void *state)
+{
+    tl__stream *stream = state;
+    SSL_free(stream->ssl);
+    free(stream->why);
+    tl__tls_config_release(stream->config);
+}
+
+static int make_ssl(tl__stream *stream)
+{
+    SSL *ssl = stream->ssl = SSL_new(stream->site->context);
+    BIO *bio = ssl && SSL_set_app_data(ssl, stream) ? BIO_new(stream->config->bio_method) : NULL;
+    if (!bio)
+        return -ENOMEM;
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    if (is_server(stream->site))
+        SSL_set_accept_state(ssl);
+    else
+        SSL_set_connect_state(ssl);
+    return 0;
+}
+
+int tl__tls_open(tl__stream *stream, tl__config *config, const char *name)
+{
+    stream->config = config;
+    stream->site = config->sites;
+    int error = make_ssl(stream);
+    if (!error && !is_server(stream->site))
+        error = tl__tls_start_client(stream, name);
+    if (error) {
+        tl__tls_close(stream);
+        ERR_clear_error();
+    }
+    return error;
+}
+
+/* OpenSSL's queue of errors belongs to the thread, and SSL_get_error would take another
+ * connection's, or the program's, for this one's. */
+static void enter(tl__stream *stream, tl_wire *wire)
+{
+    stream->wire = wire;
+    if (ERR_peek_error())
+        ERR_clear_error();
+}
+
+static int leave(tl__stream *stream, int result)
+{
+    stream->wire->why = stream->why;
+    stream->wire = NULL;
+    return result;
+}
+
+static int fail(tl__stream *stream, int error, const char *why)
+{
+    stream->why = strdup(why);
+    return stream->error = error;
+}
+
+/* For a call that has not succeeded: -EAGAIN, 0 after the peer's close_notify, or the failure. */
+static int outcome(tl__stream *stream, int result)
+{
+    int kind = SSL_get_error(stream->ssl, result);
+    if (kind == SSL_ERROR_WANT_READ)
+        return -EAGAIN;
+    if (kind == SSL_ERROR_ZERO_RETURN)
+        return 0;
+    tl_tls_message why;
+    int error = tl__tls_explain(stream, &why);
+    ERR_clear_error();
+    return fail(stream, error, why.text);
+}
+
+static bool is_between_records(const SSL *ssl)
+{
+    return !SSL_has_pending(ssl) && strcmp(SSL_rstate_string(ssl), "RH") == 0;
+}
+
+/* SSL_MODE_RELEASE_BUFFERS misses the buffers of alerts and of messages that follow the handshake.
+ * Before 3.0.14, OpenSSL would free one that held part of a record (CVE-2024-4741). */
+static void release_buffers(SSL *ssl)
+{
+    if (SSL_is_init_finished(ssl) && is_between_records(ssl))
+        (void)SSL_free_buffers(ssl);
+}
+
+/* OpenSSL would wait for five bytes, and then blame the version. The top bit begins a hello in the
+ * form of SSL 2. */
+static bool looks_like_tls(unsigned char first)
+{
+    return first == SSL3_RT_HANDSHAKE || first == SSL3_RT_ALERT || first & 0x80;
+}
+
+static int shake_hands(tl__stream *stream)
+{
+    const tl_buffer *input = &stream->wire->input;
+    if (!stream->has_heard_peer && input->size && !looks_like_tls((unsigned char)input->data[0]))
+        return fail(stream, -EPROTO, "The peer speaks plain text or another protocol, not TLS.");
+    stream->has_heard_peer |= input->size > 0;
+    int result = SSL_do_handshake(stream->ssl);
+    if (result != 1 && !(result = outcome(stream, result)))
+        return fail(stream, -ECONNABORTED, "The peer closed the connection during the handshake.");
+    release_buffers(stream->ssl);
+    return result < 0 ? result : 0;
+}
+
+int tl__tls_handshake(void *state, tl_wire *wire)
+{
+    enter(state, wire);
+    return leave(state, shake_hands(state));
+}
+
+static bool has_input(const tl__stream *stream)
+{
+    return stream->wire->input.size || SSL_has_pending(stream->ssl);
+}
+
+/* What a read with no bytes to give returns. */
+static int end_of_input(tl__stream *stream)
+{
+    if (stream->error || SSL_get_shutdown(stream->ssl) & SSL_RECEIVED_SHUTDOWN)
+        return stream->error;
+    if (!stream->wire->has_ended)
+        return -EAGAIN;
+    if (!is_between_records(stream->ssl))
+        return fail(stream, -ECONNABORTED, "The TLS stream was cut in the middle of a record.");
+    if (stream->site->flags & TL_TLS_ALLOW_TRUNCATION)
+        return 0;
+    return fail(stream, -ECONNABORTED,
+                "The peer ended the stream without close_notify, so it may have been cut short.");
+}
+
+/* Bytes that came before a failure are delivered first. */
+int64_t tl__tls_read(void *state, tl_wire *wire, void *data, size_t room)
+{
+    tl__stream *stream = state;
+    size_t size = 0;
+    stream->wire = wire;
+    for (size_t part = 0; size < room && !stream->error && has_input(stream); size += part) {
+        enter(stream, wire);
+        if (!SSL_read_ex(stream->ssl, (char *)data + size, room - size, &part)) {
+            (void)outcome(stream, 0);
+            release_buffers(stream->ssl);
+            break;
+        }
+    }
+    int result = leave(stream, size ? 0 : end_of_input(stream));
+    return size ? (int64_t)size : result;
+}
+
+/* Sends the tickets that are owed, or a key update of the user's. -EAGAIN: only a part of one of
+ * the peer's messages has come, and OpenSSL writes nothing until it has the rest. */
+static int prepare_to_write(tl__stream *stream)
+{
+    SSL *ssl = stream->ssl;
+    if (stream->error)
+        return stream->error;
+    while (stream->tickets_owed && SSL_new_session_ticket(ssl))
+        stream->tickets_owed--;
+    stream->tickets_owed = 0;
+    int result = SSL_in_init(ssl) ? SSL_do_handshake(ssl) : 1;
+    if (result == 1)
+        return 0;
+    return (result = outcome(stream, result)) ? result : -ECONNABORTED;
+}
+
+static int write_records(tl__stream *stream, const char *data, size_t size)
+{
+    for (size_t part = 0; size; data += part, size -= part)
+        if (!SSL_write_ex(stream->ssl, data, size, &part)) {
+            int error = outcome(stream, 0);
+            return error && error != -EAGAIN ? error : -EPROTO;
+        }
+    return 0;
+}
+
+/* Small pieces are gathered, so that every record but the last is full. */
+static int write_vectors(tl__stream *stream, const struct iovec *vectors, size_t count)
+{
+    char record[RECORD_SIZE];
+    size_t gathered = 0;
+    int error = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *data = vectors[i].iov_base;
+        for (size_t left = vectors[i].iov_len, part; left && !error; data += part, left -= part) {
+            part = gathered ? 0 : i + 1 == count ? left : left - left % RECORD_SIZE;
+            if (part) {
+                error = write_records(stream, data, part);
+                continue;
+            }
+            part = left < RECORD_SIZE - gathered ? left : RECORD_SIZE - gathered;
+            memcpy(record + gathered, data, part);
+            if (!(gathered = (gathered + part) % RECORD_SIZE))
+                error = write_records(stream, record, RECORD_SIZE);
+        }
+    }
+    return error ? error : write_records(stream, record, gathered);
+}
+
+int tl__tls_write(void *state, tl_wire *wire, const struct iovec *vectors, size_t count)
+{
+    enter(state, wire);
+    int error = prepare_to_write(state);
+    return leave(state, error ? error : write_vectors(state, vectors, count));
+}
+
+int tl__tls_farewell(void *state, tl_wire *wire)
+{
+    tl__stream *stream = state;
+    enter(stream, wire);
+    int result = prepare_to_write(stream);
+    if (!result && (result = SSL_shutdown(stream->ssl)) < 0)
+        result = outcome(stream, result);
+    release_buffers(stream->ssl);
+    return leave(stream, result < 0 ? result : 0);
+}

@@ -1,0 +1,139 @@
+/* The inside of libthinloop-tls.
+ *
+ * A tl_tls is a filter and its current configuration. Each connection holds on to the configuration
+ * that it began with, so replacing that disturbs none. OpenSSL never sees the socket: its BIO reads
+ * the filter's input and writes to the wire. */
+#ifndef THINLOOP_CORE_TLS_TLS_H
+#define THINLOOP_CORE_TLS_TLS_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <openssl/err.h>
+#include <openssl/sha.h>
+#include <openssl/ssl.h>
+
+#include <thinloop/tls.h>
+
+enum {
+    TL__LONGEST_NAME = 255,
+    TL__KEPT_SESSIONS = 64,
+};
+
+typedef struct {
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
+} tl__digest;
+
+/* What one tl_tls_opts has become. */
+typedef struct {
+    SSL_CTX *context;
+    uint64_t flags;
+    tl__digest roots;
+    char *name;      /* NULL if none was given */
+    char *protocols; /* for ALPN, each with its '\0', and then an empty one */
+    tl_tls_ssl_fn *on_ssl;
+    void *arg;
+} tl__site;
+
+typedef struct {
+    atomic_size_t refs;
+    BIO_METHOD *bio_method;
+    pthread_mutex_t lock;                     /* over the next two */
+    SSL_SESSION *sessions[TL__KEPT_SESSIONS]; /* a client's, in a ring */
+    size_t oldest_session;
+    size_t site_count;
+    tl__site sites[];
+} tl__config;
+
+/* A connection's state. It is its SSL's app data and its BIO's data. */
+typedef struct {
+    SSL *ssl;
+    tl__config *config;
+    const tl__site *site;
+    tl_wire *wire; /* during a call of the filter's */
+    char *why;
+    tl__digest binding; /* its session id context */
+    int error;          /* once it has failed */
+    int own_error;      /* from a callback of ours, which is why OpenSSL then fails */
+    uint8_t tickets_owed;
+    bool has_heard_peer;
+    bool has_heard_hello;
+} tl__stream;
+
+static inline bool is_server(const tl__site *site)
+{
+    return site->flags & TL_TLS_SERVER;
+}
+
+/* explain.c */
+
+/* Writes a sentence unless `why` is NULL, and returns `error`. */
+__attribute__((format(printf, 3, 4))) int tl__tls_refuse(tl_tls_message *why, int error,
+                                                         const char *format, ...);
+
+static inline int tl__tls_out_of_memory(tl_tls_message *why)
+{
+    return tl__tls_refuse(why, -ENOMEM, "There is not enough memory for TLS.");
+}
+
+/* A phrase for the oldest error in OpenSSL's queue, which is the cause of the rest. */
+const char *tl__tls_cause(void);
+
+/* Says why a call on the stream's SSL has failed, and returns the connection's reason. */
+int tl__tls_explain(const tl__stream *stream, tl_tls_message *why);
+
+/* pem.c */
+
+static inline bool is_present(const tl_pem *pem)
+{
+    return pem->path || pem->text;
+}
+
+/* Give a context its certificate, chain and key; and its roots, which `digest` then identifies. */
+int tl__tls_load_identity(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why);
+int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl__digest *digest,
+                       tl_tls_message *why);
+
+/* config.c */
+
+int tl__tls_config_new(const tl_tls_opts *opts, tl__config **out, tl_tls_message *why);
+void tl__tls_config_release(tl__config *config);
+
+/* alpn.c */
+
+/* Sets a site up to offer, or to choose among, the protocols of a list with commas. */
+int tl__tls_set_protocols(tl__site *site, const char *list, tl_tls_message *why);
+
+/* The site's own copy of the protocol that has been chosen, or NULL. */
+const char *tl__tls_protocol(const tl__stream *stream);
+
+/* session.c */
+
+/* Ties the stream's sessions to a name and to its settings for verification. */
+int tl__tls_bind_session(tl__stream *stream, const char *name);
+
+/* Has a client's context keep its sessions; and offers one of those, if any fits the stream. */
+void tl__tls_keep_sessions(SSL_CTX *context);
+void tl__tls_offer_session(tl__stream *stream);
+
+/* names.c */
+
+/* Sets up a client's stream to verify `name`, which may be NULL. */
+int tl__tls_start_client(tl__stream *stream, const char *name);
+
+/* Has a server's context choose each stream's site by its SNI. */
+void tl__tls_choose_sites(SSL_CTX *context);
+
+/* stream.c */
+
+BIO_METHOD *tl__tls_bio_method(void);
+
+/* The filter's functions. The first takes over a reference to `config`, even if it fails. */
+int tl__tls_open(tl__stream *stream, tl__config *config, const char *name);
+tl_filter_step_fn tl__tls_handshake, tl__tls_farewell;
+tl_filter_read_fn tl__tls_read;
+tl_filter_write_fn tl__tls_write;
+tl_filter_drop_fn tl__tls_close;
+
+#endif
