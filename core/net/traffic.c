@@ -30,19 +30,19 @@ bool tl__socket_is_tcp(tl_ctx *ctx, int fd)
     return family == AF_INET || family == AF_INET6;
 }
 
-size_t tl__socket_unacknowledged(tl_ctx *ctx, int fd, bool has_fin)
+size_t tl__socket_unacknowledged(tl_ctx *ctx, int fd, size_t ignored)
 {
     size_t left = known(tl_socket_unacknowledged(ctx, fd));
-    return left ? left - has_fin : 0;
+    return left > ignored ? left - ignored : 0;
 }
 
 /* A retransmission counts as data sent, though a probe of a closed window does not. */
-tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, bool has_fin, int64_t span_ns)
+tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, size_t ignored, int64_t span_ns)
 {
     struct tcp_info info;
     if (tl_socket_get_option(ctx, fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}))
         return TL__FLOW_UNKNOWN;
-    if (!tl__socket_unacknowledged(ctx, fd, has_fin))
+    if (!tl__socket_unacknowledged(ctx, fd, ignored))
         return TL__FLOW_DONE;
     return !info.tcpi_retransmits && info.tcpi_last_data_sent * TL_MSEC < span_ns
                ? TL__FLOW_MOVING

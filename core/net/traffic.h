@@ -8,9 +8,9 @@
 
 bool tl__socket_is_tcp(tl_ctx *ctx, int fd);
 
-/* How many bytes of a TCP socket's output the peer has not acknowledged. The kernel counts a FIN as
- * one more, so say whether it has been given one. */
-size_t tl__socket_unacknowledged(tl_ctx *ctx, int fd, bool has_fin);
+/* How many bytes of a TCP socket's output the peer has not acknowledged. The last `ignored` do not
+ * count, such as the one that stands for a FIN. */
+size_t tl__socket_unacknowledged(tl_ctx *ctx, int fd, size_t ignored);
 
 typedef enum {
     TL__FLOW_UNKNOWN, /* it is not TCP */
@@ -20,7 +20,7 @@ typedef enum {
 } tl__flow;
 
 /* How the output that the kernel holds has fared over the last `span_ns`. */
-tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, bool has_fin, int64_t span_ns);
+tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, size_t ignored, int64_t span_ns);
 
 /* Looks at one byte, which stays in the socket: 1, 0 at the end of input, -EAGAIN or an error. */
 ssize_t tl__socket_peek(tl_ctx *ctx, int fd);

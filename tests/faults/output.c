@@ -1,7 +1,5 @@
 /* Scenarios for the ways to send on a connection. Each closes it after a send that fails too, since
  * the connection goes on, and must deliver all that it had accepted. */
-#include <unistd.h>
-
 #include "tests/faults/stream.h"
 
 static bool flush(void)
@@ -40,14 +38,6 @@ static bool flush_after_a_callback(void)
 }
 
 SWEEP(a_connection_that_flushes_by_itself, flush_after_a_callback)
-
-static int file_of_the_message(void)
-{
-    int file;
-    SPARED(file = for_this_run(make_file()));
-    SPARED(CHECK(pwrite(file, stream.message, MESSAGE_SIZE, 0) == MESSAGE_SIZE));
-    return file;
-}
 
 enum {
     PIECE_SIZE = 5000,
@@ -95,22 +85,11 @@ static bool gather_twice(void)
 
 SWEEP(gathering_sends, gather_twice)
 
-static bool send_the_end_of_a_file(void)
-{
-    int file = file_of_the_message();
-    const size_t size = 20000;
-    SPARED(CHECK(ftruncate(file, (off_t)(stream.accepted + size)) == 0));
-    tl_loan *loan = new_loan();
-    int64_t offset = (int64_t)stream.accepted;
-    return sent_on_loan(tl_conn_send_file(fx.ctx, stream.conn, file, offset, TL_TO_END, loan), size,
-                        loan);
-}
-
 static bool send_a_file(void)
 {
     if (!open_stream(stream_opts()))
         return false;
-    bool reached = send_copied(100) && send_the_end_of_a_file() && send_copied(100);
+    bool reached = send_copied(100) && send_from_a_file(20000) && send_copied(100);
     return close_stream() && reached;
 }
 

@@ -1,5 +1,6 @@
 #include "tests/faults/stream.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -41,6 +42,14 @@ bool open_stream(tl_conn_opts opts)
     if (!stream.is_open)
         CHECK(close(ends[0]) == 0);
     return stream.is_open;
+}
+
+int take_far_end(void)
+{
+    int fd;
+    SPARED(fd = SYS(dup(stream.far)));
+    SPARED(SYS(dup3(eventfd_for_this_run(0), stream.far, O_CLOEXEC)));
+    return fd;
 }
 
 const char *unsent(void)
@@ -88,6 +97,24 @@ bool send_lent(size_t size)
 {
     tl_loan *loan = new_loan();
     return sent_on_loan(tl_conn_lend(fx.ctx, stream.conn, unsent(), size, loan), size, loan);
+}
+
+int file_of_the_message(void)
+{
+    int file;
+    SPARED(file = for_this_run(make_file()));
+    SPARED(CHECK(pwrite(file, stream.message, MESSAGE_SIZE, 0) == MESSAGE_SIZE));
+    return file;
+}
+
+bool send_from_a_file(size_t size)
+{
+    int file = file_of_the_message();
+    SPARED(CHECK(ftruncate(file, (off_t)(stream.accepted + size)) == 0));
+    tl_loan *loan = new_loan();
+    int64_t offset = (int64_t)stream.accepted;
+    return sent_on_loan(tl_conn_send_file(fx.ctx, stream.conn, file, offset, TL_TO_END, loan), size,
+                        loan);
 }
 
 static bool read_some(void)

@@ -28,6 +28,9 @@ tl_conn_opts stream_opts(void);
 /* Adopts a socket that takes only a few KiB at a time. */
 bool open_stream(tl_conn_opts opts);
 
+/* Gives the other end to the caller, in place of the reading below. */
+int take_far_end(void);
+
 /* The part of the message that is to be sent next. */
 const char *unsent(void);
 
@@ -41,9 +44,13 @@ tl_loan *new_loan(void);
  * the last if the send has failed. */
 bool sent_on_loan(int result, size_t size, tl_loan *loan);
 
-/* Send the next bytes as a copy, and on a loan. */
+/* A file, for this run. */
+int file_of_the_message(void);
+
+/* Send the next bytes as a copy, on a loan, and as the end of a file. */
 bool send_copied(size_t size);
 bool send_lent(size_t size);
+bool send_from_a_file(size_t size);
 
 /* Reads until the connection has closed, and returns whether it did so in order. The second closes
  * it first. */

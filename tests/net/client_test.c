@@ -182,6 +182,7 @@ static void reconnect(tl_ctx *ctx UNUSED, probe *self UNUSED, int event)
 
 LOOP_TEST(on_close_may_connect_again)
 {
+    only_in_plain_text("nobody answers the handshake");
     second_home = make_listener();
     a.then = reconnect;
     probe_connect(&a, tl_client_make(name_of(make_bound()), NULL));

@@ -183,7 +183,7 @@ LOOP_TEST(an_idle_connection_times_out)
     int peer = adopt(&a, opts);
     EXPECT_CLOSE(&a, -ETIMEDOUT);
     EXPECT(monotonic_ns() - start >= opts.idle_ns);
-    ck_assert_int_eq(await_end(peer), 0);
+    ck_assert_int_eq(await_end(peer), is_over_tls ? -ECONNABORTED : 0); /* with no close_notify */
 }
 
 static void never(tl_ctx *ctx UNUSED, void *arg UNUSED, const tl_tick *tick UNUSED)

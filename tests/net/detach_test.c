@@ -233,6 +233,8 @@ LOOP_TEST(a_reset_is_reported_by_the_new_loop_after_the_last_input)
 
 LOOP_TEST_EACH(another_end_calls_a_detach_off, 3)
 {
+    if (_i == 2)
+        only_in_plain_text("between two batches nothing holds the detach up");
     int peer = adopt_pair(&a, probe_opts(), make_slow_pair());
     send_pattern(&a, 2 * MIB);
     RUN_UNTIL(poll_now(peer, POLLIN));

@@ -28,6 +28,7 @@ LOOP_TEST(a_flush_writes_during_the_call_and_on_drained_comes_later)
 
 LOOP_TEST(the_kernel_does_not_hold_back_what_follows_a_flush)
 {
+    only_in_plain_text("a filter has set TCP_NODELAY already");
     int peer = adopt(&a, probe_opts());
     RUN_UNTIL(a.opened);
     ck_assert_int_eq(int_option(a.conn, IPPROTO_TCP, TCP_NODELAY), 0);
@@ -105,8 +106,9 @@ LOOP_TEST(a_flush_waits_for_a_client_to_connect)
     probe_connect(&a, tl_client_make(name_of(listener), NULL));
     say(&a, "early");
     ck_assert_int_eq(tl_conn_flush(fx.ctx, a.conn), 5);
-    RUN_UNTIL(saw(&a, DRAINED));
+    RUN_UNTIL(poll_now(listener, POLLIN));
     expect_text(close_at_end(SYS(accept4(listener, NULL, NULL, SOCK_NONBLOCK))), "early");
+    RUN_UNTIL(saw(&a, DRAINED));
 }
 
 static int peers[2];

@@ -50,6 +50,7 @@ static void count_early_timeout(tl_ctx *ctx UNUSED, void *self, tl_conn conn UNU
 /* Between two turns, and inside a callback, which leaves the turn's time far behind. */
 LOOP_TEST_EACH(a_stall_of_the_loop_times_out_no_peer_that_is_sending, 2)
 {
+    only_in_plain_text("thousands of handshakes take too long");
     tl_conn_opts opts = tl_conn_make(count_read, NULL);
     opts.on_close = count_early_timeout;
     opts.size = sizeof(int64_t);

@@ -41,7 +41,9 @@ LOOP_TEST_EACH(a_reply_ahead_of_a_reset_is_delivered_though_our_send_fails_first
     size_t size = reply_and_reset(peer, reply_sizes[_i / 8]);
     RUN_UNTIL(a.closed);
     ck_assert_uint_eq(a.got, size);
-    EXPECT(a.reason == -ECONNRESET || a.reason == -EPIPE);
+    /* A Unix socket has no reset, so it may look like a stream that lacks its close_notify. */
+    EXPECT(a.reason == -ECONNRESET || a.reason == -EPIPE ||
+           (is_over_tls && a.reason == -ECONNABORTED));
     EXPECT(_i & 1 || !saw(&a, END));
 }
 
@@ -236,6 +238,7 @@ static int connect_and_accept(void)
 
 LOOP_TEST_EACH(a_client_that_drops_its_output_as_it_connects_resets_the_peer, 2)
 {
+    only_in_plain_text("the handshake would meet the reset");
     int peer = connect_and_accept();
     if (_i)
         MUST(tl_conn_abort(fx.ctx, a.conn, -EPROTO));

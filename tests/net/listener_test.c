@@ -22,6 +22,7 @@ static void stop_server(void)
 
 LOOP_TEST(a_given_listener_serves_its_backlog_and_goes_on_for_others)
 {
+    only_in_plain_text("the early peer does not know of TLS");
     int listener = make_private_listener();
     int early = connect_to(address_of(listener));
     int given = SYS(dup(listener));
@@ -101,6 +102,7 @@ static void pause_on_open(tl_ctx *ctx, probe *self UNUSED, int event)
 
 LOOP_TEST(a_pause_holds_at_once_and_loses_nobody)
 {
+    only_in_plain_text("others are accepted before on_open can pause");
     model.then = pause_on_open;
     plan_server(NULL);
     start_server();

@@ -5,6 +5,7 @@
 probe served[300], model;
 atomic_int served_count;
 server_record server;
+bool is_over_tls;
 
 static atomic_int closes;
 
@@ -98,6 +99,12 @@ tl_conn_opts probe_opts(void)
     opts.on_stopping = on_stopping;
     opts.on_close = on_close;
     return opts;
+}
+
+void only_in_plain_text(const char *why)
+{
+    if (is_over_tls)
+        not_applicable(why);
 }
 
 bool saw(const probe *self, int event)
@@ -270,6 +277,13 @@ int await_end(int fd)
     int error;
     REPEAT_UNTIL(has_ended(fd, &error), turn(TL_MSEC));
     return error;
+}
+
+/* A ClientHello may have come first, and then the close is a reset. */
+void expect_to_be_turned_away(void)
+{
+    int error = await_end(connect_to_server());
+    EXPECT(is_over_tls ? error < 0 : error == 0);
 }
 
 static void on_release(tl_loan *loan)

@@ -49,6 +49,10 @@ tl_conn_opts probe_opts(void);
 extern probe served[300], model;
 extern atomic_int served_count;
 
+/* Whether the suite is being run over TLS. The second then ends a test as not applicable. */
+extern bool is_over_tls;
+void only_in_plain_text(const char *why);
+
 bool saw(const probe *self, int event);
 
 /* Runs until on_close, and checks its reason. */
@@ -103,6 +107,9 @@ bool read_pattern(int fd, size_t *offset, size_t end);
 void expect_text(int fd, const char *text);
 void expect_pattern(int fd, size_t size);
 int await_end(int fd);
+
+/* Connects to the server, which must close the socket unread. */
+void expect_to_be_turned_away(void);
 
 /* A copy of some of the pattern, which is freed on release so that ASan sees any later use; or with
  * make_lent_file, a file that holds the pattern. */

@@ -115,7 +115,11 @@ LOOP_TEST_EACH(a_stalled_file_neither_spins_nor_holds_up_the_end, 2)
     tl_loan_release(&file.loan);
     put(peer, "still heard");
     RUN_UNTIL(a.got && poll_now(peer, POLLIN));
-    expect_idle();
+    /* A filter gets the file in batches, and there is no telling which will be the one to stall. */
+    if (is_over_tls)
+        REPEAT_UNTIL(turn(2 * TL_MSEC) == 0, (void)0);
+    else
+        expect_idle();
     if (_i) {
         MUST(tl_conn_abort(fx.ctx, a.conn, -EPROTO));
         EXPECT_CLOSE(&a, -EPROTO);

@@ -105,9 +105,10 @@ LOOP_TEST(connections_past_the_limit_are_turned_away)
     start_server();
     int first = connect_to_server();
     connect_to_server();
-    ck_assert_int_eq(await_end(connect_to_server()), 0);
+    expect_to_be_turned_away();
     ck_assert_int_eq(server.error, -EUSERS);
     ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 2);
+    RUN_UNTIL(served_count == 2);
     reset_connection(first);
     RUN_UNTIL(tl_server_conn_count(fx.ctx, server.id) == 1);
     connect_to_server();

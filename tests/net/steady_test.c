@@ -63,6 +63,8 @@ static const struct {
 /* The most that is ever needed at once depends on timing, so a round may still set a record. */
 LOOP_TEST_EACH(steady_traffic_allocates_nothing_whatever_its_size, COUNT_OF(loads))
 {
+    if (loads[_i].conns > 1000)
+        only_in_plain_text("thousands of handshakes take too long");
     connect_all(loads[_i].conns, loads[_i].frame);
     for (int round = 0, clean = 0; clean < 3; round++) {
         ck_assert_int_lt(round, 30);
@@ -75,6 +77,7 @@ LOOP_TEST_EACH(steady_traffic_allocates_nothing_whatever_its_size, COUNT_OF(load
 /* As time passes, and at once as the connections close. */
 LOOP_TEST_EACH(the_memory_of_a_busy_spell_is_given_back, 2)
 {
+    only_in_plain_text("a thousand handshakes take too long");
     connect_all(1000, 40 * KIB);
     for (int round = 0; round < 3; round++)
         exchange_frames();

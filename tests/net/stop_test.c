@@ -113,6 +113,8 @@ static void replace_server_at(moment when)
 
 LOOP_TEST_EACH(a_stopped_server_refuses_at_once_and_another_can_take_its_place, (KINDS * MOMENTS))
 {
+    if (_i / KINDS == IN_ON_OPEN)
+        only_in_plain_text("nobody answers the handshake");
     plan_server_over(_i % KINDS);
     start_server();
     replace_server_at(_i / KINDS);
@@ -134,6 +136,7 @@ static void stop_gracefully(tl_ctx *ctx, void *self UNUSED, const tl_event *even
 /* The kernel resets one that was still in the backlog. Any other end would be a silent loss. */
 LOOP_TEST_EACH(a_connection_that_arrives_in_the_turn_of_the_stop_is_served_or_reset, 2)
 {
+    only_in_plain_text("the handshake would meet the reset");
     plan_server(NULL);
     start_server();
     int trigger = make_eventfd();
@@ -209,6 +212,8 @@ LOOP_TEST(a_stop_does_not_wait_for_the_listeners_of_other_loops)
 
 LOOP_TEST_EACH(a_connection_on_its_way_to_another_loop_is_still_served, 2)
 {
+    if (!_i)
+        only_in_plain_text("the deadline leaves no time for a handshake");
     start_on_a_pool_that_is_held_up(0);
     connect_to_server();
     RUN_UNTIL(tl_server_conn_count(fx.ctx, server.id) == 1);

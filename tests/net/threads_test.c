@@ -86,7 +86,7 @@ LOOP_TEST_EACH(the_limit_counts_over_all_loops, 2)
     start_server();
     connect_and_echo();
     connect_and_echo();
-    ck_assert_int_eq(await_end(connect_to_server()), 0);
+    expect_to_be_turned_away();
     RUN_UNTIL(server.errors);
     ck_assert_int_eq(server.error, -EUSERS);
     stop_all();
@@ -125,7 +125,7 @@ LOOP_TEST(a_server_outlives_its_pool)
     connect_and_echo();
     MUST(tl_pool_stop(pool));
     EXPECT_CLOSE(&served[0], -ECANCELED);
-    ck_assert_int_eq(await_end(connect_to_server()), 0);
+    expect_to_be_turned_away();
     ck_assert_int_eq(server.error, -EPIPE);
     MUST(tl_server_stop(fx.ctx, server.id, TL_FOREVER));
     RUN_UNTIL(server.drops);

@@ -67,6 +67,13 @@ static inline bool has_wire(const tl__conn *conn)
     return unlikely(conn->filtering) && conn->filtering->wire;
 }
 
+/* How many of the last bytes that the kernel has been given are not the user's. It counts a FIN as
+ * one. */
+static inline size_t trailer_size(const tl__conn *conn)
+{
+    return conn->fin_counted + (conn->filtering && !conn->queued ? conn->filtering->trailing : 0);
+}
+
 /* Whether the filter's `read` should run now. A paused connection reads on until it has something
  * for on_data, or it would never learn that its peer has said farewell. */
 static inline bool wants_decoding(const tl__conn *conn)

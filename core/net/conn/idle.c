@@ -1,6 +1,6 @@
 /* The idle timeout. A set's connections are in order of their last traffic, so one timer serves
  * them all, and those that are overdue come first. */
-#include "core/net/conn/conn.h"
+#include "core/net/conn/filter.h"
 #include "core/net/traffic.h"
 
 /* The turn's time will not do here: a slow callback leaves it far behind. */
@@ -32,7 +32,7 @@ void tl__input_recall(tl__conn *conn)
 /* Looks for traffic that no callback has told of. */
 static bool is_idle(tl__conn *conn)
 {
-    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, conn->fin_counted,
+    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, trailer_size(conn),
                                            conn->set->opts.idle_ns);
     /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
      * that it was offered is waiting for us. */

@@ -31,11 +31,9 @@ void tl__conn_send_fin(tl__conn *conn)
 /* A filter's farewell is waited for only while more input could make the kernel drop it. */
 static size_t unacknowledged(const tl__conn *conn)
 {
-    size_t left = tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted);
-    const tl__filtering *filtering = conn->filtering;
-    if (filtering && (filtering->reset || (has_peer_ended(conn) && left <= filtering->trailing)))
-        return 0;
-    return left;
+    bool has_input_stopped = has_peer_ended(conn) || (conn->filtering && conn->filtering->reset);
+    return tl__socket_unacknowledged(conn_ctx(conn), conn->fd,
+                                     has_input_stopped ? trailer_size(conn) : conn->fin_counted);
 }
 
 static void note_progress(linger *self, size_t left, int64_t now)

@@ -1,7 +1,7 @@
 /* The receive timeout. Each connection that has one has a timer, which input postpones. */
 #include <thinloop/system.h>
 
-#include "core/net/conn/conn.h"
+#include "core/net/conn/filter.h"
 #include "core/net/traffic.h"
 
 #define NOT_STALLED INT64_MIN
@@ -25,7 +25,7 @@ static void restart(silence *self)
 static bool shows_life(silence *self)
 {
     tl__conn *conn = self->conn;
-    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, conn->fin_counted,
+    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, trailer_size(conn),
                                            conn->set->opts.receive_ns);
     /* One that is only taking our last output has no reason to speak. */
     if (is_closing(conn) && flow != TL__FLOW_STALLED)
