@@ -105,7 +105,7 @@ LOOP_TEST_EACH(a_server_tells_only_on_error_of_a_failed_handshake, COUNT_OF(fail
     RUN_UNTIL(server.errors);
     ck_assert_int_eq(server.error, failures[_i].reason);
     ck_assert_str_eq(last_why, failures[_i].why);
-    ck_assert_int_eq(tl_address_port(&failed_peer), server.error == -ECONNRESET ? 0 : port);
+    ck_assert_int_eq(tl_address_port(&failed_peer), port);
     EXPECT(!served_count && !tl_server_conn_count(fx.ctx, server.id) && server.errors == 1);
 }
 

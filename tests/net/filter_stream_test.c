@@ -199,14 +199,14 @@ LOOP_TEST_EACH(a_reset_that_answers_the_farewell_loses_no_input, 4)
     ck_assert_int_eq(a.reason == 0, !!(_i & 2));
 }
 
-LOOP_TEST(a_reset_that_answers_the_users_bytes_is_an_error)
+LOOP_TEST_EACH(a_reset_that_answers_the_users_bytes_is_an_error, 2)
 {
     int peer = open_filtered(&a, filtered_opts(), make_tcp_pair());
     put_frame(peer, 'E', 0);
     close(peer);
     RUN_UNTIL(saw(&a, END));
     say(&a, "x");
-    MUST(tl_conn_close(fx.ctx, a.conn));
+    MUST(_i ? tl_conn_shutdown(fx.ctx, a.conn) : tl_conn_close(fx.ctx, a.conn));
     EXPECT_CLOSE(&a, -EPIPE);
 }
 

@@ -34,8 +34,9 @@ struct tl__filtering {
     bool is_late : 1;       /* tl_conn_start_filter has added it */
     bool has_fin : 1;       /* the peer's FIN follows `undecoded` */
     bool needs_input : 1;   /* before it can write */
+    bool has_farewell : 1;  /* that has bytes, and has been queued */
     bool has_read_last : 1; /* from a socket that has failed */
-    int reset;              /* an error that has been forgiven, or 0 */
+    int reset;              /* that has followed the farewell, or 0 */
     tl_timer timer;         /* of the handshake */
     tl_conn_fn *on_started;
     const char *why;

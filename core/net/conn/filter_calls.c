@@ -58,11 +58,21 @@ void *tl_conn_filter_state(tl_ctx *ctx, tl_conn conn, tl_filter_read_fn *read)
     return found->filtering->filter->opts.read == read ? found->filtering->state : NULL;
 }
 
+/* After a reset getpeername fails, but SO_PEERNAME still answers. It refuses more room than the
+ * address takes, and our own address has the same size. */
+static int find_peer(tl_ctx *ctx, int fd, tl_address *out)
+{
+    int error = tl_socket_peer(ctx, fd, out);
+    if (error != -ENOTCONN || (error = tl_socket_local(ctx, fd, out)))
+        return error;
+    return tl_socket_get_option(ctx, fd, SOL_SOCKET, SO_PEERNAME, &out->as, &out->size);
+}
+
 const char *tl_conn_why(tl_ctx *ctx, tl_address *peer)
 {
     const tl__net_loop *net = tl__net_loop_find(ctx);
     const tl__conn *conn = net ? net->closing : NULL;
-    if (peer && (!conn || conn->fd < 0 || tl_socket_peer(ctx, conn->fd, peer)))
+    if (peer && (!conn || conn->fd < 0 || find_peer(ctx, conn->fd, peer)))
         *peer = (tl_address){0};
     if (!conn || !conn->filtering)
         return NULL;

@@ -48,7 +48,8 @@ static void discard_input(tl__conn *conn)
         tl__conn_end_input(conn);
 }
 
-/* The farewell is written at once, so that a reset which it draws finds it accounted for. */
+/* Writing the farewell at once saves the close a turn. After a reset, what is left of it is
+ * dropped. */
 static void finish_output(tl__conn *conn)
 {
     tl__filtering *self = conn->filtering;
@@ -56,8 +57,10 @@ static void finish_output(tl__conn *conn)
         tl__wire_say_farewell(conn);
         tl__output_flush(conn);
     }
-    if (self->reset && conn->queued && conn->queued->write == WRITE_NONE)
+    if (self->reset && self->wire && conn->queued->write == WRITE_NONE) {
+        self->trailing -= self->wire->size;
         tl__output_free(conn);
+    }
 }
 
 void tl__filter_proceed(tl__conn *conn)

@@ -28,10 +28,15 @@ void tl__conn_send_fin(tl__conn *conn)
     conn->fin_counted = tl_socket_shutdown(conn_ctx(conn), conn->fd, SHUT_WR) == 0;
 }
 
+static int deferred_reset(const tl__conn *conn)
+{
+    return conn->filtering ? conn->filtering->reset : 0;
+}
+
 /* A filter's farewell is waited for only while more input could make the kernel drop it. */
 static size_t unacknowledged(const tl__conn *conn)
 {
-    bool has_input_stopped = has_peer_ended(conn) || (conn->filtering && conn->filtering->reset);
+    bool has_input_stopped = has_peer_ended(conn) || deferred_reset(conn);
     return tl__socket_unacknowledged(conn_ctx(conn), conn->fd,
                                      has_input_stopped ? trailer_size(conn) : conn->fin_counted);
 }
@@ -91,10 +96,10 @@ void tl__linger(tl__conn *conn)
     assert(conn->life == CONN_OPEN && conn->output != OUTPUT_OPEN && !conn->queued);
     tl_ctx *ctx = conn_ctx(conn);
     size_t left = unacknowledged(conn);
-    int error = 0;
+    int error = left ? deferred_reset(conn) : 0;
     /* With nothing to wait for and no more input to fear, the close itself may send the FIN. What
      * a Unix socket has sent is in its peer's hands already. */
-    if (conn->output != OUTPUT_LINGERING && (left || !has_peer_ended(conn)) &&
+    if (!error && conn->output != OUTPUT_LINGERING && (left || !has_peer_ended(conn)) &&
         tl__socket_is_tcp(ctx, conn->fd)) {
         if (conn->output == OUTPUT_ENDING)
             tl__conn_send_fin(conn);

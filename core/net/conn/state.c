@@ -1,6 +1,5 @@
 /* The changes of state that several of a connection's files make. */
 #include "core/net/conn/filter.h"
-#include "core/net/traffic.h"
 
 void tl__conn_establish(tl__conn *conn)
 {
@@ -71,21 +70,16 @@ void tl__conn_abort(tl__conn *conn, int reason)
 }
 
 /* A peer that has closed its socket answers a filter's farewell with a reset, where a FIN would
- * have drawn none. That is no error if the peer had all of the user's output. Reading goes on, and
- * the peer's own farewell shows whether the input is whole. */
-static bool forgive_reset(tl__conn *conn, int error)
+ * have drawn none. So reading goes on, and the peer's own farewell shows whether the input is
+ * whole. At the end it is an error only if the peer has not acknowledged the user's output. */
+static bool defer_reset(tl__conn *conn, int error)
 {
     tl__filtering *self = conn->filtering;
-    if (!self || self->stage != FILTER_FINISHED || (error != -EPIPE && error != -ECONNRESET))
+    if (!self || !self->has_farewell || (error != -EPIPE && error != -ECONNRESET))
         return false;
-    if (self->reset)
-        return true;
-    if (conn->queued && (conn->queued->queue.size || conn->queued->write != WRITE_NONE))
-        return false;
-    size_t lost = tl__socket_unacknowledged(conn_ctx(conn), conn->fd, conn->fin_counted) +
-                  (self->wire ? self->wire->size : 0);
-    self->reset = lost <= self->trailing ? error : 0;
-    return self->reset;
+    if (!self->reset)
+        self->reset = error;
+    return true;
 }
 
 void tl__conn_break(tl__conn *conn, int error)
@@ -96,7 +90,7 @@ void tl__conn_break(tl__conn *conn, int error)
         tl__conn_fail(conn, error);
     if (conn->life != CONN_OPEN)
         return;
-    if (!forgive_reset(conn, error)) {
+    if (!defer_reset(conn, error)) {
         conn->life = CONN_BROKEN;
         conn->reason = error;
     }

@@ -203,8 +203,10 @@ void tl__wire_say_farewell(tl__conn *conn)
     tl__wire_call call = {.conn = conn};
     tl_filter_step_fn *farewell = self->filter->opts.farewell;
     int error = farewell ? farewell(self->state, &call.wire) : 0;
-    if (error < 0)
+    if (error < 0) {
         on_refusal(&call, error);
-    else
-        self->stage = FILTER_FINISHED;
+        return;
+    }
+    self->stage = FILTER_FINISHED;
+    self->has_farewell = self->wire != NULL;
 }
