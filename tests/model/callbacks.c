@@ -204,11 +204,12 @@ tl_conn_opts any_conn_opts(struct server *server)
     opts.linger_ns = world.real_time && one_in(3) ? 3 * TL_MSEC : 0;
     opts.receive_ns = world.real_time && one_in(8) ? 2 * TL_MSEC : 0;
     opts.flags = TL_CONN_NODELAY | (one_in(4) ? TL_CONN_FLUSH : 0);
+    opts.filter = any_filter();
     note("caps: input %zu, output %zu, high water %zu; on_end %d, idle %d, linger %d",
          opts.max_input, opts.max_output, opts.high_water, opts.on_end != NULL, opts.idle_ns != 0,
          opts.linger_ns != 0);
-    note("on_drained %d, receive timeout %d, flushes %d", opts.on_drained != NULL,
-         opts.receive_ns != 0, (opts.flags & TL_CONN_FLUSH) != 0);
+    note("on_drained %d, receive timeout %d, flushes %d, filter %d", opts.on_drained != NULL,
+         opts.receive_ns != 0, (opts.flags & TL_CONN_FLUSH) != 0, opts.filter != NULL);
     return opts;
 }
 

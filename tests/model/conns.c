@@ -46,19 +46,13 @@ void adopt_socket(void)
     bool both = one_in(4);
     /* Nobody would hurry the acknowledgements of two connections along. */
     link->has_small_buffers &= !both || !link->is_tcp;
-    int listener = open_stream_socket(link);
-    int connected = open_stream_socket(link);
-    tl_address address = bind_afresh(link, listener);
-    EXPECT(listen(listener, 1), 0);
-    connect_socket(connected, &address);
-    int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    REQUIRE(accepted >= 0);
-    EXPECT(close(listener), 0);
-    adopt(&link->ends[0], connected);
+    int fds[2];
+    connect_pair(link, fds);
+    adopt(&link->ends[0], fds[0]);
     if (both)
-        adopt(&link->ends[1], accepted);
+        adopt(&link->ends[1], fds[1]);
     else
-        open_peer(&link->ends[1], accepted);
+        open_peer(&link->ends[1], fds[1]);
 }
 
 /* A link whose second end is a raw socket that listens or, to refuse, is only bound. */

@@ -26,6 +26,8 @@ static bool may_detach_with(struct end *end, int result)
     const struct conn *conn = &end->conn;
     if (end->state != OPEN)
         return result == -ENOENT;
+    if (conn->opts.filter && !conn->opened && result == -ENOTCONN)
+        return true;
     /* A client that is closed while it connects is established with no on_open. */
     if (conn->is_client && !conn->opened)
         return result == -ENOTCONN || (result == -EPIPE && conn->closing);
@@ -85,6 +87,7 @@ static void record_adoption(struct end *end, const tl_conn_opts *opts, tl_conn i
     end->detached = NULL;
     end->saw_end = false;
     open_conn(end, opts, id, payload);
+    REQUIRE(has_filter(end) == (opts->filter != NULL));
     conn->drained = bytes_written(end);
     conn->high = conn->high_water_due = end->sent - conn->drained >= conn->opts.high_water;
 }
@@ -95,6 +98,7 @@ void adopt_detached(struct end *end)
     if (end->state != DETACHED || end->conn.messages)
         return;
     tl_conn_opts opts = any_conn_opts(NULL);
+    opts.filter = end->conn.opts.filter;
     tl_conn id;
     void *payload = NULL;
     note("adopt detached end %d", name_of(end));
@@ -135,5 +139,6 @@ void free_last_detached(void)
     tl_loop *loop = NULL;
     EXPECT(tl_loop_new(&opts, &loop), 0);
     foreach_end(end) free_detached(tl_loop_ctx(loop), end);
+    close_tunnel(tl_loop_ctx(loop));
     EXPECT(tl_loop_free(loop), 0);
 }

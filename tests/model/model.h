@@ -102,9 +102,10 @@ extern struct world {
     bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
     bool networked, moves_input; /* whether it uses the TCP layer; whether on_data may swap */
     bool uses_pieces, uses_udp;  /* beside plain sends over streams */
-    bool uses_paths;             /* and so has fds and subscribers that the loop has made */
-    bool has_multishots;         /* custom ones, whose completions even a delete may have to keep */
-    bool dropped_last;           /* the user's pointer, which no callback may follow */
+    bool uses_filters;
+    bool uses_paths;     /* and so has fds and subscribers that the loop has made */
+    bool has_multishots; /* custom ones, whose completions even a delete may have to keep */
+    bool dropped_last;   /* the user's pointer, which no callback may follow */
     uint64_t net_calls, tcp_links; /* that layer's callbacks, and its links over TCP, so far */
     struct file files[12];
     struct sub subs[16];

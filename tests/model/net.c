@@ -45,6 +45,8 @@ void act_on_net(void)
 {
     if (world.uses_udp && one_in(3))
         act_on_udp();
+    else if (world.uses_filters && one_in(4))
+        act_on_tunnel();
     else if (world.uses_pieces && one_in(4))
         act_on_output();
     else if (one_in(10))
@@ -100,7 +102,7 @@ static bool is_pending(const struct end *end)
 bool net_pending(void)
 {
     foreach_end(end) if (is_pending(end)) return true;
-    return loan_pending() || udp_pending();
+    return loan_pending() || udp_pending() || tunnel_pending();
 }
 
 static void describe(const struct end *end)
@@ -121,8 +123,9 @@ void note_pending(void)
         describe(end);
         describe(end->peer);
     }
-    note("waiting: a loan %d, a client %d, an endpoint %d, a child %d", loan_pending(),
-         client_owed(), udp_owed() || udp_pending(), child_owed());
+    note("waiting: a loan %d, a client %d, an endpoint %d, a child %d, the tunnel %d",
+         loan_pending(), client_owed(), udp_owed() || udp_pending(), child_owed(),
+         tunnel_pending());
 }
 
 /* Does all that the loop may be waiting for the program to do. */
@@ -131,6 +134,7 @@ void drain_peers(void)
     foreach_end(end) if (end->is_raw) drain_peer(end);
     foreach_end(end) adopt_detached(end);
     drain_partners();
+    unblock_tunnel();
 }
 
 /* The loop has gone, but what its connections had handed to the kernel is still on its way. */
@@ -143,6 +147,7 @@ void close_net(void)
     close_clients();
     close_endpoints();
     close_children();
+    close_filter();
     foreach_end(end)
     {
         REQUIRE(end->is_raw || end->state == CLOSED);

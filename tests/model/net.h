@@ -167,6 +167,7 @@ int open_stream_socket(const struct link *link);
 tl_address local_address(int fd);
 tl_address bind_afresh(const struct link *link, int fd);
 void connect_socket(int fd, const tl_address *to);
+void connect_pair(const struct link *link, int fds[2]);
 void shrink_send_buffer(const struct link *link, int fd);
 void set_option(int fd, int level, int name, int value);
 size_t socket_queue(int fd, unsigned long which);
@@ -270,6 +271,16 @@ void close_clients(void);
 /* endpoints.c, and the file that udp.h names */
 void act_on_udp(void), drain_partners(void), close_endpoints(void);
 bool udp_owed(void), udp_pending(void);
+
+/* filters.c */
+tl_filter *any_filter(void);
+bool has_filter(const struct end *end);
+void close_filter(void);
+
+/* tunnels.c */
+void act_on_tunnel(void), unblock_tunnel(void);
+bool tunnel_pending(void);
+void close_tunnel(tl_ctx *ctx);
 
 /* children.c */
 void spawn_child(void), close_children(void);

@@ -26,12 +26,13 @@ static void record_flush(struct end *end)
         conn->high = conn->high_water_due = false;
 }
 
-/* Whether a flush would have to write some of the bytes that are sent next. */
+/* Whether a flush would have to write some of the bytes that are sent next. A filter's batch counts
+ * as written only once all of it is. */
 static bool is_clear_to_write(const struct end *end)
 {
     const struct conn *conn = &end->conn;
-    return conn->opened && !conn->detaching && bytes_written(end) == end->sent &&
-           socket_queue(socket_of(conn->id), SIOCOUTQ) == 0;
+    return conn->opened && !conn->detaching && !conn->opts.filter &&
+           bytes_written(end) == end->sent && socket_queue(socket_of(conn->id), SIOCOUTQ) == 0;
 }
 
 /* Just before the layer queues copied bytes. */

@@ -84,6 +84,7 @@ static int open_loop(void)
     world.moves_input = one_in(4);
     world.uses_pieces = !one_in(4);
     world.uses_udp = one_in(3);
+    world.uses_filters = one_in(3);
     opts.flags = world.embedded ? TL_EMBEDDED : 0;
     note("%s: spin %d, batch %u, real time %d, embedded %d, net %d; ring %u/%u, flags %u",
          tl_backend_name(opts.backend), (int)opts.spin_ns, opts.batch, world.real_time,

@@ -79,3 +79,16 @@ size_t socket_queue(int fd, unsigned long which)
     EXPECT(ioctl(fd, which, &size), 0);
     return (size_t)size;
 }
+
+/* The end that connects, and the one that is accepted. */
+void connect_pair(const struct link *link, int fds[2])
+{
+    int listener = open_stream_socket(link);
+    fds[0] = open_stream_socket(link);
+    tl_address address = bind_afresh(link, listener);
+    EXPECT(listen(listener, 1), 0);
+    connect_socket(fds[0], &address);
+    fds[1] = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    REQUIRE(fds[1] >= 0);
+    EXPECT(close(listener), 0);
+}
