@@ -1,13 +1,11 @@
 /* Echo servers under one request at a time, many requests, bulk data, short connections and idle
  * ones; and the plan of the whole scenario, with the servers that do more than echo. */
-#include <sys/prctl.h>
-
 #include "bench/scenarios/client.h"
+#include "bench/scenarios/connections.h"
 #include "bench/scenarios/scenarios.h"
 #include "bench/scenarios/service.h"
 
 enum {
-    CHURN_AT_ONCE = 16,
     CHURN_WAVES = 8,
     IDLE_AT_ONCE = 100,
     IDLE_WAVES = 100,
@@ -28,50 +26,14 @@ static void run_bulk(const subject *self)
     exchange_rounds(start_echo_server(self), 8, BLOCK_SIZE, 16);
 }
 
-static void churn(server s, size_t waves)
-{
-    for (size_t wave = 0; wave < waves; wave++) {
-        clients c = connect_clients(s, CHURN_AT_ONCE);
-        exchange(c, REQUEST_SIZE, 1);
-        close_clients(c);
-    }
-}
-
 static void run_churn(const subject *self)
 {
-    server s = start_echo_server(self);
-    clients witness = connect_clients(s, 1); /* its echo shows that the server has caught up */
-    size_t waves = scaled(CHURN_WAVES);
-    for (;;) {
-        churn(s, 2);
-        exchange(witness, REQUEST_SIZE, 2);
-        meter m = meter_start(s);
-        churn(s, waves);
-        exchange(witness, REQUEST_SIZE, 2);
-        ROUND_DONE(meter_stop(m, waves * CHURN_AT_ONCE).cpu_ns);
-    }
+    churn_rounds(start_echo_server(self), CHURN_WAVES);
 }
 
-/* The growth of the server's memory as connections come, make one request each and stay. Traffic
- * beforehand has touched whatever buffers they share. */
 static void run_idle(const subject *self)
 {
-    size_t waves = scaled(IDLE_WAVES);
-    need_fds((waves + 1) * IDLE_AT_ONCE);
-    SYS(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)); /* so that memory grows by small pages */
-    server s = start_echo_server(self);
-    exchange(connect_clients(s, IDLE_AT_ONCE), REQUEST_SIZE, scaled(100));
-    int64_t before = server_bytes(s);
-    clients idle[IDLE_WAVES];
-    for (size_t wave = 0; wave < waves; wave++) {
-        idle[wave] = connect_clients(s, IDLE_AT_ONCE);
-        exchange(idle[wave], REQUEST_SIZE, 1);
-    }
-    double each = (double)(server_bytes(s) - before) / (double)(waves * IDLE_AT_ONCE);
-    for (size_t wave = 0; wave < waves; wave++)
-        reset_clients(idle[wave]);
-    for (;;)
-        ROUND_DONE(each);
+    idle_rounds(start_echo_server, self, IDLE_AT_ONCE, IDLE_WAVES);
 }
 
 static experiment *plan_case(const experiment *like, subject_fn *run)
