@@ -70,7 +70,7 @@ static server await_listening(child c)
 {
     label line = await_ready(c, LISTENING);
     const char *port = strstr(line.text, LISTENING) + strlen(LISTENING);
-    return (server){c.pid, (uint16_t)strtoul(port, NULL, 10)};
+    return (server){.pid = c.pid, .port = (uint16_t)strtoul(port, NULL, 10)};
 }
 
 void announce(uint16_t port)
@@ -121,7 +121,7 @@ server start_program(const char *const *argv, uint16_t port, const char *ready)
 {
     child c = spawn(argv);
     await_ready(c, ready);
-    return (server){c.pid, port};
+    return (server){.pid = c.pid, .port = port};
 }
 
 label run_program(const char *const *argv)

@@ -7,9 +7,12 @@
 
 #include "bench/harness/round.h"
 
+typedef struct client_layer client_layer;
+
 typedef struct {
     pid_t pid;
     uint16_t port;
+    const client_layer *layer; /* what its clients must speak; NULL for plain TCP */
 } server;
 
 /* Runs `serve` in the new process. It must call `announce` once it is listening. */

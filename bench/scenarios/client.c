@@ -9,7 +9,7 @@
 
 clients connect_narrow_clients(server to, size_t count, int receive_buffer)
 {
-    clients c = {NEW(int, count), count};
+    clients c = {.fds = NEW(int, count), .count = count, .layer = to.layer};
     for (size_t i = 0; i < count; i++) {
         c.fds[i] = SYS(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
         set_option(c.fds[i], IPPROTO_TCP, TCP_NODELAY, 1);
@@ -17,6 +17,8 @@ clients connect_narrow_clients(server to, size_t count, int receive_buffer)
             set_option(c.fds[i], SOL_SOCKET, SO_RCVBUF, receive_buffer);
         connect_to_port(c.fds[i], to.port);
     }
+    if (c.layer)
+        c.state = c.layer->open(c);
     return c;
 }
 
@@ -25,11 +27,20 @@ clients connect_clients(server to, size_t count)
     return connect_narrow_clients(to, count, 0);
 }
 
-void close_clients(clients c)
+static void close_sockets(clients c)
 {
+    if (c.layer)
+        c.layer->free(c);
     for (size_t i = 0; i < c.count; i++)
         close(c.fds[i]);
     free(c.fds);
+}
+
+void close_clients(clients c)
+{
+    if (c.layer)
+        c.layer->farewell(c);
+    close_sockets(c);
 }
 
 void reset_on_close(clients c)
@@ -42,7 +53,7 @@ void reset_on_close(clients c)
 void reset_clients(clients c)
 {
     reset_on_close(c);
-    close_clients(c);
+    close_sockets(c);
 }
 
 void send_all(int fd, const char *data, size_t size)
@@ -73,13 +84,27 @@ size_t receive_some(int fd, char *into, size_t size)
     return (size_t)checked_errno(got, "recv");
 }
 
-void expect(int fd, const char *data, size_t size)
+static void send_on(clients c, size_t index, const char *data, size_t size)
+{
+    if (c.layer)
+        c.layer->send_all(c, index, data, size);
+    else
+        send_all(c.fds[index], data, size);
+}
+
+static void expect_on(clients c, size_t index, const char *data, size_t size)
 {
     static char received[BLOCK_SIZE];
     for (size_t got = 0; got < size;)
-        got += receive_some(fd, received + got, size - got);
+        got += c.layer ? c.layer->receive_some(c, index, received + got, size - got)
+                       : receive_some(c.fds[index], received + got, size - got);
     if (memcmp(received, data, size) != 0)
         fail("the server sent the wrong bytes");
+}
+
+void expect(int fd, const char *data, size_t size)
+{
+    expect_on((clients){.fds = &fd, .count = 1}, 0, data, size);
 }
 
 void exchange(clients c, size_t size, size_t laps)
@@ -87,9 +112,9 @@ void exchange(clients c, size_t size, size_t laps)
     for (size_t lap = 0; lap <= laps; lap++) {
         for (size_t i = 0; i < c.count; i++) {
             if (lap > 0)
-                expect(c.fds[i], pattern(i + lap - 1), size);
+                expect_on(c, i, pattern(i + lap - 1), size);
             if (lap < laps)
-                send_all(c.fds[i], pattern(i + lap), size);
+                send_on(c, i, pattern(i + lap), size);
         }
     }
 }

@@ -3,6 +3,8 @@
 #ifndef BENCH_SCENARIOS_CLIENT_H
 #define BENCH_SCENARIOS_CLIENT_H
 
+#include <thinloop/conn.h>
+
 #include "bench/harness/server.h"
 #include "bench/peers/peer.h"
 #include "bench/scenarios/pattern.h"
@@ -30,10 +32,25 @@ void add_main_backends(experiment *to, const char *suffix, subject_fn *run, serv
 void serve_echo(const subject *self);
 server start_echo_server(const subject *self);
 
+/* Runs thinloop's echo server in this process for ever, with a filter unless that is NULL. */
+void serve_echo_on_thinloop(const subject *self, tl_filter *filter);
+
 typedef struct {
     int *fds;
     size_t count;
+    const client_layer *layer; /* the server's */
+    void *state;               /* the layer's */
 } clients;
+
+/* A protocol such as TLS between the clients and their sockets. The functions here that take
+ * `clients` go through it, and those that take an fd do not. */
+struct client_layer {
+    void *(*open)(clients c); /* does the handshakes, and returns the state */
+    void (*send_all)(clients c, size_t index, const char *data, size_t size);
+    size_t (*receive_some)(clients c, size_t index, char *into, size_t size);
+    void (*farewell)(clients c); /* comes before a FIN, and not before a reset */
+    void (*free)(clients c);
+};
 
 clients connect_clients(server to, size_t count);
 

@@ -66,13 +66,14 @@ static void on_echo_closed(tl_ctx *ctx, void *self, tl_conn conn, int reason)
     (void)ctx, (void)self, (void)conn, (void)reason;
 }
 
-static void serve_on_thinloop(const subject *self)
+void serve_echo_on_thinloop(const subject *self, tl_filter *filter)
 {
     tl_loop *loop = open_variant(self);
     tl_address address = {.as.ipv4 = loopback(0), .size = sizeof address.as.ipv4};
     tl_conn_opts conn = tl_conn_make(on_data, NULL);
     conn.on_close = on_echo_closed;
     conn.flags = TL_CONN_NODELAY;
+    conn.filter = filter;
     tl_server_opts opts = tl_server_make(&address, &conn);
     tl_server started;
     MUST(tl_server_start(tl_loop_ctx(loop), &opts, &started));
@@ -92,7 +93,10 @@ static void serve_on_peer(const subject *self)
 
 void serve_echo(const subject *self)
 {
-    (self->peer ? serve_on_peer : serve_on_thinloop)(self);
+    if (self->peer)
+        serve_on_peer(self);
+    else
+        serve_echo_on_thinloop(self, NULL);
 }
 
 server start_echo_server(const subject *self)

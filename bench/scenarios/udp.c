@@ -58,7 +58,7 @@ static void run_echo(const subject *self)
     server s = start_server(serve, self);
     int fd = open_udp_socket();
     connect_to_port(fd, s.port);
-    exchange_rounds_over(s, (clients){&fd, 1}, REQUEST_SIZE, ECHOES);
+    exchange_rounds_over(s, (clients){.fds = &fd, .count = 1}, REQUEST_SIZE, ECHOES);
 }
 
 bool datagram_received(burst_load *load, const char *data, size_t size)
