@@ -6,10 +6,10 @@
 
 #ifdef HAVE_LIBEVENT
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <event2/listener.h>
 #include <string.h>
+
+#include "bench/peers/libevent.h"
 
 static struct event_base *new_base(int flags)
 {
@@ -120,23 +120,32 @@ static void on_end(struct bufferevent *stream, short events, void *arg)
     bufferevent_free(stream);
 }
 
-static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *from, int size,
-                      void *base)
+void libevent_echo(struct bufferevent *stream, bufferevent_event_cb on_event)
 {
-    (void)listener, (void)from, (void)size;
-    struct bufferevent *stream = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
-    bufferevent_setcb(stream, on_input, NULL, on_end, NULL);
+    bufferevent_setcb(stream, on_input, NULL, on_event, NULL);
     SYS(bufferevent_set_max_single_read(stream, BLOCK_SIZE));
     SYS(bufferevent_set_max_single_write(stream, BLOCK_SIZE));
     SYS(bufferevent_enable(stream, EV_READ));
 }
 
-static void echo(int listener)
+void libevent_serve(int listener, evconnlistener_cb accepted)
 {
     struct event_base *base = new_base(EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST);
-    if (!evconnlistener_new(base, on_accept, base, 0, 0, listener))
+    if (!evconnlistener_new(base, accepted, base, 0, 0, listener))
         fail("evconnlistener_new failed");
     SYS(event_base_dispatch(base));
+}
+
+static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *from, int size,
+                      void *base)
+{
+    (void)listener, (void)from, (void)size;
+    libevent_echo(bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE), on_end);
+}
+
+static void echo(int listener)
+{
+    libevent_serve(listener, on_accept);
 }
 
 const peer libevent_peer = {.name = "libevent",
