@@ -1,16 +1,26 @@
-"""Exposes a library that is installed on the machine as a repository of two targets.
+"""Exposes a library that is installed on the machine as a repository of three targets.
 
 @NAME//:lib is the library. If it is missing, only the targets that use it fail, naming its package.
 @NAME//:if_found is the library and the macro HAVE_NAME, or nothing if it is missing.
+@NAME//:found is a condition for select(), which holds unless it is missing.
 """
 
 _PREAMBLE = """\
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
+
+# No platform names this setting, so its default always holds.
+constraint_setting(name = "presence", default_constraint_value = ":{presence}")
+
+constraint_value(name = "present", constraint_setting = ":presence")
+
+constraint_value(name = "absent", constraint_setting = ":presence")
+
+config_setting(name = "found", constraint_values = [":present"])
 """
 
-_FOUND = _PREAMBLE + """
+_FOUND = _PREAMBLE.format(presence = "present") + """
 cc_library(
     name = "lib",
     hdrs = glob(["include*/**/*.h"], allow_empty = True),
@@ -21,7 +31,7 @@ cc_library(
 cc_library(name = "if_found", defines = [%r], deps = [":lib"])
 """
 
-_MISSING = _PREAMBLE + """
+_MISSING = _PREAMBLE.format(presence = "absent") + """
 genrule(name = "missing", outs = ["missing.h"], cmd = "echo '%s' >&2; false")
 
 cc_library(name = "lib", hdrs = ["missing.h"])
@@ -72,7 +82,7 @@ pkg_config_library = repository_rule(
     doc = "A library that pkg-config knows.",
     implementation = _pkg_config_library,
     attrs = dict(_ATTRS, spec = attr.string(doc = "What to ask pkg-config for.", mandatory = True)),
-    environ = ["CC", "PKG_CONFIG_PATH"],
+    environ = ["CC", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_PATH"],
     local = True,
 )
 
