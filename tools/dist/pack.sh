@@ -27,10 +27,10 @@ for file; do
     *.a) install -D -m 644 -t "$prefix/lib" "$file" ;;
     *.pc) fill_in "$file" "$prefix/lib/pkgconfig" ;;
     *.cmake) fill_in "$file" "$prefix/lib/cmake/thinloop" ;;
-    libthinloop.so.*)
-        install -D "$file" "$prefix/lib/libthinloop.so.$version"
-        ln -s "libthinloop.so.$version" "$prefix/lib/$name"
-        ln -s "$name" "$prefix/lib/libthinloop.so"
+    lib*.so.*)
+        install -D "$file" "$prefix/lib/${name%.*}.$version"
+        ln -s "${name%.*}.$version" "$prefix/lib/$name"
+        ln -s "$name" "$prefix/lib/${name%.*}"
         ;;
     # Prefixed, since a program called echo would shadow the system's.
     echo) install -D "$file" "$prefix/bin/thinloop-echo" ;;
@@ -38,6 +38,9 @@ for file; do
     *) echo "pack.sh: no place for $file" >&2 && exit 1 ;;
     esac
 done
+
+# A header is of no use without its library.
+[[ -e $prefix/lib/libthinloop-tls.a ]] || rm "$prefix/include/thinloop/tls.h"
 
 # Files only: an entry for a folder would reset the owner and mode of the prefix's own.
 find "$prefix" ! -type d -printf '%P\n' | LC_ALL=C sort |
