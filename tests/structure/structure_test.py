@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What the library's files refer to, as the linker sees it. The arguments are their objects."""
+"""What the libraries' files refer to, as the linker sees it. The arguments are their objects."""
 
 import re
 import subprocess
@@ -45,6 +45,12 @@ SEAM = {
 # The one file of the TCP layer that other threads wait in.
 BLOCKS_OTHER_THREADS = "core/net/producer"
 
+# What the TLS library may use besides PURE and libthinloop. It never touches a socket.
+OPENSSL = re.compile(r"(ASN1|BIO|CRYPTO|ERR|EVP|OPENSSL|PEM|SSL|TLS|X509|[ad]2i|i2d)_\w+|SHA256")
+OPENSSL_ON_SOCKETS = re.compile(r"SSL_set_[rw]?fd|BIO_(new|s)_(socket|fd|connect|accept)")
+TLS_LIBC = re.compile(r"pthread_mutex_\w+|(__)?(memmem|strdup|strerror|vsnprintf)(_chk)?")
+TLS_SEAM = {"core/tls/pem": r"(__)?(fopen|fread|ferror|fclose|setvbuf)(_chk)?"}
+
 
 class File(NamedTuple):
     name: str  # such as core/io/lane
@@ -54,7 +60,7 @@ class File(NamedTuple):
     @property
     def layer(self) -> int | None:
         top, layer = self.name.split("/")[:2]
-        return LAYERS.index(layer) if top == "core" else None
+        return LAYERS.index(layer) if top == "core" and layer != "tls" else None
 
 
 def read_file(path: Path) -> File:
@@ -74,6 +80,7 @@ def source_of(path: Path) -> str:
 
 FILES = [read_file(Path(argument)) for argument in sys.argv[1:]]
 CORE = [file for file in FILES if file.layer is not None]
+TLS = [file for file in FILES if file.name.startswith("core/tls/")]
 DEFINERS = {symbol: file for file in FILES for symbol in file.defines}
 
 
@@ -125,6 +132,28 @@ class Structure(unittest.TestCase):
             stray = {name for name in from_libc(file) if not allowed.fullmatch(name)}
             with self.subTest(file.name):
                 self.assertEqual(stray, set())
+
+    def test_tls_uses_only_the_calls_that_libthinloop_exports(self) -> None:
+        exported = set(re.findall(r"(tl_\w+);", Path("tools/dist/exports.lds").read_text()))
+        used = {name for file in TLS for name in file.uses & DEFINERS.keys()}
+        borrowed = {name for name in used if DEFINERS[name] not in TLS}
+        self.assertIn("tl_filter_new", borrowed)
+        self.assertEqual(borrowed - exported, set())
+
+    def test_tls_leaves_the_socket_to_the_connection(self) -> None:
+        for file in TLS:
+            seam = TLS_SEAM.get(file.name, "")
+            allowed = re.compile(f"{OPENSSL.pattern}|{TLS_LIBC.pattern}|{seam}")
+            stray = {name for name in from_libc(file) if not allowed.fullmatch(name)}
+            stray |= {name for name in file.uses if OPENSSL_ON_SOCKETS.fullmatch(name)}
+            with self.subTest(file.name):
+                self.assertEqual(stray, set())
+
+    def test_libthinloop_uses_neither_tls_nor_openssl(self) -> None:
+        of_tls = {name for file in TLS for name in file.defines}
+        for file in set(FILES) - set(TLS):
+            stray = {name for name in file.uses if name in of_tls or OPENSSL.fullmatch(name)}
+            self.assertEqual(stray, set(), file.name)
 
 
 if __name__ == "__main__":
