@@ -12,10 +12,11 @@ compile_each() {
 }
 
 # build_library FOLDER COMPILER [FLAG...]: builds FOLDER/libthinloop.so.1, with every backend, from
-# the tree in the current folder. It fails if libc and liburing leave any symbol undefined.
+# the tree in the current folder. It fails if libc and liburing leave any symbol undefined. TLS is
+# a library of its own, and is left out.
 build_library() {
     local folder=$1 objects
-    find core backends -name '*.c' |
+    find core backends -name '*.c' ! -path 'core/tls/*' |
         compile_each "$@" -fPIC -DWITH_EPOLL -DWITH_IO_URING -DWITH_POLL || return
     mapfile -t objects < <(find "$folder"/{core,backends} -name '*.o')
     ln -s libthinloop.so.1 "$folder/libthinloop.so"
