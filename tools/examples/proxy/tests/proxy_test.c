@@ -1,20 +1,15 @@
 /* The proxy program on every backend, without threads and with. The test is both of its peers. */
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <thinloop/address.h>
 
 #include "tests/support/fds.h"
+#include "tools/examples/proxy/tests/traffic.h"
 #include "tools/examples/service/tests/resident.h"
-
-#define PROXY "tools/examples/proxy/proxy"
-#define PROXY_TEST(name) TEST_EACH(name, 2 * CHILD_BACKENDS)
-#define MIB (INT64_C(1) << 20)
 
 static int listener;
 static child proxy;
@@ -39,39 +34,10 @@ static void start(int run)
     start_to(run, "127.0.0.1", listener);
 }
 
-/* Blocking sockets, with the proxy between them. */
-typedef struct {
-    int client, target;
-} route;
-
 static route open_route(void)
 {
     int client = child_connect(&proxy);
-    await_fd(listener, POLLIN);
-    return (route){client, SYS(accept4(listener, NULL, NULL, SOCK_CLOEXEC))};
-}
-
-static void close_route(route ends)
-{
-    close(ends.client);
-    close(ends.target);
-}
-
-static void expect_relay(int from, int to)
-{
-    char heard[sizeof from];
-    send_all(from, &from, sizeof from);
-    recv_all(to, heard, sizeof heard);
-    EXPECT(memcmp(heard, &from, sizeof from) == 0);
-}
-
-/* 0 for an orderly end of input, or the error. */
-static int how_it_ends(int fd)
-{
-    char byte;
-    ssize_t received = TEMP_FAILURE_RETRY(recv(fd, &byte, 1, 0));
-    EXPECT(received <= 0);
-    return received < 0 ? errno : 0;
+    return (route){client, accept_next(listener)};
 }
 
 PROXY_TEST(many_routes_are_kept_apart_and_leave_nothing_open)
@@ -92,16 +58,6 @@ PROXY_TEST(many_routes_are_kept_apart_and_leave_nothing_open)
     child_stop(&proxy);
 }
 
-static void half_close(int first, int second)
-{
-    SYS(shutdown(first, SHUT_WR));
-    ck_assert_int_eq(how_it_ends(second), 0);
-    expect_relay(second, first);
-    close(second);
-    ck_assert_int_eq(how_it_ends(first), 0);
-    close(first);
-}
-
 PROXY_TEST(either_side_can_end_its_half_and_still_receive)
 {
     start(_i);
@@ -120,8 +76,7 @@ PROXY_TEST(what_a_client_sent_before_the_target_answered_arrives)
     int client = close_at_end(child_connect(&proxy));
     send_all(client, "early", 5);
     SYS(shutdown(client, SHUT_WR));
-    await_fd(listener, POLLIN);
-    int target = SYS(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    int target = accept_next(listener);
     char heard[5];
     recv_all(target, heard, sizeof heard);
     ck_assert_mem_eq(heard, "early", sizeof heard);
@@ -197,55 +152,6 @@ PROXY_TEST(an_unreachable_target_resets_the_client_until_it_is_back)
     child_stop(&proxy);
 }
 
-/* A stream of bytes that repeats at a prime distance, so that no lost buffer goes unseen. */
-
-enum {
-    PERIOD = 250007
-};
-
-static char pattern[2 * PERIOD];
-
-typedef struct {
-    int from, to;
-    int64_t size, sent, received;
-} stream;
-
-/* Sends until the proxy has taken nothing for `patience_ms`. */
-static void push(stream *flow, int patience_ms)
-{
-    struct pollfd writable = {.fd = flow->from, .events = POLLOUT};
-    while (flow->sent < flow->size && poll(&writable, 1, patience_ms) > 0) {
-        size_t size = MIN(PERIOD, flow->size - flow->sent);
-        ssize_t sent = send(flow->from, pattern + flow->sent % PERIOD, size, MSG_DONTWAIT);
-        EXPECT(sent > 0 || errno == EAGAIN);
-        flow->sent += MAX(sent, 0);
-        if (flow->sent == flow->size)
-            SYS(shutdown(flow->from, SHUT_WR));
-    }
-}
-
-static void pull(stream *flow)
-{
-    static char heard[PERIOD];
-    int size = SYS(TEMP_FAILURE_RETRY(recv(flow->to, heard, sizeof heard, 0)));
-    EXPECT(size > 0 && memcmp(heard, pattern + flow->received % PERIOD, size) == 0);
-    flow->received += size;
-}
-
-/* The writer always goes first, and eight times the reader waits until everything has backed up. */
-static void send_to_slow_reader(int from, int to, int64_t size)
-{
-    for (uint32_t i = 0; i < PERIOD; i++)
-        pattern[i] = pattern[PERIOD + i] = (char)(i * i * 2654435761u >> 24);
-    stream flow = {.from = from, .to = to, .size = size};
-    for (int64_t next_stall = 0; flow.received < size; pull(&flow)) {
-        bool stall = flow.received >= next_stall;
-        next_stall += stall ? size / 8 : 0;
-        push(&flow, stall ? 10 : 0);
-    }
-    ck_assert_int_eq(how_it_ends(to), 0);
-}
-
 PROXY_TEST(a_slow_reader_gets_everything_and_holds_the_writer_back)
 {
     start(_i);
@@ -287,13 +193,13 @@ PROXY_TEST(a_stop_signal_waits_for_a_target_that_is_behind)
     ck_assert_int_eq(how_it_ends(ends.client), 0);
     int sockets = child_socket_count(&proxy);
 
-    const size_t size = 250 * 1024;
-    send_all(ends.client, pattern, size);
+    static char bytes[250 * 1024];
+    send_all(ends.client, bytes, sizeof bytes);
     SYS(shutdown(ends.client, SHUT_WR));
     WAIT_UNTIL(child_socket_count(&proxy) < sockets);
     SYS(kill(proxy.pid, SIGTERM));
     WAIT_UNTIL(child_socket_count(&proxy) < sockets - 1); /* it has stopped listening */
-    recv_all(ends.target, pattern, size);
+    recv_all(ends.target, bytes, sizeof bytes);
     ck_assert_int_eq(how_it_ends(ends.target), 0);
     ck_assert_int_eq(child_kill(&proxy, 0), 0);
     close_route(ends);
