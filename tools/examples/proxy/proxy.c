@@ -1,12 +1,14 @@
 /* A TCP proxy. Each client gets a connection of its own to the target, on the same loop, and the
  * two are alike: what one receives the other sends, and one that has too much to send pauses the
- * other. They know each other by id, so neither cares which of them goes first. */
+ * other. They know each other by id, so neither cares which of them goes first. Either may
+ * speak TLS, which is only a filter in its options. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "tools/examples/proxy/tls.h"
 #include "tools/examples/service/service.h"
 
 enum {
@@ -19,10 +21,10 @@ typedef struct {
     tl_conn other;
     bool outbound;
     bool connecting;
-    bool orphaned; /* the other has failed */
 } side;
 
 static const char *target;
+static proxy_filters filters;
 
 /* The server knows only the clients, and one can be gone while its bytes still wait for the target.
  * So the server and each outbound connection hold the main loop, and the last to end quits it. */
@@ -57,11 +59,8 @@ static void on_high_water(tl_ctx *ctx, void *self, tl_conn conn)
 
 static void on_drained(tl_ctx *ctx, void *self, tl_conn conn)
 {
-    const side *drained = self;
-    if (drained->orphaned)
-        tl_conn_abort(ctx, conn, -ECONNRESET);
-    else
-        tl_conn_resume(ctx, drained->other);
+    (void)conn;
+    tl_conn_resume(ctx, ((side *)self)->other);
 }
 
 /* The other direction goes on. Once both have ended, each side closes by itself. */
@@ -89,34 +88,64 @@ static void cut_off_in_a_second(tl_ctx *ctx, void *self, tl_conn conn)
         tl_conn_abort(ctx, conn, error);
 }
 
+/* A reset discards what the kernel has yet to send, too. */
+static bool has_delivered_all(tl_ctx *ctx, tl_conn conn)
+{
+    int fd = -1;
+    return tl_conn_queued(ctx, conn) == 0 &&
+           (tl_get_fd(ctx, conn.sub, &fd) < 0 || tl_socket_unacknowledged(ctx, fd) <= 0);
+}
+
+static void cut_off_if_delivered(tl_ctx *ctx, void *self, const tl_tick *tick)
+{
+    if (has_delivered_all(ctx, ((side *)self)->id))
+        cut_off(ctx, self, tick);
+}
+
 /* A failure is passed on as a reset, or a stream that was cut short would look whole. What came
- * before it, such as an error reply, goes first. */
+ * before it, such as an error reply, goes first. No event tells of an acknowledgement. */
 static void pass_on_failure(tl_ctx *ctx, side *left, tl_conn conn, int reason)
 {
-    if (left->connecting || tl_conn_queued(ctx, conn) == 0) {
+    if (left->connecting || has_delivered_all(ctx, conn)) {
         tl_conn_abort(ctx, conn, reason);
         return;
     }
-    left->orphaned = true;
     tl_conn_pause(ctx, conn);
     cut_off_in_a_second(ctx, left, conn);
+    tl_timer_opts timer = tl_timer_make(cut_off_if_delivered, left);
+    timer.owner = conn.sub;
+    (void)tl_timer_every(ctx, &timer, 5 * TL_MSEC, NULL);
+}
+
+/* A client whose handshake fails never comes here: the service logs that. */
+static void log_failure(tl_ctx *ctx, const side *closed, int reason)
+{
+    tl_address peer;
+    const char *why = tl_conn_why(ctx, &peer);
+    if (why && closed->connecting)
+        service_log("handshake with %s failed: %s", target, why);
+    else if (why)
+        service_log("TLS with %s failed: %s",
+                    closed->outbound ? target : service_peer(&peer, &(tl_address_text){0}), why);
+    else if (closed->connecting && tl_conn_get(ctx, closed->other))
+        service_log("cannot connect to %s: %s", target,
+                    reason == -ENXIO ? "no such host" : strerror(-reason));
 }
 
 static void on_close(tl_ctx *ctx, void *self, tl_conn conn, int reason)
 {
     (void)conn;
     const side *closed = self;
+    if (reason < 0)
+        log_failure(ctx, closed, reason);
     side *left = reason < 0 ? tl_conn_get(ctx, closed->other) : NULL;
     if (left)
         pass_on_failure(ctx, left, closed->other, reason);
-    if (left && closed->connecting)
-        warnx("cannot connect to %s: %s", target,
-              reason == -ENXIO ? "no such host" : strerror(-reason));
     if (closed->outbound)
         let_go();
 }
 
-static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
+static tl_conn_opts side_opts(tl_conn_open_fn *on_open, tl_filter *filter)
 {
     tl_conn_opts opts = tl_conn_make(on_data, NULL);
     opts.size = sizeof(side);
@@ -128,6 +157,7 @@ static tl_conn_opts side_opts(tl_conn_open_fn *on_open)
     opts.on_close = on_close;
     opts.high_water = HIGH_WATER;
     opts.flags = TL_CONN_NODELAY;
+    opts.filter = filter;
     return opts;
 }
 
@@ -141,13 +171,13 @@ static void on_connected(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
 static void on_accepted(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
 {
     (void)arg;
-    tl_conn_opts outbound = side_opts(on_connected);
+    tl_conn_opts outbound = side_opts(on_connected, filters.outbound);
     tl_client_opts opts = tl_client_make(target, &outbound);
     opts.timeout_ns = 10 * TL_SEC;
     void *other = NULL;
     int error = tl_client_connect(ctx, &opts, &((side *)self)->other, &other);
     if (error < 0) {
-        warnx("cannot connect to %s: %s", target, strerror(-error));
+        service_log("cannot connect to %s: %s", target, strerror(-error));
         tl_conn_abort(ctx, conn, error);
         return;
     }
@@ -155,9 +185,11 @@ static void on_accepted(tl_ctx *ctx, void *self, tl_conn conn, void *arg)
     atomic_fetch_add(&holds, 1);
 }
 
+/* A client in its handshake gets no on_stopping, so with TLS the server needs a deadline. There a
+ * FIN without close_notify does not pass for a whole stream. */
 static void on_stop_signal(example *base)
 {
-    tl_server_stop(base->ctx, ((service *)base)->server, TL_FOREVER);
+    tl_server_stop(base->ctx, ((service *)base)->server, filters.inbound ? TL_SEC : TL_FOREVER);
 }
 
 static void give_up(tl_ctx *ctx, void *arg, const tl_tick *tick)
@@ -216,6 +248,7 @@ static void check_target(const tl_address *own)
 int main(int argc, char **argv)
 {
     size_t threads = 0;
+    proxy_tls tls = {0};
     service proxy = {
         .base.summary = "Relays each TCP connection to another address.",
         .base.port = 7008,
@@ -228,22 +261,34 @@ int main(int argc, char **argv)
                           .value = "N",
                           .help = "relay on N more threads (default 0: on the one that accepts)",
                           .number = &threads,
-                          .limit = 256}},
+                          .limit = 256},
+                         {"cert", "FILE", "serve TLS, with this certificate and its chain (PEM)",
+                          .text = &tls.certificate, .is_path = true},
+                         {"key", "FILE", "the certificate's key, unless it is in the same file",
+                          .text = &tls.key, .is_path = true},
+                         {"to-tls", NULL,
+                          "speak TLS to the target, and verify it as the HOST of --to",
+                          .flag = &tls.to_tls},
+                         {"ca", "FILE", "trust these certificates for that, and not the system's",
+                          .text = &tls.roots, .is_path = true}},
         .on_stopped = on_last_client_gone,
     };
     example_parse(&proxy.base, argc, argv);
     check_target(&proxy.base.address);
+    filters = proxy_make_filters(&tls, target);
     example_start(&proxy.base);
 
     example_check(tl_remote_acquire(proxy.base.ctx, &main_loop), "cannot share the loop");
     tl_pool *pool = NULL;
     tl_thread_opts each = tl_thread_make(tracing_join, &proxy.base.tracing);
     example_check(tl_pool_start(proxy.base.ctx, threads, &each, &pool), "cannot start the threads");
-    tl_conn_opts inbound = side_opts(on_accepted);
+    tl_conn_opts inbound = side_opts(on_accepted, filters.inbound);
     service_listen(&proxy, &inbound, pool);
     proxy.base.on_stop = on_stop_signal;
     example_run(&proxy.base);
     example_check(tl_pool_stop(pool), "a thread's loop failed");
     tl_remote_release(main_loop);
+    tl_filter_release(filters.inbound);
+    tl_filter_release(filters.outbound);
     return 0;
 }

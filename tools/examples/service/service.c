@@ -1,11 +1,35 @@
 #include "tools/examples/service/service.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
+
+void service_log(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    flockfile(stderr);
+    vwarnx(format, arguments);
+    funlockfile(stderr);
+    va_end(arguments);
+}
+
+const char *service_peer(const tl_address *peer, tl_address_text *out)
+{
+    return peer->size && peer->as.any.sa_family != AF_UNIX ? tl_address_name(peer, out)
+                                                           : "a client";
+}
 
 static void on_error(tl_ctx *ctx, void *arg, int error)
 {
-    (void)ctx, (void)arg;
-    warnx("cannot accept: %s", strerror(-error));
+    (void)arg;
+    tl_address peer;
+    const char *why = tl_conn_why(ctx, &peer);
+    if (why)
+        service_log("handshake with %s failed: %s", service_peer(&peer, &(tl_address_text){0}),
+                    why);
+    else
+        service_log("cannot accept: %s", strerror(-error));
 }
 
 static void on_stopped(tl_ctx *ctx, void *arg)

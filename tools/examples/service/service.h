@@ -18,4 +18,10 @@ void service_listen(service *self, const tl_conn_opts *conn, tl_pool *pool);
 /* Stops accepting, and gives the open connections a second to finish. */
 void service_stop(service *self);
 
+/* As warnx, but the lines of several threads never mix. */
+__attribute__((format(printf, 1, 2))) void service_log(const char *format, ...);
+
+/* What the log calls a client: its IP address and port, if those are known. */
+const char *service_peer(const tl_address *peer, tl_address_text *out);
+
 #endif
