@@ -8,3 +8,13 @@ target_link_libraries(hello_shared PRIVATE thinloop::thinloop)
 
 add_executable(hello_static hello.c)
 target_link_libraries(hello_static PRIVATE thinloop::static)
+
+if(WITH_TLS)
+  find_package(thinloop 1.0 REQUIRED COMPONENTS tls)
+
+  add_executable(secret_shared secret.c)
+  target_link_libraries(secret_shared PRIVATE thinloop::tls)
+
+  add_executable(secret_static secret.c)
+  target_link_libraries(secret_static PRIVATE thinloop::tls_static)
+endif()
