@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <openssl/ssl.h>
@@ -161,6 +162,20 @@ PROXY_TEST(a_client_that_speaks_plain_text_is_logged_and_never_reaches_the_targe
     expect_closed(client);
     expect_logged(host_and_port("handshake with 127.0.0.1", address_of(client)), "plain text");
     ck_assert_int_eq(poll_now(listener, POLLIN), 0);
+    stop_proxy(&proxy);
+}
+
+/* The proxy is stopped meanwhile, so the reset is there before it asks for the address. */
+PROXY_TEST(a_client_that_resets_its_handshake_is_logged_by_its_address)
+{
+    start(_i, ARGS(SERVING_TLS));
+    SYS(kill(proxy.pid, SIGSTOP));
+    SYS(TEMP_FAILURE_RETRY(waitpid(proxy.pid, NULL, WUNTRACED)));
+    int client = child_connect(&proxy);
+    const char *peer = host_and_port("handshake with 127.0.0.1", address_of(client));
+    reset_connection(client);
+    SYS(kill(proxy.pid, SIGCONT));
+    expect_logged(peer, "lost during the handshake");
     stop_proxy(&proxy);
 }
 
