@@ -112,8 +112,8 @@ lagging_readers_leave_the_copies_in_the_server() {
 }
 
 absent_peers_are_named() {
-    quick dispatch/all-16/lib
-    for package in libev-dev libevent-dev libuv1-dev; do
+    quick dispatch/all-16/lib tls/bulk/epoll
+    for package in libev-dev libevent-dev libssl-dev libuv1-dev; do
         grep -q "built without $package" "$out" || fail "no word of $package"
     done
 }
@@ -151,7 +151,8 @@ if [[ -n $peers ]]; then
         timers/rearm-random-1000/lib timers/lateness-p50/lib latency/p50/lib \
         files/{randread-qd32,cached-read,commit,open}/lib \
         tcp/{echo-1,echo-256,bulk,idle-bytes}/lib \
-        tcp/{reply-p50,fanout,fanout-bytes,file}/lib udp/{echo,bulk}/lib kv/{get,incr-logged}/epoll
+        tcp/{reply-p50,fanout,fanout-bytes,file}/lib udp/{echo,bulk}/lib kv/{get,incr-logged}/epoll \
+        tls/{echo-256,bulk,handshake,idle-bytes}
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines

@@ -1,5 +1,6 @@
 /* What stands for each library unless its own file, which needs it installed, is linked. */
 #include "bench/peers/peer.h"
+#include "bench/scenarios/tls.h"
 
 #define UNLESS_LINKED __attribute__((weak))
 
@@ -12,3 +13,20 @@ UNLESS_LINKED const peer libuv_fs_peer = {.name = "libuv-fs", .lacks = "libuv1-d
 UNLESS_LINKED const peer libuv_mmsg_peer = {.name = "libuv-mmsg", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_queue_peer = {.name = "libuv-queue", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_gso_peer = {.name = "libuv-gso", .lacks = "libuv1-dev"};
+UNLESS_LINKED const peer libevent_tls_peer = {.name = "libevent", .lacks = "libevent-dev"};
+UNLESS_LINKED const peer libevent_tls_bulk_peer = {.name = "libevent", .lacks = "libevent-dev"};
+UNLESS_LINKED const peer openssl_peer = {.name = "openssl", .lacks = "libssl-dev"};
+
+UNLESS_LINKED void make_tls_identity(void)
+{
+}
+
+UNLESS_LINKED void free_tls_identity(void)
+{
+}
+
+UNLESS_LINKED server start_tls_server(const subject *self)
+{
+    (void)self;
+    leave_out("built without libssl-dev");
+}

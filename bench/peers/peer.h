@@ -45,6 +45,9 @@ extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;
 extern const peer libuv_dsync_peer, libuv_fs_peer, libuv_mmsg_peer, libuv_queue_peer,
     libuv_gso_peer;
 
+/* Those whose `echo` speaks TLS. libevent_tls_peer takes only one record at a time. */
+extern const peer openssl_peer, libevent_tls_peer, libevent_tls_bulk_peer;
+
 static inline void add_peer(experiment *to, const peer *added, subject_fn *run)
 {
     add_subject(to, (subject){labelled("%s", added->name), run, .peer = added});
