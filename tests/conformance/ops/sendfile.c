@@ -1,6 +1,7 @@
-/* tl_sendfile. */
+/* tl_sendfile and tl_pread_fd. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include <thinloop/extension.h>
@@ -86,4 +87,32 @@ TEST(the_blocking_form_raises_no_sigpipe_and_leaves_the_mask)
     sigset_t mask;
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     ck_assert(!sigismember(&mask, SIGPIPE));
+}
+
+static int64_t await_read(void *has_been_read)
+{
+    WAIT_UNTIL(*(atomic_bool *)has_been_read);
+    return 0;
+}
+
+TEST(a_file_of_no_subscribers_is_read_though_every_other_worker_waits_for_that)
+{
+    static recorder waiter;
+    static atomic_bool has_been_read;
+    static char bytes[100];
+    tl_loop_opts opts = fixture_opts();
+    opts.max_workers = 1;
+    open_loop(opts);
+    tl_sub sub = add_paused(-1);
+    int file = make_source(sizeof bytes);
+    MUST(tl_work(fx.ctx, sub, op_of(&waiter), await_read, &has_been_read));
+    MUST(tl_pread_fd(fx.ctx, sub, op_of(&first), file, bytes, sizeof bytes, 40));
+    MUST(tl_pread_fd(fx.ctx, sub, op_of(&second), make_pipe().near, bytes, 1, 0));
+    EXPECT_END(&first, 0, 60);
+    EXPECT_END(&second, -ESPIPE, 0);
+    ck_assert(is_pattern((unsigned char *)bytes, 60, 40));
+    has_been_read = true;
+    EXPECT_END(&waiter, 0, 0);
+    ck_assert_int_eq(tl_pread_fd(fx.ctx, sub, op_of(&first), -1, bytes, 1, 0), -EBADF);
+    ck_assert_int_eq(tl_pread_fd(fx.ctx, sub, op_of(&first), file, bytes, 1, -1), -EINVAL);
 }
