@@ -38,6 +38,36 @@ static void close_source(source *self)
     free(self->memory);
 }
 
+static bool begins_with(const char *at, const char *end, const char *text)
+{
+    return (size_t)(end - at) >= strlen(text) && memcmp(at, text, strlen(text)) == 0;
+}
+
+/* Concatenating files may leave a byte order mark, or the end of another block, in front of a
+ * block. OpenSSL sees only one that begins a line, and may pass over others in silence. */
+static int separate_blocks(source *self)
+{
+    static const char begin[] = "-----BEGIN ", bom[] = "\xEF\xBB\xBF", dashes[] = "-----";
+    char *copy = malloc(self->size + self->size / strlen(dashes));
+    if (!copy)
+        return -ENOMEM;
+    size_t size = 0;
+    for (const char *at = self->text, *end = at + self->size; at < end; at++) {
+        bool is_bom = begins_with(at, end, bom);
+        if (is_bom || (at - self->text >= (long)strlen(dashes) && begins_with(at, end, begin) &&
+                       begins_with(at - strlen(dashes), end, dashes)))
+            copy[size++] = '\n';
+        if (is_bom)
+            at += strlen(bom) - 1;
+        else
+            copy[size++] = *at;
+    }
+    close_source(self);
+    self->text = self->memory = copy;
+    self->size = size;
+    return 0;
+}
+
 /* It is to be closed even after an error. */
 static int open_source(source *self, const tl_pem *pem, const char *role, tl_tls_message *why)
 {
@@ -45,7 +75,7 @@ static int open_source(source *self, const tl_pem *pem, const char *role, tl_tls
     if (pem->path)
         (void)snprintf(self->label, sizeof self->label, "%s file \"%s\"", role, pem->path);
     else
-        (void)snprintf(self->label, sizeof self->label, "%s in memory", role);
+        (void)snprintf(self->label, sizeof self->label, "%s text in memory", role);
     int error = pem->path ? read_file(self, pem->path) : 0;
     if (error)
         return tl__tls_refuse(why, error, "The %s cannot be read: %s.", self->label,
@@ -53,7 +83,9 @@ static int open_source(source *self, const tl_pem *pem, const char *role, tl_tls
     if (self->size > TL_PEM_LIMIT)
         return tl__tls_refuse(why, -EFBIG, "The %s is larger than %u MiB.", self->label,
                               TL_PEM_LIMIT >> 20);
-    return self->size ? 0 : tl__tls_refuse(why, -EBADMSG, "The %s is empty.", self->label);
+    if (!self->size)
+        return tl__tls_refuse(why, -EBADMSG, "The %s is empty.", self->label);
+    return separate_blocks(self) ? tl__tls_out_of_memory(why) : 0;
 }
 
 static BIO *reader_of(const source *self)
@@ -174,11 +206,12 @@ static bool has_own_key(const tl_tls_opts *opts)
 int tl__tls_load_identity(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why)
 {
     source certificates, keys = {0};
+    bool is_apart = has_own_key(opts);
     int error = open_source(&certificates, &opts->certificate, "certificate", why);
-    if (!error && has_own_key(opts))
+    if (!error && is_apart)
         error = open_source(&keys, &opts->key, "key", why);
     if (!error)
-        error = use_identity(context, &certificates, has_own_key(opts) ? &keys : &certificates,
+        error = use_identity(context, &certificates, is_apart ? &keys : &certificates,
                              opts->password, why);
     close_source(&keys);
     close_source(&certificates);
