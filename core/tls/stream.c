@@ -35,9 +35,13 @@ static int write_wire(BIO *bio, const char *data, size_t size, size_t *written)
     return !error;
 }
 
+/* For any message of the handshake's kind, such as a ticket or a key update, OpenSSL takes both of
+ * its buffers and pushes a BIO of its own onto this one. */
 static long control_wire(BIO *bio, int command, long number, void *pointer)
 {
-    (void)bio, (void)number, (void)pointer;
+    (void)number, (void)pointer;
+    if (command == BIO_CTRL_PUSH)
+        ((tl__stream *)BIO_get_data(bio))->may_hold_buffers = true;
     return command == BIO_CTRL_FLUSH;
 }
 
@@ -99,8 +103,23 @@ static void enter(tl__stream *stream, tl_wire *wire)
         ERR_clear_error();
 }
 
+static bool is_between_records(const SSL *ssl)
+{
+    return !SSL_has_pending(ssl) && strcmp(SSL_rstate_string(ssl), "RH") == 0;
+}
+
+/* SSL_MODE_RELEASE_BUFFERS misses the buffers of alerts and of messages that follow the handshake.
+ * Before 3.0.14, OpenSSL would free one that held part of a record (CVE-2024-4741). */
+static void release_buffers(tl__stream *stream)
+{
+    if (SSL_is_init_finished(stream->ssl) && is_between_records(stream->ssl))
+        stream->may_hold_buffers = !SSL_free_buffers(stream->ssl);
+}
+
 static int leave(tl__stream *stream, int result)
 {
+    if (stream->may_hold_buffers)
+        release_buffers(stream);
     stream->wire->why = stream->why;
     stream->wire = NULL;
     return result;
@@ -126,19 +145,6 @@ static int outcome(tl__stream *stream, int result)
     return fail(stream, error, why.text);
 }
 
-static bool is_between_records(const SSL *ssl)
-{
-    return !SSL_has_pending(ssl) && strcmp(SSL_rstate_string(ssl), "RH") == 0;
-}
-
-/* SSL_MODE_RELEASE_BUFFERS misses the buffers of alerts and of messages that follow the handshake.
- * Before 3.0.14, OpenSSL would free one that held part of a record (CVE-2024-4741). */
-static void release_buffers(SSL *ssl)
-{
-    if (SSL_is_init_finished(ssl) && is_between_records(ssl))
-        (void)SSL_free_buffers(ssl);
-}
-
 /* OpenSSL would wait for five bytes, and then blame the version. The top bit begins a hello in the
  * form of SSL 2. */
 static bool looks_like_tls(unsigned char first)
@@ -152,10 +158,11 @@ static int shake_hands(tl__stream *stream)
     if (!stream->has_heard_peer && input->size && !looks_like_tls((unsigned char)input->data[0]))
         return fail(stream, -EPROTO, "The peer speaks plain text or another protocol, not TLS.");
     stream->has_heard_peer |= input->size > 0;
+    if (!stream->has_heard_peer && is_server(stream->site))
+        return -EAGAIN; /* before OpenSSL takes its buffers */
     int result = SSL_do_handshake(stream->ssl);
     if (result != 1 && !(result = outcome(stream, result)))
         return fail(stream, -ECONNABORTED, "The peer closed the connection during the handshake.");
-    release_buffers(stream->ssl);
     return result < 0 ? result : 0;
 }
 
@@ -195,7 +202,7 @@ int64_t tl__tls_read(void *state, tl_wire *wire, void *data, size_t room)
         enter(stream, wire);
         if (!SSL_read_ex(stream->ssl, (char *)data + size, room - size, &part)) {
             (void)outcome(stream, 0);
-            release_buffers(stream->ssl);
+            stream->may_hold_buffers = true;
             break;
         }
     }
@@ -266,6 +273,6 @@ int tl__tls_farewell(void *state, tl_wire *wire)
     int result = prepare_to_write(stream);
     if (!result && (result = SSL_shutdown(stream->ssl)) < 0)
         result = outcome(stream, result);
-    release_buffers(stream->ssl);
+    stream->may_hold_buffers = true;
     return leave(stream, result < 0 ? result : 0);
 }
