@@ -210,20 +210,25 @@ int64_t tl__tls_read(void *state, tl_wire *wire, void *data, size_t room)
     return size ? (int64_t)size : result;
 }
 
-/* Sends the tickets that are owed, or a key update of the user's. -EAGAIN: only a part of one of
- * the peer's messages has come, and OpenSSL writes nothing until it has the rest. */
-static int prepare_to_write(tl__stream *stream)
+/* Sends a message of OpenSSL's own, if one is due. -EAGAIN: only a part of one of the peer's has
+ * come, and OpenSSL writes nothing until it has the rest. */
+static int finish_messages(tl__stream *stream)
 {
-    SSL *ssl = stream->ssl;
-    if (stream->error)
-        return stream->error;
-    while (stream->tickets_owed && SSL_new_session_ticket(ssl))
-        stream->tickets_owed--;
-    stream->tickets_owed = 0;
-    int result = SSL_in_init(ssl) ? SSL_do_handshake(ssl) : 1;
+    int result = SSL_in_init(stream->ssl) ? SSL_do_handshake(stream->ssl) : 1;
     if (result == 1)
         return 0;
     return (result = outcome(stream, result)) ? result : -ECONNABORTED;
+}
+
+/* OpenSSL makes no tickets while another message, such as the user's key update, is due. */
+static int prepare_to_write(tl__stream *stream)
+{
+    int error = stream->error ? stream->error : finish_messages(stream);
+    if (error || !stream->tickets_owed)
+        return error;
+    for (; stream->tickets_owed; stream->tickets_owed--)
+        (void)SSL_new_session_ticket(stream->ssl);
+    return finish_messages(stream);
 }
 
 static int write_records(tl__stream *stream, const char *data, size_t size)
