@@ -5,6 +5,8 @@
 
 #include "core/tls/tls.h"
 
+#define NO_REASON "OpenSSL gave no reason"
+
 int tl__tls_refuse(tl_tls_message *why, int error, const char *format, ...)
 {
     va_list arguments;
@@ -18,7 +20,7 @@ int tl__tls_refuse(tl_tls_message *why, int error, const char *format, ...)
 const char *tl__tls_cause(void)
 {
     const char *phrase = ERR_reason_error_string(ERR_peek_error());
-    return phrase ? phrase : "OpenSSL gave no reason";
+    return phrase ? phrase : NO_REASON;
 }
 
 typedef struct {
@@ -93,29 +95,48 @@ static const phrase protocol_faults[] = {
     {0},
 };
 
-/* libcrypto's errors may come before the one that says what they meant for the connection. */
-static unsigned long first_of_libssl(void)
+/* What OpenSSL's queue holds. libcrypto's errors may come before the one that says what they meant
+ * for the connection, and so may any that a callback of the user's has left. */
+typedef struct {
+    int reason;       /* the last of libssl's that has a sentence here, or 0 */
+    const char *text; /* OpenSSL's phrase for the first of libssl's, or NULL */
+    bool lacks_memory;
+} findings;
+
+static bool is_known(int reason)
 {
-    while (ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_SSL &&
-           ERR_peek_error() != ERR_peek_last_error())
-        (void)ERR_get_error();
-    return ERR_peek_error();
+    return reason == SSL_R_CERTIFICATE_VERIFY_FAILED ||
+           reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE || look_up(protocol_faults, reason);
+}
+
+static findings take_errors(void)
+{
+    findings found = {0};
+    for (unsigned long error; (error = ERR_get_error());) {
+        found.lacks_memory |= ERR_GET_REASON(error) == ERR_R_MALLOC_FAILURE;
+        if (ERR_GET_LIB(error) != ERR_LIB_SSL)
+            continue;
+        if (is_known(ERR_GET_REASON(error)))
+            found.reason = ERR_GET_REASON(error);
+        if (!found.text)
+            found.text = ERR_reason_error_string(error);
+    }
+    return found;
 }
 
 int tl__tls_explain(const tl__stream *stream, tl_tls_message *why)
 {
+    findings found = take_errors();
     if (stream->own_error)
         return tl__tls_refuse(why, stream->own_error, "TLS cannot go on: %s.",
                               strerror(-stream->own_error));
-    unsigned long error = first_of_libssl();
-    if (ERR_GET_REASON(error) == ERR_R_MALLOC_FAILURE)
+    if (found.lacks_memory)
         return tl__tls_out_of_memory(why);
-    int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
-    if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED)
+    if (found.reason == SSL_R_CERTIFICATE_VERIFY_FAILED)
         return explain_certificate(stream->ssl, why);
-    if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+    if (found.reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
         return tl__tls_refuse(why, -EKEYREJECTED, "The peer has no certificate, and needs one.");
-    const char *text = look_up(protocol_faults, reason);
-    return text ? tl__tls_refuse(why, -EPROTO, "%s", text)
-                : tl__tls_refuse(why, -EPROTO, "TLS has failed: %s.", tl__tls_cause());
+    if (found.reason)
+        return tl__tls_refuse(why, -EPROTO, "%s", look_up(protocol_faults, found.reason));
+    return tl__tls_refuse(why, -EPROTO, "TLS has failed: %s.", found.text ? found.text : NO_REASON);
 }

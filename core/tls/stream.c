@@ -11,10 +11,12 @@ enum {
 /* It never reports the end of input, so that what a FIN means is decided here. */
 static int read_wire(BIO *bio, char *data, size_t room, size_t *size)
 {
-    tl_wire *wire = ((const tl__stream *)BIO_get_data(bio))->wire;
+    tl__stream *stream = BIO_get_data(bio);
+    tl_wire *wire = stream->wire;
     BIO_clear_retry_flags(bio);
     *size = !wire ? 0 : wire->input.size < room ? wire->input.size : room;
     if (!*size) {
+        stream->needs_input = true;
         BIO_set_retry_read(bio);
         return 0;
     }
@@ -99,6 +101,7 @@ int tl__tls_open(tl__stream *stream, tl__config *config, const char *name)
 static void enter(tl__stream *stream, tl_wire *wire)
 {
     stream->wire = wire;
+    stream->needs_input = false;
     if (ERR_peek_error())
         ERR_clear_error();
 }
@@ -131,13 +134,20 @@ static int fail(tl__stream *stream, int error, const char *why)
     return stream->error = error;
 }
 
-/* For a call that has not succeeded: -EAGAIN, 0 after the peer's close_notify, or the failure. */
+/* Short of memory, OpenSSL may send a fatal alert and yet go on to ask for input. */
+static bool has_given_up(void)
+{
+    unsigned long error = ERR_peek_last_error();
+    return ERR_GET_LIB(error) == ERR_LIB_SSL && ERR_FATAL_ERROR(error);
+}
+
+/* For a call that has not succeeded: -EAGAIN, 0 after the peer's close_notify, or the failure. A
+ * callback of the user's may have added to the queue during the call, which is no failure. */
 static int outcome(tl__stream *stream, int result)
 {
-    int kind = SSL_get_error(stream->ssl, result);
-    if (kind == SSL_ERROR_WANT_READ)
+    if (stream->needs_input && !has_given_up())
         return -EAGAIN;
-    if (kind == SSL_ERROR_ZERO_RETURN)
+    if (SSL_get_error(stream->ssl, result) == SSL_ERROR_ZERO_RETURN)
         return 0;
     tl_tls_message why;
     int error = tl__tls_explain(stream, &why);
@@ -145,11 +155,11 @@ static int outcome(tl__stream *stream, int result)
     return fail(stream, error, why.text);
 }
 
-/* OpenSSL would wait for five bytes, and then blame the version. The top bit begins a hello in the
- * form of SSL 2. */
+/* OpenSSL would wait for five bytes, and then blame the version. The last test is for a hello in
+ * the form of SSL 2, and no text in UTF-8 begins so. */
 static bool looks_like_tls(unsigned char first)
 {
-    return first == SSL3_RT_HANDSHAKE || first == SSL3_RT_ALERT || first & 0x80;
+    return first == SSL3_RT_HANDSHAKE || first == SSL3_RT_ALERT || (first & 0xC0) == 0x80;
 }
 
 static int shake_hands(tl__stream *stream)

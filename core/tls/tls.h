@@ -58,6 +58,7 @@ typedef struct {
     int own_error;      /* from a callback of ours, which is why OpenSSL then fails */
     uint8_t tickets_owed;
     bool may_hold_buffers; /* that SSL_MODE_RELEASE_BUFFERS does not see to */
+    bool needs_input;      /* OpenSSL has asked for more than the wire had, in this call */
     bool has_heard_peer;
     bool has_heard_hello;
 } tl__stream;
