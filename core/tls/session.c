@@ -10,27 +10,69 @@
 
 _Static_assert(sizeof(tl__digest) <= SSL_MAX_SID_CTX_LENGTH, "a digest fits");
 
+/* Each part follows its size, so that two cannot run together. */
+static bool add(EVP_MD_CTX *digest, const void *data, size_t size)
+{
+    return EVP_DigestUpdate(digest, &size, sizeof size) && EVP_DigestUpdate(digest, data, size);
+}
+
+static bool add_text(EVP_MD_CTX *digest, const char *text)
+{
+    return add(digest, text, text ? strlen(text) : 0);
+}
+
+static bool add_settings(EVP_MD_CTX *digest, SSL *ssl)
+{
+    const X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    const uint64_t settings[] = {
+        (uint64_t)SSL_get_verify_mode(ssl),    (uint64_t)SSL_get_verify_depth(ssl),
+        (uint64_t)SSL_get_security_level(ssl), SSL_get_verify_callback(ssl) != NULL,
+        X509_VERIFY_PARAM_get_flags(checks),   X509_VERIFY_PARAM_get_hostflags(checks),
+    };
+    return add(digest, settings, sizeof settings);
+}
+
+/* on_ssl may have changed whom the peer has to be. */
+static bool add_expected_names(EVP_MD_CTX *digest, X509_VERIFY_PARAM *checks)
+{
+    char *address = X509_VERIFY_PARAM_get1_ip_asc(checks);
+    bool is_good =
+        add_text(digest, address) && add_text(digest, X509_VERIFY_PARAM_get0_email(checks));
+    OPENSSL_free(address);
+    const char *host = NULL;
+    for (int i = 0; is_good && (host = X509_VERIFY_PARAM_get0_host(checks, i)); i++)
+        is_good = add_text(digest, host);
+    return is_good;
+}
+
+/* Who we are, and whom a client asks for. A signature stands for its certificate. A server's SSL
+ * is not asked, as it may choose another of its certificates between two hellos. */
+static bool add_identity(EVP_MD_CTX *digest, const tl__stream *stream)
+{
+    const SSL *client = is_server(stream->site) ? NULL : stream->ssl;
+    const X509 *own =
+        client ? SSL_get_certificate(client) : SSL_CTX_get0_certificate(stream->site->context);
+    const ASN1_BIT_STRING *signature = NULL;
+    if (own)
+        X509_get0_signature(&signature, NULL, own);
+    return add(digest, own ? ASN1_STRING_get0_data(signature) : NULL,
+               own ? (size_t)ASN1_STRING_length(signature) : 0) &&
+           (!client || add_text(digest, SSL_get_servername(client, TLSEXT_NAMETYPE_host_name)));
+}
+
 int tl__tls_bind_session(tl__stream *stream, const char *name)
 {
     SSL *ssl = stream->ssl;
-    const X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
-    struct {
-        uint64_t mode, depth, flags, host_flags, has_callback;
-        tl__digest roots;
-        char name[TL__LONGEST_NAME + 1];
-    } settings = {
-        .mode = (uint64_t)SSL_get_verify_mode(ssl),
-        .depth = (uint64_t)SSL_get_verify_depth(ssl),
-        .flags = X509_VERIFY_PARAM_get_flags(checks),
-        .host_flags = X509_VERIFY_PARAM_get_hostflags(checks),
-        .has_callback = SSL_get_verify_callback(ssl) != NULL,
-        .roots = stream->site->roots,
-    };
-    memcpy(settings.name, name, strlen(name));
-    return SHA256((const unsigned char *)&settings, sizeof settings, stream->binding.bytes) &&
-                   SSL_set_session_id_context(ssl, stream->binding.bytes, sizeof stream->binding)
-               ? 0
-               : -ENOMEM;
+    EVP_MD_CTX *digest = EVP_MD_CTX_new();
+    bool is_good = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) &&
+                   add_text(digest, name) && add_settings(digest, ssl) &&
+                   add(digest, &stream->site->roots, sizeof stream->site->roots) &&
+                   add_identity(digest, stream) &&
+                   add_expected_names(digest, SSL_get0_param(ssl)) &&
+                   EVP_DigestFinal_ex(digest, stream->binding.bytes, NULL) &&
+                   SSL_set_session_id_context(ssl, stream->binding.bytes, sizeof stream->binding);
+    EVP_MD_CTX_free(digest);
+    return is_good ? 0 : -ENOMEM;
 }
 
 /* It keeps a copy, since OpenSSL spoils the session of a connection that ends without close_notify.

@@ -112,7 +112,7 @@ const char *tl__tls_protocol(const tl__stream *stream);
 
 /* session.c */
 
-/* Ties the stream's sessions to a name and to its settings for verification. */
+/* Ties the stream's sessions to a name, to our certificate and to its settings for verification. */
 int tl__tls_bind_session(tl__stream *stream, const char *name);
 
 /* Has a client's context keep its sessions; and offers one of those, if any fits the stream. */

@@ -127,8 +127,9 @@ typedef struct {
 int tl_tls_new(const tl_tls_opts *opts, tl_tls **out, tl_tls_message *why);
 
 /* Replaces all of the options, for the connections that any loop makes from now on. Earlier
- * sessions no longer resume. After an error nothing has changed. Errors as for tl_tls_new, and
- * -EINVAL if a server would become a client, or a client a server. */
+ * sessions no longer resume, unless on_context gives a server the same ticket keys and its
+ * certificate and roots are the same. After an error nothing has changed. Errors as for tl_tls_new,
+ * and -EINVAL if a server would become a client, or a client a server. */
 int tl_tls_replace(tl_tls *tls, const tl_tls_opts *opts, tl_tls_message *why);
 
 /* The filter, for tl_conn_opts.filter and tl_conn_start_filter. This adds no reference. */
