@@ -90,7 +90,7 @@ static const tl__site *choose_site(const tl__config *config, const char *name)
     return site ? site : config->sites;
 }
 
-/* SSL_set_SSL_CTX alone would leave the first site's settings for verification in force. */
+/* An SSL has copied these from the first site, and SSL_set_SSL_CTX alone would leave them so. */
 static bool move_to_site(tl__stream *stream, const tl__site *site)
 {
     SSL *ssl = stream->ssl;
@@ -98,7 +98,13 @@ static bool move_to_site(tl__stream *stream, const tl__site *site)
     X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
     stream->site = site;
     SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
+    SSL_set_verify_depth(ssl, SSL_CTX_get_verify_depth(context));
+    (void)SSL_clear_options(ssl, SSL_get_options(ssl));
+    (void)SSL_set_options(ssl, SSL_CTX_get_options(context));
     return SSL_set_SSL_CTX(ssl, context) &&
+           SSL_set_min_proto_version(ssl, SSL_CTX_get_min_proto_version(context)) &&
+           SSL_set_max_proto_version(ssl, SSL_CTX_get_max_proto_version(context)) &&
+           SSL_set_num_tickets(ssl, SSL_CTX_get_num_tickets(context)) &&
            X509_VERIFY_PARAM_clear_flags(checks, X509_VERIFY_PARAM_get_flags(checks)) &&
            SSL_set1_param(ssl, SSL_CTX_get0_param(context));
 }

@@ -69,7 +69,8 @@ static inline tl_pem tl_pem_memory(const char *text, size_t size)
 
 /* Change a new SSL_CTX, which is not yet in use; and a connection's SSL, on its thread. They must
  * not call the loop. A negative errno fails the call or the connection. Leave the BIOs, the session
- * id context, the app data and the callbacks for ClientHello and new sessions as they are. */
+ * id context, the app data and the callbacks for ClientHello and new sessions as they are.
+ * OpenSSL takes a server's groups and ticket keys from its first site, whichever is chosen. */
 typedef int tl_tls_context_fn(void *arg, struct ssl_ctx_st *context);
 typedef int tl_tls_ssl_fn(void *arg, struct ssl_st *ssl);
 
