@@ -1,99 +1,16 @@
-/* Reading certificates and keys. OpenSSL decodes them, and this says what was wrong with which. */
-#include <stdio.h>
-#include <stdlib.h>
+/* Loading certificates and keys. OpenSSL decodes them, and this says what was wrong with which. */
 #include <string.h>
 
 #include <openssl/pem.h>
 
-#include "core/tls/tls.h"
+#include "core/tls/source.h"
 
-/* The text of a tl_pem. A file is read once, since it may be a pipe. */
-typedef struct {
-    const char *text;
-    size_t size;
-    char *memory;
-    char label[512]; /* what messages call it */
-} source;
-
-static int read_file(source *self, const char *path)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return -errno;
-    /* No buffer of stdio's is to be left with a key in it. */
-    (void)setvbuf(file, NULL, _IONBF, 0);
-    int error = (self->text = self->memory = malloc(TL_PEM_LIMIT + 1)) ? 0 : -ENOMEM;
-    if (!error)
-        self->size = fread(self->memory, 1, TL_PEM_LIMIT + 1, file);
-    if (ferror(file))
-        error = -errno;
-    (void)fclose(file);
-    return error;
-}
-
-static void close_source(source *self)
-{
-    if (self->memory)
-        OPENSSL_cleanse(self->memory, self->size);
-    free(self->memory);
-}
-
-static bool begins_with(const char *at, const char *end, const char *text)
-{
-    return (size_t)(end - at) >= strlen(text) && memcmp(at, text, strlen(text)) == 0;
-}
-
-/* Concatenating files may leave a byte order mark, or the end of another block, in front of a
- * block. OpenSSL sees only one that begins a line, and may pass over others in silence. */
-static int separate_blocks(source *self)
-{
-    static const char begin[] = "-----BEGIN ", bom[] = "\xEF\xBB\xBF", dashes[] = "-----";
-    char *copy = malloc(self->size + self->size / strlen(dashes));
-    if (!copy)
-        return -ENOMEM;
-    size_t size = 0;
-    for (const char *at = self->text, *end = at + self->size; at < end; at++) {
-        bool is_bom = begins_with(at, end, bom);
-        if (is_bom || (at - self->text >= (long)strlen(dashes) && begins_with(at, end, begin) &&
-                       begins_with(at - strlen(dashes), end, dashes)))
-            copy[size++] = '\n';
-        if (is_bom)
-            at += strlen(bom) - 1;
-        else
-            copy[size++] = *at;
-    }
-    close_source(self);
-    self->text = self->memory = copy;
-    self->size = size;
-    return 0;
-}
-
-/* It is to be closed even after an error. */
-static int open_source(source *self, const tl_pem *pem, const char *role, tl_tls_message *why)
-{
-    *self = (source){.text = pem->text, .size = pem->path ? 0 : pem->size};
-    if (pem->path)
-        (void)snprintf(self->label, sizeof self->label, "%s file \"%s\"", role, pem->path);
-    else
-        (void)snprintf(self->label, sizeof self->label, "%s text in memory", role);
-    int error = pem->path ? read_file(self, pem->path) : 0;
-    if (error)
-        return tl__tls_refuse(why, error, "The %s cannot be read: %s.", self->label,
-                              strerror(-error));
-    if (self->size > TL_PEM_LIMIT)
-        return tl__tls_refuse(why, -EFBIG, "The %s is larger than %u MiB.", self->label,
-                              TL_PEM_LIMIT >> 20);
-    if (!self->size)
-        return tl__tls_refuse(why, -EBADMSG, "The %s is empty.", self->label);
-    return separate_blocks(self) ? tl__tls_out_of_memory(why) : 0;
-}
-
-static BIO *reader_of(const source *self)
+static BIO *reader_of(const tl__source *self)
 {
     return BIO_new_mem_buf(self->text, (int)self->size);
 }
 
-static int refuse_missing(const source *self, const char *what, tl_tls_message *why)
+static int refuse_missing(const tl__source *self, const char *what, tl_tls_message *why)
 {
     if (memchr(self->text, '\0', self->size))
         return tl__tls_refuse(why, -EBADMSG,
@@ -121,7 +38,7 @@ static int give_password(char *out, int room, int is_for_writing, void *arg)
 }
 
 /* Gives all of its certificates, of which there must be some. */
-static int read_certificates(const source *self, STACK_OF(X509) * *out, tl_tls_message *why)
+static int read_certificates(const tl__source *self, STACK_OF(X509) * *out, tl_tls_message *why)
 {
     BIO *reader = reader_of(self);
     int error = reader && (*out = sk_X509_new_null()) ? 0 : -ENOMEM;
@@ -141,7 +58,7 @@ static int read_certificates(const source *self, STACK_OF(X509) * *out, tl_tls_m
     return sk_X509_num(*out) ? 0 : refuse_missing(self, "certificate", why);
 }
 
-static int read_key(const source *self, const char *text, EVP_PKEY **out, tl_tls_message *why)
+static int read_key(const tl__source *self, const char *text, EVP_PKEY **out, tl_tls_message *why)
 {
     password given = {.text = text};
     BIO *reader = reader_of(self);
@@ -176,7 +93,7 @@ static X509 *take_leaf(STACK_OF(X509) * chain, const EVP_PKEY *key)
     return NULL;
 }
 
-static int use_identity(SSL_CTX *context, const source *certificates, const source *keys,
+static int use_identity(SSL_CTX *context, const tl__source *certificates, const tl__source *keys,
                         const char *key_password, tl_tls_message *why)
 {
     STACK_OF(X509) *chain = NULL;
@@ -205,16 +122,16 @@ static bool has_own_key(const tl_tls_opts *opts)
 
 int tl__tls_load_identity(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why)
 {
-    source certificates, keys = {0};
+    tl__source certificates, keys = {0};
     bool is_apart = has_own_key(opts);
-    int error = open_source(&certificates, &opts->certificate, "certificate", why);
+    int error = tl__source_open(&certificates, &opts->certificate, "certificate", why);
     if (!error && is_apart)
-        error = open_source(&keys, &opts->key, "key", why);
+        error = tl__source_open(&keys, &opts->key, "key", why);
     if (!error)
         error = use_identity(context, &certificates, is_apart ? &keys : &certificates,
                              opts->password, why);
-    close_source(&keys);
-    close_source(&certificates);
+    tl__source_close(&keys);
+    tl__source_close(&certificates);
     return error;
 }
 
@@ -244,13 +161,13 @@ static bool trust_all(SSL_CTX *context, STACK_OF(X509) * roots, bool by_server, 
 int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl__digest *digest,
                        tl_tls_message *why)
 {
-    source text;
+    tl__source text;
     STACK_OF(X509) *roots = NULL;
-    int error = open_source(&text, &opts->roots, "CA", why);
+    int error = tl__source_open(&text, &opts->roots, "CA", why);
     if (!error && !(error = read_certificates(&text, &roots, why)) &&
         !trust_all(context, roots, opts->flags & TL_TLS_SERVER, digest))
         error = tl__tls_out_of_memory(why);
     sk_X509_pop_free(roots, X509_free);
-    close_source(&text);
+    tl__source_close(&text);
     return error;
 }

@@ -74,13 +74,19 @@ static const struct {
     {BOM "# A comment\r\n\r\n", "\r\n", "\r\n"},
 };
 
+static const char *rewritten(const char *text, const char *before, const char *newline,
+                             const char *after)
+{
+    char changed[4096], *end = stpcpy(changed, before);
+    for (; text[1]; text++)
+        end = stpcpy(end, *text == '\n' ? newline : (char[]){*text, '\0'});
+    (void)stpcpy(end, after);
+    return JOINED(changed);
+}
+
 static const char *saved_with(int habit, const char *text)
 {
-    char changed[4096], *end = stpcpy(changed, habits[habit].before);
-    for (; text[1]; text++)
-        end = stpcpy(end, *text == '\n' ? habits[habit].newline : (char[]){*text, '\0'});
-    (void)stpcpy(end, habits[habit].after);
-    return JOINED(changed);
+    return rewritten(text, habits[habit].before, habits[habit].newline, habits[habit].after);
 }
 
 TEST_EACH(files_are_read_as_they_were_saved_and_when_they_are_concatenated, COUNT_OF(habits))
@@ -286,6 +292,37 @@ TEST(a_damaged_certificate_is_not_passed_over)
     for (int use = CERTIFICATE; use < USES; use += ROOTS)
         expect_bad_file(use, save("cut.pem", text, strlen(text) - 100), -EBADMSG,
                         "damaged at certificate 2");
+}
+
+/* What pasting may do to a block. */
+static const struct {
+    const char *before, *newline, *cause;
+} mishaps[] = {
+    {"  ", "\n  ", "is indented"},
+    {"\t", "\n", "is indented"},
+    {"", "\r", "is not split into lines"},
+    {"", " ", "is not split into lines"},
+    {"", "", "is not split into lines"},
+    {"\"", "\\n", "is not split into lines"},
+    {"PEM=\"", "\n", "other text before its BEGIN"},
+};
+
+TEST_EACH(a_block_that_openssl_would_pass_over_is_named, COUNT_OF(mishaps))
+{
+    for (int use = 0; use < USES; use++) {
+        char *block =
+            strdup(rewritten(good_text(use), mishaps[_i].before, mishaps[_i].newline, "\n"));
+        expect_bad_file(use, save_text("alone.pem", block), -EBADMSG, mishaps[_i].cause);
+        expect_bad_file(use, save_text("among.pem", JOINED(good_text(use), block)), -EBADMSG,
+                        mishaps[_i].cause);
+        free(block);
+    }
+}
+
+TEST(a_block_whose_first_line_is_cut_is_named)
+{
+    const char *text = JOINED(LEAF, "-----BEGIN CERTIFICATE---", strchr(ISSUER, '\n'));
+    expect_bad_file(ROOTS, save_text("cut.pem", text), -EBADMSG, "has a damaged BEGIN line");
 }
 
 TEST(text_in_memory_is_named_as_such)
