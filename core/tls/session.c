@@ -32,10 +32,13 @@ static bool add_settings(EVP_MD_CTX *digest, SSL *ssl)
     return add(digest, settings, sizeof settings);
 }
 
-/* on_ssl may have changed whom the peer has to be. */
+/* on_ssl may have changed whom the peer has to be. OpenSSL counts it an error to ask for an address
+ * that has not been set. */
 static bool add_expected_names(EVP_MD_CTX *digest, X509_VERIFY_PARAM *checks)
 {
+    (void)ERR_set_mark();
     char *address = X509_VERIFY_PARAM_get1_ip_asc(checks);
+    (void)ERR_pop_to_mark();
     bool is_good =
         add_text(digest, address) && add_text(digest, X509_VERIFY_PARAM_get0_email(checks));
     OPENSSL_free(address);

@@ -126,6 +126,20 @@ LOOP_TEST_EACH(one_connections_error_does_not_show_up_on_another, 2)
     ck_assert_str_eq(JOINED(caller.why, callee.why), "");
 }
 
+/* The program may use OpenSSL itself, and would take what we left for its own failure. */
+LOOP_TEST_EACH(a_healthy_connection_leaves_nothing_in_the_queue, 2)
+{
+    choose_version(_i);
+    join(usual_client(), usual_server());
+    while (!ERR_peek_error() && !(callee.probe.opened && caller.probe.opened))
+        turn(TL_MSEC);
+    ck_assert_uint_eq(ERR_peek_error(), 0);
+    expect_talk();
+    ck_assert_uint_eq(ERR_peek_error(), 0);
+    hang_up();
+    ck_assert_uint_eq(ERR_peek_error(), 0);
+}
+
 static void leave_an_error(void)
 {
     ERR_raise(ERR_LIB_SSL, SSL_R_NO_SHARED_CIPHER);
