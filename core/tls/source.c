@@ -74,7 +74,7 @@ static const char *skip_blanks(const char *at, const char *end)
 static const char *flaw_in_line(const char *line, const char *end)
 {
     const char *begin = find(line, end, BEGIN), *first = skip_blanks(line, end);
-    if (!begin || *first == '#')
+    if (!begin || begins_with(first, end, "#"))
         return NULL;
     const char *dashes = find(begin + strlen(BEGIN), end, DASHES);
     if (dashes && skip_blanks(dashes + strlen(DASHES), end) < end)

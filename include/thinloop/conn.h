@@ -140,8 +140,8 @@ size_t tl_conn_queued(tl_ctx *ctx, tl_conn conn);
 
 /* Stops on_data and on_end at once, and soon stops reading, so that the peer is held back; and
  * starts again with whatever input is waiting. Calls do not nest. A reset still closes a paused
- * connection, unless both FINs have passed, when its input waits for the resume. Until reading
- * stops, up to max_input bytes and one more read may be taken in. */
+ * connection, unless both FINs have passed or its filter has said farewell, when its input waits
+ * for the resume. Until reading stops, up to max_input bytes and one more read may be taken in. */
 int tl_conn_pause(tl_ctx *ctx, tl_conn conn);
 int tl_conn_resume(tl_ctx *ctx, tl_conn conn);
 

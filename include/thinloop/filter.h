@@ -4,7 +4,8 @@
  *     tl_conn_send  -->  write  -->  socket
  *
  * A filter only turns bytes into bytes. The connection does the rest, so every call and callback of
- * <thinloop/conn.h> keeps its meaning, and counts the user's bytes and not those on the wire. */
+ * <thinloop/conn.h> keeps its meaning, and counts the user's bytes and not those on the wire. To
+ * the timeouts, though, any bytes on the wire are traffic. */
 #ifndef THINLOOP_FILTER_H
 #define THINLOOP_FILTER_H
 
@@ -37,13 +38,14 @@ int tl_wire_send(tl_wire *wire, const void *data, size_t size);
 /* A filter's functions. `state` belongs to one connection, starts zeroed and never moves. They run
  * on the connection's thread, which a detach may change, and some run inside the connection's
  * calls. So they must not call the loop. Any error but -EAGAIN closes the connection with it as the
- * reason, once the socket has been offered what they sent. */
+ * reason. What they have sent is first offered to the socket, unless a write is under way. */
 
 /* `name` is the host that a client is connecting to, as a name or an IP address, or NULL. It lasts
  * for the call. An error fails the call that makes the connection, and `close` does not follow. */
 typedef int tl_filter_open_fn(void *state, void *arg, const char *name);
 
-/* Returns 0 when the step is complete, or -EAGAIN to be called again when there is more input. */
+/* Returns 0 when the step is complete, or -EAGAIN to be called again when there is more input, if
+ * not before. */
 typedef int tl_filter_step_fn(void *state, tl_wire *wire);
 
 /* As read(2): puts up to `room` bytes for on_data at `data`, and returns how many. -EAGAIN: it
@@ -52,7 +54,8 @@ typedef int tl_filter_step_fn(void *state, tl_wire *wire);
 typedef int64_t tl_filter_read_fn(void *state, tl_wire *wire, void *data, size_t room);
 
 /* Sends all of the user's bytes in their form for the wire, which must not be empty, and returns 0.
- * It may keep none back. -EAGAIN: it has taken none, and `read` must see more input first. */
+ * It may keep none back. -EAGAIN: it has taken none, and is asked again once `read` has got
+ * further. */
 typedef int tl_filter_write_fn(void *state, tl_wire *wire, const struct iovec *vectors,
                                size_t count);
 
@@ -96,12 +99,13 @@ void tl_filter_release(tl_filter *filter);
  * filter's `open`, and may be NULL.
  *
  * Output that has been queued so far leaves as it is, and later output waits for the handshake.
+ * handshake_ns runs from the call, so it covers that earlier output too.
  * All input that has not been consumed goes to the filter, and never to on_data. Inside on_data the
  * call empties `input`, so consume the command first. on_started, unless it is NULL, follows the
  * handshake and comes before any more input. If the handshake fails, on_close comes instead.
  *
  * -EALREADY: it has a filter. -ENOTCONN: it is not established. -EPIPE: either direction has ended.
- * -EBUSY: it is being detached. Other errors are those of the filter's `open`. */
+ * -EBUSY: it is being detached. -EINVAL, -ENOMEM, and the errors of the filter's `open`. */
 int tl_conn_start_filter(tl_ctx *ctx, tl_conn conn, tl_filter *filter, const char *name,
                          tl_conn_fn *on_started);
 

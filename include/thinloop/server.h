@@ -19,8 +19,8 @@ typedef struct {
  * has, and tries again at intervals of up to 100 ms while new ones wait in the backlog.
  * -EUSERS: it closed a new connection because max_conns are open.
  * -ENOMEM, or an error of tl_remote_post: it closed one that it could not set up or hand over.
- * Any other: a filter's handshake has failed, and tl_conn_why says how. That connection gets
- * neither on_open nor on_close. */
+ * Any other: a filter's `open` has failed, or its handshake, in which case tl_conn_why says how.
+ * That connection gets neither on_open nor on_close. */
 typedef void tl_server_error_fn(tl_ctx *ctx, void *arg, int error);
 
 /* A socket that has just been accepted, and is not yet a connection. */

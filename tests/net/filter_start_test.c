@@ -77,6 +77,33 @@ LOOP_TEST_EACH(plain_text_behind_the_command_never_reaches_on_data, 4)
     ck_assert_str_eq(last_why, FRAMING_WRONG_HELLO);
 }
 
+static void obey_from_own_buffer(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
+{
+    if (saw(&a, STARTED)) {
+        probe_opts().on_data(ctx, payload, conn, input);
+    } else if (input->size > strlen("START\n")) {
+        tl_buffer own = *input;
+        *input = tl_buffer_make(ctx);
+        tl_buffer_consume(&own, strlen("START\n"));
+        MUST(start(&a));
+        *input = own;
+    }
+}
+
+LOOP_TEST_EACH(input_that_on_data_puts_back_goes_to_the_handshake, 2)
+{
+    tl_conn_opts opts = plain_opts();
+    opts.on_data = obey_from_own_buffer;
+    int peer = adopt_pair(&a, opts, make_socket_pair());
+    put(peer, "STA");
+    if (_i)
+        settle();
+    put(peer, "RT\n" FRAMING_HELLO);
+    put_data(peer, "request");
+    RUN_UNTIL(a.got || a.closed);
+    ck_assert_str_eq(a.text, "request");
+}
+
 LOOP_TEST(input_that_on_data_has_left_goes_to_the_handshake)
 {
     a.hoard = true;

@@ -117,6 +117,9 @@ LOOP_TEST_EACH(an_idle_connection_costs_at_most_512_bytes, 2)
     }
     RUN_UNTIL(opens == count + 1);
     size_t headers = 16 * (fx.memory.blocks - blocks);
+#ifdef __SANITIZE_ADDRESS__
+    bytes += 16 * count; /* there a subscriber also holds its size, to poison its payload */
+#endif
     ck_assert_uint_le((fx.memory.bytes - bytes + headers) / count, 512);
 }
 

@@ -16,6 +16,7 @@
 
 #include "core/net/conn/set.h"
 #include "core/net/conn/unconsumed.h"
+#include "core/net/traffic.h"
 
 /* In each of these three, a connection only ever moves to a later state. */
 
@@ -120,9 +121,9 @@ struct tl__conn {
     bool is_recalling_input : 1; /* a timeout waits for the end of a stream that it has cancelled */
     bool still_high : 1; /* the queue has emptied since on_high_water, with no on_drained yet */
     bool has_producer : 1;
-    bool has_sender : 1; /* or has had one */
-    bool has_flushed : 1;
-    bool is_unknown : 1; /* to the user until on_open, so before that it ends with no on_close */
+    bool has_sender : 1;   /* or has had one */
+    bool is_undelayed : 1; /* a flush or a filter has turned Nagle's algorithm off */
+    bool is_unknown : 1;   /* to the user until on_open, so before that it ends with no on_close */
 
     int fd;
     int reason; /* for on_close, once it is broken or dead */
@@ -276,6 +277,9 @@ static inline void note_traffic(tl__conn *conn)
         tl__idle_restart(conn);
 }
 
+/* How the output has fared over the last `span_ns`. */
+tl__flow tl__conn_output_flow(const tl__conn *conn, int64_t span_ns);
+
 /* Whether input that has arrived waits to be read or delivered. */
 bool tl__input_is_waiting(tl__conn *conn);
 
@@ -309,7 +313,7 @@ int tl__linger_end(tl__conn *conn);
 /* Calls on_data with the unconsumed input. */
 void tl__input_deliver(tl__conn *conn);
 
-/* Calls it with all that the filter makes of the input that has waited. */
+/* Calls it with what the filter makes of the input that has waited. */
 void tl__input_deliver_filtered(tl__conn *conn);
 
 /* Starts or stops receiving. */

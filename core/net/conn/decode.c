@@ -5,9 +5,10 @@
 #include "core/net/conn/filter.h"
 #include "core/net/traffic.h"
 
-/* The filter is given room for its input and for a record of TLS that it has begun already. */
 enum {
-    LEAST_ROOM = 16 * 1024
+    /* The filter is given room for its input and for a record of TLS that it has begun already. */
+    LEAST_ROOM = 16 * 1024,
+    MOST_AT_ONCE = 2 * TL__BULK_BUFFER_SIZE,
 };
 
 void tl__filter_keep(tl__conn *conn, const char *data, size_t size)
@@ -17,13 +18,17 @@ void tl__filter_keep(tl__conn *conn, const char *data, size_t size)
         tl__filter_fail(conn, error, NULL);
 }
 
-/* After a reset, the socket's end of input does not say that the peer had sent a FIN. A connection
- * that is closing does not care how its input ends. */
+/* Whether the socket's input is over, and the connection has yet to judge how. One that is broken
+ * has its reason, and one that is closing does not care. */
+static bool has_wire_ended(const tl__conn *conn)
+{
+    return conn->filtering->has_fin && conn->life == CONN_OPEN && !is_closing(conn);
+}
+
+/* After a reset, the socket's end of input does not say that the peer had sent a FIN. */
 static bool ends_in_fin(const tl__conn *conn)
 {
-    const tl__filtering *self = conn->filtering;
-    return self->has_fin && self->reset != -ECONNRESET && conn->life == CONN_OPEN &&
-           !is_closing(conn);
+    return has_wire_ended(conn) && conn->filtering->reset != -ECONNRESET;
 }
 
 static tl__wire_call begin_call(tl__conn *conn, const tl_buffer *source)
@@ -37,11 +42,6 @@ static tl__wire_call begin_call(tl__conn *conn, const tl_buffer *source)
 static void end_call(const tl__wire_call *call, tl_buffer *source, int64_t result)
 {
     tl__conn *conn = call->conn;
-    tl__filtering *self = conn->filtering;
-    if (self->needs_input && call->wire.input.size < source->size) {
-        self->needs_input = false;
-        tl__conn_update_soon(conn);
-    }
     tl_buffer_consume(source, source->size - call->wire.input.size);
     if (!source->size && source->opaque.memory)
         tl_buffer_free(source);
@@ -65,24 +65,43 @@ int tl__filter_shake_hands(tl__conn *conn)
     return error < 0 ? error : 0;
 }
 
+/* A `write` that has refused is tried again after any `read` that can have changed its mind. */
+static void note_progress(tl__conn *conn, bool has_consumed, int64_t result)
+{
+    tl__filtering *self = conn->filtering;
+    bool was_in_vain = self->is_starved && !has_consumed && result == -EAGAIN;
+    self->is_starved = result == -EAGAIN;
+    if (self->needs_input && !was_in_vain) {
+        self->needs_input = false;
+        tl__conn_update_soon(conn);
+    }
+}
+
 static int64_t call_read(tl__conn *conn, tl_buffer *source, char *data, size_t room)
 {
     tl__filtering *self = conn->filtering;
     tl__wire_call call = begin_call(conn, source);
     int64_t size = self->filter->opts.read(self->state, &call.wire, data, room);
     assert(size <= (int64_t)room);
-    if (size == -EAGAIN && self->has_fin && conn->life == CONN_OPEN && !is_closing(conn)) {
-        size = call.wire.has_ended ? -ECONNABORTED : self->reset;
+    note_progress(conn, call.wire.input.size < source->size, size);
+    if (size == -EAGAIN && has_wire_ended(conn)) {
+        size = ends_in_fin(conn) ? -ECONNABORTED : -ECONNRESET;
         call.wire.why = "The stream was cut short.";
     }
     end_call(&call, source, size);
     return size;
 }
 
-bool tl__filter_decode(tl__conn *conn, tl_buffer *source)
+bool tl__filter_decode(tl__conn *conn, tl_buffer *source, size_t *total)
 {
+    conn->filtering->has_backlog = false;
     if (!wants_decoding(conn))
         return false;
+    if (*total >= MOST_AT_ONCE) {
+        conn->filtering->has_backlog = true;
+        tl__conn_update_soon(conn);
+        return false;
+    }
     tl__spares *spares = &conn->set->net->spares;
     size_t room =
         LEAST_ROOM + (source->size < TL__BULK_BUFFER_SIZE ? source->size : TL__BULK_BUFFER_SIZE);
@@ -93,7 +112,10 @@ bool tl__filter_decode(tl__conn *conn, tl_buffer *source)
     }
     tl_buffer *input = conn->unconsumed;
     int64_t size = call_read(conn, source, tl__buffer_end(input), room);
-    input->size += size > 0 ? (size_t)size : 0;
+    if (size > 0) {
+        input->size += (size_t)size;
+        *total += (size_t)size;
+    }
     if (!input->size)
         input_free(conn);
     else if (size <= 0 || conn->pause)
@@ -108,6 +130,8 @@ bool tl__filter_decode(tl__conn *conn, tl_buffer *source)
 bool tl__filter_read_last(tl__conn *conn)
 {
     tl__filtering *self = conn->filtering;
+    if (self->stage == FILTER_WAITING || (self->has_backlog && !is_closing(conn)))
+        return true;
     if (self->has_read_last || !filter_wants_input(conn))
         return false;
     self->has_read_last = true;

@@ -128,6 +128,7 @@ static int leave_loop(tl__conn *conn)
     if (conn->filtering) {
         tl__wire_free(conn);
         conn->filtering->has_read_last = false;
+        conn->filtering->timer = (tl_timer){0};
     }
     self->detached->filtering = conn->filtering;
     conn->filtering = NULL;

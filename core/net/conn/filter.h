@@ -33,11 +33,15 @@ struct tl__filtering {
     filter_stage stage;
     bool is_late : 1;       /* tl_conn_start_filter has added it */
     bool has_fin : 1;       /* the peer's FIN follows `undecoded` */
-    bool needs_input : 1;   /* before it can write */
+    bool needs_input : 1;   /* `write` or `farewell` waits for `read` to make progress */
+    bool is_starved : 1;    /* its last `read` asked for more, so it holds nothing of use */
+    bool has_backlog : 1;   /* decoding has used up its share of the turn */
     bool has_farewell : 1;  /* that has bytes, and has been queued */
     bool has_read_last : 1; /* from a socket that has failed */
+    bool seemed_stuck : 1;  /* at the last tick of the farewell's timer */
     int reset;              /* that has followed the farewell, or 0 */
-    tl_timer timer;         /* of the handshake */
+    tl_timer timer;         /* of the handshake, and then of the farewell */
+    size_t undelivered;     /* bytes, at that tick */
     tl_conn_fn *on_started;
     const char *why;
     tl_buffer undecoded; /* from malloc */
@@ -66,6 +70,20 @@ static inline bool is_filter_starting(const tl__conn *conn)
 static inline bool has_wire(const tl__conn *conn)
 {
     return unlikely(conn->filtering) && conn->filtering->wire;
+}
+
+/* With no more input to come, it is asked again all the same, and a refusal is then an error. */
+static inline bool may_write(const tl__conn *conn)
+{
+    return !conn->filtering->needs_input || has_peer_ended(conn);
+}
+
+/* Whether output cannot go on until the peer sends something. */
+static inline bool is_output_held(const tl__conn *conn)
+{
+    const tl__filtering *self = conn->filtering;
+    return self && !self->wire && !self->unfiltered &&
+           (self->needs_input || (self->stage < FILTER_OPEN && conn->queued));
 }
 
 /* How many of the last bytes that the kernel has been given are not the user's. It counts a FIN as
@@ -107,7 +125,7 @@ int tl__filter_attach(tl__conn *conn, tl_filter *filter, const char *name);
 /* For one that has let go of the loop's memory. NULL is allowed. */
 void tl__filtering_free(tl__filtering *self);
 
-/* handshake.c */
+/* stages.c */
 
 /* Takes the filter through its stages, as far as it can go. It makes no callback. */
 void tl__filter_proceed(tl__conn *conn);
@@ -120,10 +138,13 @@ void tl__filter_keep(tl__conn *conn, const char *data, size_t size);
 /* Runs the filter's handshake on the input that has been kept. */
 int tl__filter_shake_hands(tl__conn *conn);
 
-/* Has the filter add to the unconsumed input, from `source`, and returns whether it has. */
-bool tl__filter_decode(tl__conn *conn, tl_buffer *source);
+/* Has the filter add to the unconsumed input, from `source`, and returns whether it has. `total`
+ * starts at 0 and counts what a run of calls has added. Once that is large, the rest is left to a
+ * later update, so that a filter which expands its input cannot hold up the loop. */
+bool tl__filter_decode(tl__conn *conn, tl_buffer *source, size_t *total);
 
-/* Keeps all that a failed socket still has, once, and returns whether there was any. */
+/* Keeps all that a failed socket still has, once. Returns whether another update has input to work
+ * on. */
 bool tl__filter_read_last(tl__conn *conn);
 
 /* wire.c */
@@ -141,7 +162,7 @@ void tl__wire_end_read(tl__conn *conn, size_t size);
 /* Accounts for bytes that the kernel has taken, and returns how many of the user's have gone. */
 size_t tl__wire_pop(tl__conn *conn, size_t size);
 
-/* Adds the filter's farewell, unless it needs input first. */
+/* Adds the filter's farewell behind the user's last bytes, unless it needs input first. */
 void tl__wire_say_farewell(tl__conn *conn);
 
 /* Adds bytes that are in their wire form. -ENOMEM. */

@@ -68,6 +68,18 @@ static int find_peer(tl_ctx *ctx, int fd, tl_address *out)
     return tl_socket_get_option(ctx, fd, SOL_SOCKET, SO_PEERNAME, &out->as, &out->size);
 }
 
+/* For a filter that has given no sentence. It is NULL if the user has ended the connection, or the
+ * socket was never connected. */
+static const char *why_handshake_ended(const tl__conn *conn)
+{
+    if (conn->life == CONN_FAILED)
+        return "The connection was lost during the handshake.";
+    if (conn->life != CONN_CLOSED || conn->reason == -ECANCELED)
+        return NULL;
+    return conn->reason == -ETIMEDOUT ? "The peer did not complete the handshake in time."
+                                      : "The handshake has failed.";
+}
+
 const char *tl_conn_why(tl_ctx *ctx, tl_address *peer)
 {
     const tl__net_loop *net = tl__net_loop_find(ctx);
@@ -76,7 +88,6 @@ const char *tl_conn_why(tl_ctx *ctx, tl_address *peer)
         *peer = (tl_address){0};
     if (!conn || !conn->filtering)
         return NULL;
-    if (!conn->filtering->why && conn->life == CONN_FAILED && is_filter_starting(conn))
-        return "The connection was lost during the handshake.";
-    return conn->filtering->why;
+    return conn->filtering->why || !is_filter_starting(conn) ? conn->filtering->why
+                                                             : why_handshake_ended(conn);
 }

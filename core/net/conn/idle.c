@@ -1,7 +1,6 @@
 /* The idle timeout. A set's connections are in order of their last traffic, so one timer serves
  * them all, and those that are overdue come first. */
 #include "core/net/conn/filter.h"
-#include "core/net/traffic.h"
 
 /* The turn's time will not do here: a slow callback leaves it far behind. */
 void tl__idle_restart(tl__conn *conn)
@@ -13,9 +12,19 @@ void tl__idle_restart(tl__conn *conn)
     list_append(&set->conns, &conn->member);
 }
 
+/* Output that a filter holds back has stalled, though the peer has taken all that it was offered.
+ */
+tl__flow tl__conn_output_flow(const tl__conn *conn, int64_t span_ns)
+{
+    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, trailer_size(conn), span_ns);
+    return flow != TL__FLOW_MOVING && is_output_held(conn) ? TL__FLOW_STALLED : flow;
+}
+
 bool tl__input_is_waiting(tl__conn *conn)
 {
     if (conn->unconsumed && (conn->pause || conn->owed & OWES_DATA))
+        return true;
+    if (conn->filtering && conn->filtering->has_backlog)
         return true;
     ssize_t peeked = has_peer_ended(conn) ? -EAGAIN : tl__trouble_peek(conn);
     /* An end or an error that we are about to read has its own consequences. */
@@ -32,8 +41,7 @@ void tl__input_recall(tl__conn *conn)
 /* Looks for traffic that no callback has told of. */
 static bool is_idle(tl__conn *conn)
 {
-    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, trailer_size(conn),
-                                           conn->set->opts.idle_ns);
+    tl__flow flow = tl__conn_output_flow(conn, conn->set->opts.idle_ns);
     /* A slow reader can take longer than the timeout over one write, and a peer that has taken all
      * that it was offered is waiting for us. */
     if (flow == TL__FLOW_MOVING || (flow == TL__FLOW_DONE && conn->queued))

@@ -36,8 +36,11 @@ static void check_cap(tl__conn *conn, size_t left)
 void tl__input_deliver(tl__conn *conn)
 {
     (void)take_owed(conn, OWES_DATA);
+    if (!conn->set->opts.on_data)
+        input_free(conn);
     if (!conn->unconsumed)
         return;
+    bool was_plain = !conn->filtering;
     /* Taken out for the call, in case the callback deletes the subscriber. */
     tl_buffer *unconsumed = conn->unconsumed;
     tl__net_loop *net = conn->set->net;
@@ -51,6 +54,12 @@ void tl__input_deliver(tl__conn *conn)
         return;
     }
     conn->unconsumed = unconsumed;
+    if (unlikely(conn->filtering) && was_plain) {
+        /* on_data has started a filter, and then put bytes back that it had moved out. */
+        tl__filter_keep(conn, unconsumed->data, unconsumed->size);
+        input_free(conn);
+        return;
+    }
     tl__unconsumed_shrink(&net->spares, unconsumed);
     check_cap(conn, unconsumed->size);
 }
@@ -80,7 +89,7 @@ static NOINLINE void keep_remainder(tl_ctx *ctx, tl__conn *conn, tl_buf *buf, tl
     net->delivering_is_queued = false;
     check_cap(conn, view->size);
     if (view->size && !is_dead(conn))
-        add_unconsumed(conn, view->data, view->size);
+        (conn->filtering ? tl__filter_keep : add_unconsumed)(conn, view->data, view->size);
     if (view->opaque.memory)
         tl_buffer_free(view);
 }
@@ -105,8 +114,8 @@ static ALWAYS_INLINE void deliver_in_place(tl_ctx *ctx, tl__conn *conn, tl_buf *
 static bool deliver_decoded(tl_ctx *ctx, tl__conn *conn, tl_buffer *source)
 {
     tl_sub sub = conn->id.sub;
-    while (tl__filter_decode(conn, source)) {
-        if (!conn->set->opts.on_data || is_closing(conn)) {
+    for (size_t total = 0; tl__filter_decode(conn, source, &total);) {
+        if (is_closing(conn)) {
             input_free(conn);
         } else if (!conn->pause) {
             tl__input_deliver(conn);
@@ -135,11 +144,14 @@ static void on_bytes_to_filter(tl_ctx *ctx, tl__conn *conn, tl_buf *buf)
         net->delivering = buf;
         bool is_alive = deliver_decoded(ctx, conn, &view);
         net->delivering = NULL;
-        if (!is_alive || is_dead(conn) || (!view.size && wants_decoding(conn)))
+        if (!is_alive || is_dead(conn))
+            return;
+        bool is_ready_for_more = !view.size && wants_decoding(conn);
+        if (is_ready_for_more)
             return;
     }
     tl__filter_keep(conn, view.data, view.size);
-    if (tl_get(ctx, conn->id.sub))
+    if (!filtering->has_backlog && tl_get(ctx, conn->id.sub))
         tl__conn_update(conn);
 }
 
@@ -271,7 +283,7 @@ int tl__input_sync_io(tl__conn *conn)
     if (is_closing(conn))
         input_free(conn);
     /* A closing connection reads on, lest a peer that writes before it reads never gets to. */
-    bool wanted = conn->filtering ? filter_wants_input(conn)
+    bool wanted = conn->filtering ? filter_wants_input(conn) && !conn->filtering->has_backlog
                                   : !has_peer_ended(conn) && (!conn->pause || is_closing(conn));
     if (conn->monitor != MONITOR_STREAM)
         return wanted ? start_receiving(ctx, conn) : tl__trouble_watch(ctx, conn);
@@ -296,6 +308,26 @@ static bool deliver_again(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
     return false;
 }
 
+/* Returns false if the subscriber has been deleted. on_data may start a filter on the way. */
+static bool deliver_last(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
+{
+    char bytes[TL__LAST_READ_SIZE];
+    for (size_t taken = 0, bound = SIZE_MAX; deliver_again(ctx, sub, conn);) {
+        if (taken >= bound || !is_listening(conn) || conn->filtering)
+            return true;
+        ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
+        if (size == -ENOMEM || size == -ENOBUFS)
+            lose_input(conn, (int)size);
+        if (size <= 0)
+            return true;
+        if (!taken)
+            bound = (size_t)size + tl__socket_input_bound(ctx, conn->fd);
+        taken += (size_t)size;
+        deliver_copy(conn, bytes, (size_t)size);
+    }
+    return false;
+}
+
 void tl__input_read_last(tl__conn *conn)
 {
     tl_ctx *ctx = conn_ctx(conn);
@@ -306,29 +338,12 @@ void tl__input_read_last(tl__conn *conn)
         (void)tl_op_cancel(ctx, &conn->op);
         return;
     }
-    if (!deliver_again(ctx, sub, conn))
+    if (!deliver_last(ctx, sub, conn))
         return;
-    char bytes[TL__LAST_READ_SIZE];
-    for (size_t taken = 0, bound = SIZE_MAX;
-         taken < bound && is_listening(conn) && !conn->filtering;) {
-        ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
-        if (size == -ENOMEM || size == -ENOBUFS)
-            lose_input(conn, (int)size);
-        if (size <= 0)
-            break;
-        if (!taken)
-            bound = (size_t)size + tl__socket_input_bound(ctx, conn->fd);
-        taken += (size_t)size;
-        deliver_copy(conn, bytes, (size_t)size);
-        if (!deliver_again(ctx, sub, conn))
-            return;
-    }
     /* A detach takes the rest of the input along, and has asked for an update. */
     if (is_detaching(conn) && !is_dead(conn))
         return;
-    /* So does a filter that has just been started, or that has more to read. */
-    if (conn->filtering && !is_dead(conn) &&
-        (conn->filtering->stage == FILTER_WAITING || tl__filter_read_last(conn))) {
+    if (conn->filtering && !is_dead(conn) && tl__filter_read_last(conn)) {
         tl__conn_update_soon(conn);
         return;
     }

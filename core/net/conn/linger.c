@@ -116,7 +116,8 @@ int tl__linger_end(tl__conn *conn)
     tl_ctx *ctx = conn_ctx(conn);
     /* A FIN after lost output would pass a cut stream off as a whole one. That goes for a client
      * that gives up too, since the kernel may have connected it meanwhile. */
-    bool resets = conn->life == CONN_ABORTED || conn->life == CONN_FAILED || conn->queued;
+    bool resets =
+        conn->life == CONN_ABORTED || conn->life == CONN_FAILED || queued_load(conn).bytes;
     if (resets && conn->fd >= 0)
         tl__socket_reset_on_close(ctx, conn->fd);
     if (conn->life == CONN_ABORTED || conn->life == CONN_ABANDONED)

@@ -14,7 +14,7 @@ enum {
 
 typedef enum PACKED {
     WRITE_NONE,
-    WRITE_AWAITED,
+    WRITE_AWAITED,  /* or, for a filter, a file is being read in its place */
     WRITE_QUIET,    /* the loop may sleep through its success */
     WRITE_RECALLED, /* it has been cancelled, and the connection lives on */
 } write_state;

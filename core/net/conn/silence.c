@@ -1,8 +1,7 @@
 /* The receive timeout. Each connection that has one has a timer, which input postpones. */
 #include <thinloop/system.h>
 
-#include "core/net/conn/filter.h"
-#include "core/net/traffic.h"
+#include "core/net/conn/conn.h"
 
 #define NOT_STALLED INT64_MIN
 
@@ -25,8 +24,7 @@ static void restart(silence *self)
 static bool shows_life(silence *self)
 {
     tl__conn *conn = self->conn;
-    tl__flow flow = tl__socket_output_flow(conn_ctx(conn), conn->fd, trailer_size(conn),
-                                           conn->set->opts.receive_ns);
+    tl__flow flow = tl__conn_output_flow(conn, conn->set->opts.receive_ns);
     /* One that is only taking our last output has no reason to speak. */
     if (is_closing(conn) && flow != TL__FLOW_STALLED)
         return true;

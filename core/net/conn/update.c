@@ -149,8 +149,9 @@ void tl__conn_update(tl__conn *conn)
         tl__detach_proceed(conn);
         return;
     }
-    /* The callbacks may have closed it. A farewell is better said in this turn. */
-    if (is_closing(conn))
+    /* The callbacks may have closed it, or ended its input. A farewell is better said in this turn.
+     */
+    if (conn->input != INPUT_OPEN)
         proceed_with_filter(conn);
     if (conn->life == CONN_BROKEN) {
         tl__input_read_last(conn);

@@ -45,14 +45,15 @@ int tl_wire_send(tl_wire *wire, const void *data, size_t size)
         return -EPIPE;
     if (!size || conn->life != CONN_OPEN)
         return 0;
-    if (call->is_batch)
-        return tl__wire_add(conn, data, size);
-    int error = is_wire_full(conn, size) ? -ENOBUFS : tl__wire_add(conn, data, size);
+    int error =
+        !call->is_batch && is_wire_full(conn, size) ? -ENOBUFS : tl__wire_add(conn, data, size);
     if (error)
         return error;
     conn->filtering->trailing += size;
-    tl__output_hurry(conn);
-    tl__output_schedule(conn);
+    if (!call->is_batch) {
+        tl__output_hurry(conn);
+        tl__output_schedule(conn);
+    }
     return 0;
 }
 
@@ -71,14 +72,10 @@ void tl__filter_fail(tl__conn *conn, int error, const char *why)
     if (is_dead(conn))
         return;
     tl__filtering *self = conn->filtering;
-    if (self->wire && conn->queued->write == WRITE_NONE) {
+    if (self->wire && (conn->queued->write == WRITE_NONE || self->file_block)) {
         struct iovec vectors[VECTORS];
         size_t count = tl__queue_gather(self->wire, vectors, VECTORS).count;
         (void)tl_socket_send(conn_ctx(conn), conn->fd, vectors, count);
-        /* With none of the user's bytes lost, there is no call for a reset, which could overtake
-         * those last words. */
-        if (!conn->queued->queue.size)
-            tl__output_free(conn);
     }
     self->why = why;
     /* This is the reason even if the socket has failed, since the one often leads to the other. */
@@ -94,23 +91,33 @@ static void on_refusal(const tl__wire_call *call, int error)
         tl__filter_fail(conn, error, call->wire.why);
     } else if (has_peer_ended(conn)) {
         tl__filter_fail(conn, -ECONNABORTED, "The peer's input ended before we could send.");
-    } else if (!conn->filtering->needs_input) {
+    } else {
         conn->filtering->needs_input = true;
         tl__conn_update_soon(conn);
     }
+}
+
+static int add_unfiltered(tl__conn *conn, const struct iovec *vectors, size_t count)
+{
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++)
+        error = tl__wire_add(conn, vectors[i].iov_base, vectors[i].iov_len);
+    return error;
 }
 
 static void add_batch(tl__conn *conn, const struct iovec *vectors, size_t count, size_t size)
 {
     tl__filtering *self = conn->filtering;
     tl__wire_call call = {.conn = conn, .is_batch = true};
-    int error = 0;
-    for (size_t i = 0; self->unfiltered && i < count && !error; i++)
-        error = tl__wire_add(conn, vectors[i].iov_base, vectors[i].iov_len);
-    if (!self->unfiltered)
-        error = self->filter->opts.write(self->state, &call.wire, vectors, count);
-    if (error < 0 || !self->wire) {
-        on_refusal(&call, error < 0 ? error : -EINVAL);
+    int error = self->unfiltered
+                    ? add_unfiltered(conn, vectors, count)
+                    : self->filter->opts.write(self->state, &call.wire, vectors, count);
+    if (error < 0) {
+        on_refusal(&call, error);
+        return;
+    }
+    if (!self->wire) {
+        tl__filter_fail(conn, -EINVAL, "The filter has made nothing of the output.");
         return;
     }
     self->batch = size;
@@ -126,7 +133,7 @@ static size_t batch_limit(const tl__conn *conn)
         return 0;
     if (self->unfiltered)
         return self->unfiltered < BATCH_SIZE ? self->unfiltered : BATCH_SIZE;
-    return self->stage == FILTER_OPEN ? BATCH_SIZE : 0;
+    return self->stage == FILTER_OPEN && may_write(conn) ? BATCH_SIZE : 0;
 }
 
 tl__queue *tl__wire_fill(tl__conn *conn)
@@ -152,8 +159,7 @@ static void free_file_block(tl__conn *conn)
 
 bool tl__wire_needs_file(const tl__conn *conn)
 {
-    return batch_limit(conn) && conn->queued->queue.first->kind == SEGMENT_FILE &&
-           (!conn->filtering->needs_input || has_peer_ended(conn));
+    return batch_limit(conn) && conn->queued->queue.first->kind == SEGMENT_FILE;
 }
 
 int tl__wire_read_file(tl__conn *conn)
@@ -202,11 +208,12 @@ void tl__wire_say_farewell(tl__conn *conn)
     tl__filtering *self = conn->filtering;
     tl__wire_call call = {.conn = conn};
     tl_filter_step_fn *farewell = self->filter->opts.farewell;
+    size_t before = self->trailing;
     int error = farewell ? farewell(self->state, &call.wire) : 0;
     if (error < 0) {
         on_refusal(&call, error);
         return;
     }
     self->stage = FILTER_FINISHED;
-    self->has_farewell = self->wire != NULL;
+    self->has_farewell = self->trailing > before;
 }

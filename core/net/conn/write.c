@@ -37,11 +37,10 @@ static void note_drain(tl__conn *conn)
     conn->owed |= OWES_DRAINED;
 }
 
-/* Accounts for bytes that the kernel has taken. */
-static void advance(tl__conn *conn, size_t size)
+/* Accounts for bytes that the kernel has taken, of which a filter's may stand for none of ours. */
+static void advance(tl__conn *conn, size_t written)
 {
-    if (unlikely(conn->filtering))
-        size = tl__wire_pop(conn, size);
+    size_t size = unlikely(conn->filtering) ? tl__wire_pop(conn, written) : written;
     if (size < conn->queued->queue.size)
         tl__queue_pop(conn->set->net, &conn->queued->queue, size);
     else if (size)
@@ -91,7 +90,7 @@ static NOINLINE void conclude_write(tl_ctx *ctx, tl__conn *conn, const tl_result
         tl__output_tell_drained(ctx, conn);
         flush_after_callback(conn);
     }
-    if (conn->output != OUTPUT_OPEN && !conn->queued)
+    if (conn->output != OUTPUT_OPEN && !queued_load(conn).bytes)
         tl__conn_update(conn);
 }
 
@@ -150,9 +149,9 @@ static int write_front(tl__net_loop *net, tl__output *output)
  * A Unix socket refuses the option. */
 static void stop_delaying(tl__conn *conn)
 {
-    if (!conn->has_flushed && !(conn->set->opts.flags & TL_CONN_NODELAY))
+    if (!conn->is_undelayed && !(conn->set->opts.flags & TL_CONN_NODELAY))
         (void)tl__socket_set(conn_ctx(conn), conn->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    conn->has_flushed = true;
+    conn->is_undelayed = true;
 }
 
 static void on_wire_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
@@ -278,11 +277,13 @@ void tl__output_flush(tl__conn *conn)
         is_detaching(conn) || !tl_get(conn_ctx(conn), conn->id.sub))
         return;
     stop_delaying(conn);
+    size_t before = conn->queued->queue.size;
     while (write_now(conn) && conn->queued)
         continue;
-    if (conn->queued) {
-        tl__output_schedule(conn);
-    } else if (is_drain_awaited(conn)) {
+    tl__output_schedule(conn);
+    /* A filter's own bytes may be left behind the user's last. */
+    bool has_drained = !conn->queued || (before && !conn->queued->queue.size);
+    if (has_drained && is_drain_awaited(conn)) {
         conn->owed |= conn->set->net->released_count ? OWES_RELEASES : 0;
         tl__conn_update_soon(conn);
     }

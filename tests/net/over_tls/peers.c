@@ -196,8 +196,23 @@ static void *shake_hands(void *arg UNUSED)
     return NULL;
 }
 
+static void forget_peer(peer *self)
+{
+    peers[self->fd] = NULL;
+    SSL_free(self->ssl);
+    tl_buffer_free(&self->early);
+    tl_buffer_free(&self->stuck);
+    free(self);
+}
+
+/* A socket whose adoption has been refused may be offered again. */
 void add_peer(int fd, bool is_server)
 {
+    peer *earlier = lock_peer(fd);
+    if (earlier) {
+        forget_peer(earlier);
+        (void)unlock(0);
+    }
     peer *self = calloc(1, sizeof *self);
     BIO *bio = BIO_new(socket_method);
     EXPECT(fd < MOST_FDS && self && bio);
@@ -249,11 +264,7 @@ int __wrap_close(int fd)
     (void)getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
     if (!linger.l_onoff)
         say_farewell(self);
-    peers[fd] = NULL;
-    SSL_free(self->ssl);
-    tl_buffer_free(&self->early);
-    tl_buffer_free(&self->stuck);
-    free(self);
+    forget_peer(self);
     return (int)unlock(__real_close(fd));
 }
 
