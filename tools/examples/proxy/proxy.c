@@ -17,8 +17,10 @@ enum {
 
 /* The payload of either connection. */
 typedef struct {
-    tl_conn id; /* once it has a second left */
+    tl_conn id; /* once it is to be cut off */
     tl_conn other;
+    size_t undelivered; /* once the other has failed */
+    int64_t give_up_at; /* unless that changes */
     bool outbound;
     bool connecting;
 } side;
@@ -76,8 +78,7 @@ static void cut_off(tl_ctx *ctx, void *self, const tl_tick *tick)
     tl_conn_abort(ctx, ((side *)self)->id, -ECANCELED);
 }
 
-/* It serves as on_stopping too: a server's own deadline would end the stream with a FIN, as if it
- * were whole. */
+/* A server's own deadline would end the stream with a FIN, as if it were whole. */
 static void cut_off_in_a_second(tl_ctx *ctx, void *self, tl_conn conn)
 {
     ((side *)self)->id = conn;
@@ -89,16 +90,21 @@ static void cut_off_in_a_second(tl_ctx *ctx, void *self, tl_conn conn)
 }
 
 /* A reset discards what the kernel has yet to send, too. */
-static bool has_delivered_all(tl_ctx *ctx, tl_conn conn)
+static size_t count_undelivered(tl_ctx *ctx, tl_conn conn)
 {
     int fd = -1;
-    return tl_conn_queued(ctx, conn) == 0 &&
-           (tl_get_fd(ctx, conn.sub, &fd) < 0 || tl_socket_unacknowledged(ctx, fd) <= 0);
+    int64_t in_kernel = tl_get_fd(ctx, conn.sub, &fd) < 0 ? 0 : tl_socket_unacknowledged(ctx, fd);
+    return tl_conn_queued(ctx, conn) + (in_kernel > 0 ? (size_t)in_kernel : 0);
 }
 
-static void cut_off_if_delivered(tl_ctx *ctx, void *self, const tl_tick *tick)
+static void cut_off_if_delivered_or_stuck(tl_ctx *ctx, void *self, const tl_tick *tick)
 {
-    if (has_delivered_all(ctx, ((side *)self)->id))
+    side *left = self;
+    size_t undelivered = count_undelivered(ctx, left->id);
+    if (undelivered != left->undelivered)
+        left->give_up_at = tl_now(ctx) + 10 * TL_SEC;
+    left->undelivered = undelivered;
+    if (undelivered == 0 || tl_now(ctx) >= left->give_up_at)
         cut_off(ctx, self, tick);
 }
 
@@ -106,15 +112,14 @@ static void cut_off_if_delivered(tl_ctx *ctx, void *self, const tl_tick *tick)
  * before it, such as an error reply, goes first. No event tells of an acknowledgement. */
 static void pass_on_failure(tl_ctx *ctx, side *left, tl_conn conn, int reason)
 {
-    if (left->connecting || has_delivered_all(ctx, conn)) {
-        tl_conn_abort(ctx, conn, reason);
-        return;
-    }
-    tl_conn_pause(ctx, conn);
-    cut_off_in_a_second(ctx, left, conn);
-    tl_timer_opts timer = tl_timer_make(cut_off_if_delivered, left);
+    left->id = conn;
+    tl_timer_opts timer = tl_timer_make(cut_off_if_delivered_or_stuck, left);
     timer.owner = conn.sub;
-    (void)tl_timer_every(ctx, &timer, 5 * TL_MSEC, NULL);
+    if (left->connecting || count_undelivered(ctx, conn) == 0 ||
+        tl_timer_every(ctx, &timer, 5 * TL_MSEC, NULL) < 0)
+        tl_conn_abort(ctx, conn, reason);
+    else
+        tl_conn_pause(ctx, conn);
 }
 
 /* A client whose handshake fails never comes here: the service logs that. */

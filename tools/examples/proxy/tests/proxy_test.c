@@ -1,7 +1,10 @@
 /* The proxy program on every backend, without threads and with. The test is both of its peers. */
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -125,6 +128,31 @@ PROXY_TEST(a_reply_that_comes_just_before_a_reset_is_passed_on)
     route ends = open_route();
     expect_relay(ends.client, ends.target);
     expect_reply_then_reset(ends.target, ends.client);
+    child_stop(&proxy);
+}
+
+static int unsent_bytes(int fd)
+{
+    int count = 0;
+    SYS(ioctl(fd, TIOCOUTQ, &count));
+    return count;
+}
+
+/* The reply is more than the client's kernel takes, and less than the proxy holds. */
+TEST(a_slow_client_gets_all_that_came_before_a_reset)
+{
+    static char reply[240 * 1024];
+    start(0);
+    route ends = open_route();
+    expect_relay(ends.client, ends.target);
+    send_all(ends.target, reply, sizeof reply);
+    while (unsent_bytes(ends.target))
+        sched_yield();
+    reset_connection(ends.target);
+    ck_assert_int_eq(TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = ends.client}, 1, 1500)), 0);
+    recv_all(ends.client, reply, sizeof reply);
+    ck_assert_int_eq(how_it_ends(ends.client), ECONNRESET);
+    close(ends.client);
     child_stop(&proxy);
 }
 
