@@ -9,6 +9,10 @@ target_link_libraries(hello_shared PRIVATE thinloop::thinloop)
 add_executable(hello_static hello.c)
 target_link_libraries(hello_static PRIVATE thinloop::static)
 
+if(WITH_A_TYPO)
+  find_package(thinloop 1.0 REQUIRED COMPONENTS tsl)
+endif()
+
 if(WITH_TLS)
   find_package(thinloop 1.0 REQUIRED COMPONENTS tls)
 

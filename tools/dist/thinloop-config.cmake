@@ -26,6 +26,13 @@ if(_thinloop_tls_index GREATER -1)
   endif()
 endif()
 
+foreach(_thinloop_component IN LISTS thinloop_FIND_COMPONENTS)
+  if(thinloop_FIND_REQUIRED_${_thinloop_component} AND NOT _thinloop_component MATCHES "^tls$")
+    set(thinloop_FOUND FALSE)
+    set(thinloop_NOT_FOUND_MESSAGE "thinloop has no component \"${_thinloop_component}\".")
+  endif()
+endforeach()
+
 unset(_thinloop_prefix)
 unset(_thinloop_tls_index)
 unset(_thinloop_why)
