@@ -14,8 +14,8 @@ static const char *server_mistake(const tl_tls_opts *opts)
 {
     if (!is_present(&opts->certificate))
         return "A TLS server needs a certificate.";
-    if (opts->flags & TL_TLS_NO_VERIFY || opts->name)
-        return "TL_TLS_NO_VERIFY and a name are for a client, not for a server.";
+    if (opts->flags & TL_TLS_NO_VERIFY)
+        return "TL_TLS_NO_VERIFY is for a client, not for a server.";
     if (opts->flags & TL_TLS_OPTIONAL_CLIENT_CERTIFICATE && !is_present(&opts->roots))
         return "A server needs roots to verify its clients' certificates against.";
     return NULL;
@@ -63,8 +63,7 @@ static void set_defaults(SSL_CTX *context, const tl_tls_opts *opts)
     (void)SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_verify(context, verify_mode(opts), NULL);
     if (opts->flags & TL_TLS_SERVER) {
-        /* Tickets resume a session at no cost in memory. */
-        (void)SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+        tl__tls_check_tickets(context);
         tl__tls_choose_sites(context);
     } else {
         tl__tls_keep_sessions(context);
@@ -78,24 +77,27 @@ static int load_files(tl__site *site, const tl_tls_opts *opts, tl_tls_message *w
     if (error || verify_mode(opts) == SSL_VERIFY_NONE)
         return error;
     if (is_present(&opts->roots))
-        return tl__tls_load_roots(site->context, opts, &site->roots, why);
+        return tl__tls_load_roots(site->context, opts, why);
     return SSL_CTX_set_default_verify_paths(site->context) ? 0 : tl__tls_out_of_memory(why);
 }
 
 static int init_site(tl__site *site, const tl_tls_opts *opts, tl_tls_message *why)
 {
-    *site = (tl__site){.flags = opts->flags, .on_ssl = opts->on_ssl, .arg = opts->arg};
+    *site = (tl__site){
+        .flags = opts->flags, .on_ssl = opts->on_ssl, .on_drop = opts->on_drop, .arg = opts->arg};
     site->context = SSL_CTX_new(is_server(site) ? TLS_server_method() : TLS_client_method());
     if (!site->context)
         return tl__tls_refuse(why, -ENOMEM, "OpenSSL cannot start: %s.", tl__tls_cause());
-    if (opts->name && !(site->name = strdup(opts->name)))
-        return tl__tls_out_of_memory(why);
     set_defaults(site->context, opts);
-    int error = load_files(site, opts, why);
-    if (error || (opts->alpn && (error = tl__tls_set_protocols(site, opts->alpn, why))))
+    int error = opts->name ? tl__tls_set_name(site, opts->name, why) : 0;
+    if (!error && opts->alpn)
+        error = tl__tls_set_protocols(site, opts->alpn, why);
+    if (error || (error = load_files(site, opts, why)))
         return error;
     error = opts->on_context ? opts->on_context(opts->arg, site->context) : 0;
-    return error < 0 ? tl__tls_refuse(why, error, "on_context failed: %s.", strerror(-error)) : 0;
+    if (error < 0)
+        return tl__tls_refuse(why, error, "on_context failed: %s.", strerror(-error));
+    return !is_server(site) || tl__tls_digest_trust(site) ? 0 : tl__tls_out_of_memory(why);
 }
 
 /* Checks all of the options before any file is read. */
@@ -153,10 +155,12 @@ void tl__tls_config_release(tl__config *config)
         return;
     for (size_t i = 0; i < TL__KEPT_SESSIONS; i++)
         SSL_SESSION_free(config->sessions[i]);
-    for (size_t i = 0; i < config->site_count; i++) {
-        SSL_CTX_free(config->sites[i].context);
-        free(config->sites[i].name);
-        free(config->sites[i].protocols);
+    for (tl__site *site = config->sites; site < config->sites + config->site_count; site++) {
+        SSL_CTX_free(site->context);
+        free(site->name);
+        free(site->protocols);
+        if (site->on_drop && config->owns_args)
+            site->on_drop(site->arg);
     }
     BIO_meth_free(config->bio_method);
     pthread_mutex_destroy(&config->lock);

@@ -61,15 +61,28 @@ static int explain_wrong_name(SSL *ssl, tl_tls_message *why)
     return -EKEYREJECTED;
 }
 
+/* OpenSSL has the same code for a date anywhere in the chain. */
+static bool is_issuers_date(SSL *ssl, long fault)
+{
+    const X509 *own = sk_X509_value(SSL_get0_verified_chain(ssl), 0);
+    if (own && fault == X509_V_ERR_CERT_HAS_EXPIRED)
+        return !has_passed(ssl, X509_get0_notAfter(own));
+    return own && fault == X509_V_ERR_CERT_NOT_YET_VALID &&
+           has_passed(ssl, X509_get0_notBefore(own));
+}
+
 static int explain_certificate(SSL *ssl, tl_tls_message *why)
 {
     long fault = SSL_get_verify_result(ssl);
     if (fault == X509_V_ERR_HOSTNAME_MISMATCH || fault == X509_V_ERR_IP_ADDRESS_MISMATCH)
         return explain_wrong_name(ssl, why);
     const char *text = look_up(certificate_faults, fault);
-    return tl__tls_refuse(
-        why, -EKEYREJECTED, "The peer's certificate %s%s.",
-        text ? "" : "is not acceptable: ", text ? text : X509_verify_cert_error_string(fault));
+    if (!text)
+        return tl__tls_refuse(why, -EKEYREJECTED, "The peer's certificate is not acceptable: %s.",
+                              X509_verify_cert_error_string(fault));
+    return tl__tls_refuse(why, -EKEYREJECTED, "The peer's certificate %s%s.",
+                          is_issuers_date(ssl, fault) ? "has an intermediate or root that " : "",
+                          text);
 }
 
 #define ALERT(name) (SSL_AD_REASON_OFFSET + SSL_AD_##name)
@@ -78,13 +91,18 @@ static int explain_certificate(SSL *ssl, tl_tls_message *why)
 
 static const phrase protocol_faults[] = {
     {ALERT(BAD_CERTIFICATE), "The peer refused our certificate, perhaps for its name."},
-    {ALERT(CERTIFICATE_EXPIRED), "The peer refused our certificate, because it has expired."},
+    {ALERT(CERTIFICATE_EXPIRED),
+     "The peer refused our certificate, because it or an issuer has expired."},
     {ALERT(CERTIFICATE_REQUIRED), "The peer requires a certificate, and we have none."},
+    {ALERT(CERTIFICATE_REVOKED), "The peer refused our certificate, because it has been revoked."},
+    {ALERT(CERTIFICATE_UNKNOWN), "The peer refused our certificate, and did not say why."},
     {ALERT(HANDSHAKE_FAILURE),
      "The peer refused the handshake. It may need a certificate, or another cipher."},
     {ALERT(NO_APPLICATION_PROTOCOL), NO_PROTOCOL},
     {ALERT(PROTOCOL_VERSION), NO_VERSION},
     {ALERT(UNKNOWN_CA), "The peer refused our certificate, because its issuer is unknown."},
+    {ALERT(UNRECOGNIZED_NAME), "The peer serves no site under the name that we sent (SNI)."},
+    {ALERT(UNSUPPORTED_CERTIFICATE), "The peer refused our certificate, for its type or purpose."},
     {SSL_R_CALLBACK_FAILED, "The peer's SNI is malformed, or changed during the handshake."},
     {SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC, "A record was damaged or forged on its way."},
     {SSL_R_NO_APPLICATION_PROTOCOL, NO_PROTOCOL},

@@ -9,10 +9,12 @@ typedef struct {
     char text[TL__LONGEST_NAME + 1];
 } host_name;
 
-/* In lower case, and without a final dot, which neither SNI nor a certificate has. To OpenSSL a dot
- * in front would mean any subdomain. */
+/* In lower case, and without a final dot or an IPv6 address's brackets, which neither SNI nor a
+ * certificate has. To OpenSSL a dot in front would mean any subdomain. */
 static bool normalise(const char *text, size_t size, host_name *out)
 {
+    if (size > 2 && text[0] == '[' && text[size - 1] == ']')
+        text++, size -= 2;
     size -= size && text[size - 1] == '.';
     if (size > TL__LONGEST_NAME || memchr(text, '\0', size) || (size && text[0] == '.'))
         return false;
@@ -22,9 +24,19 @@ static bool normalise(const char *text, size_t size, host_name *out)
     return true;
 }
 
+int tl__tls_set_name(tl__site *site, const char *name, tl_tls_message *why)
+{
+    host_name host;
+    if (!normalise(name, strlen(name), &host) || (is_server(site) && !host.text[0]))
+        return tl__tls_refuse(why, -EINVAL, "The name is empty, too long, or begins with a dot.");
+    return (site->name = strdup(host.text)) ? 0 : tl__tls_out_of_memory(why);
+}
+
 static int call_on_ssl(const tl__stream *stream)
 {
     int error = stream->site->on_ssl ? stream->site->on_ssl(stream->site->arg, stream->ssl) : 0;
+    if (error == -EAGAIN) /* which would mean that the handshake goes on */
+        return -ECANCELED;
     return error < 0 ? error : 0;
 }
 
@@ -73,21 +85,63 @@ static bool read_sni(SSL *ssl, host_name *out)
            normalise((const char *)bytes + HEADER_SIZE, size - HEADER_SIZE, out);
 }
 
-static const tl__site *find_site(const tl__config *config, const char *name, unsigned flags)
+static const tl__site *find_by_name(const tl__config *config, const char *name)
 {
     for (const tl__site *site = config->sites; site < config->sites + config->site_count; site++)
-        if (X509_check_host(SSL_CTX_get0_certificate(site->context), name, 0, flags, NULL) == 1)
+        if (site->name && strcmp(site->name, name) == 0)
             return site;
     return NULL;
 }
 
+/* It rises from asking for no certificate, through asking, to requiring one. */
+static int strictness(const tl__site *site)
+{
+    return SSL_CTX_get_verify_mode(site->context) &
+           (SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT);
+}
+
+/* The strictest wins, so that an open site cannot let clients in under a closed one's name. */
+static const tl__site *find_by_certificate(const tl__config *config, const char *name,
+                                           unsigned flags)
+{
+    const tl__site *best = NULL;
+    for (const tl__site *site = config->sites; site < config->sites + config->site_count; site++)
+        if (!site->name && (!best || strictness(site) > strictness(best)) &&
+            X509_check_host(SSL_CTX_get0_certificate(site->context), name, 0, flags, NULL) == 1)
+            best = site;
+    return best;
+}
+
 static const tl__site *choose_site(const tl__config *config, const char *name)
 {
-    const tl__site *site = NULL;
-    if (config->site_count > 1 && name[0] &&
-        !(site = find_site(config, name, X509_CHECK_FLAG_NO_WILDCARDS)))
-        site = find_site(config, name, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    if (config->site_count == 1 || !name[0])
+        return config->sites;
+    const tl__site *site = find_by_name(config, name);
+    if (!site)
+        site = find_by_certificate(config, name, X509_CHECK_FLAG_NO_WILDCARDS);
+    if (!site)
+        site = find_by_certificate(config, name, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     return site ? site : config->sites;
+}
+
+static int keep_verdict(int is_good, X509_STORE_CTX *store)
+{
+    (void)store;
+    return is_good;
+}
+
+/* OpenSSL takes NULL to mean that a callback stays, and merges parameters unless told otherwise. */
+static bool replace_verification(SSL *ssl, SSL_CTX *context)
+{
+    SSL_verify_cb callback = SSL_CTX_get_verify_callback(context);
+    if (!callback && SSL_get_verify_callback(ssl))
+        callback = keep_verdict;
+    SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), callback);
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    return X509_VERIFY_PARAM_set_inh_flags(checks,
+                                           X509_VP_FLAG_OVERWRITE | X509_VP_FLAG_RESET_FLAGS) &&
+           SSL_set1_param(ssl, SSL_CTX_get0_param(context)) &&
+           X509_VERIFY_PARAM_set_inh_flags(checks, 0);
 }
 
 /* An SSL has copied these from the first site, and SSL_set_SSL_CTX alone would leave them so. */
@@ -95,18 +149,14 @@ static bool move_to_site(tl__stream *stream, const tl__site *site)
 {
     SSL *ssl = stream->ssl;
     SSL_CTX *context = site->context;
-    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
     stream->site = site;
-    SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
-    SSL_set_verify_depth(ssl, SSL_CTX_get_verify_depth(context));
     (void)SSL_clear_options(ssl, SSL_get_options(ssl));
     (void)SSL_set_options(ssl, SSL_CTX_get_options(context));
     return SSL_set_SSL_CTX(ssl, context) &&
            SSL_set_min_proto_version(ssl, SSL_CTX_get_min_proto_version(context)) &&
            SSL_set_max_proto_version(ssl, SSL_CTX_get_max_proto_version(context)) &&
            SSL_set_num_tickets(ssl, SSL_CTX_get_num_tickets(context)) &&
-           X509_VERIFY_PARAM_clear_flags(checks, X509_VERIFY_PARAM_get_flags(checks)) &&
-           SSL_set1_param(ssl, SSL_CTX_get0_param(context));
+           replace_verification(ssl, context);
 }
 
 static int greet(tl__stream *stream, const char *name)
@@ -135,8 +185,9 @@ static int on_client_hello(SSL *ssl, int *alert, void *arg)
     *alert = SSL_AD_ILLEGAL_PARAMETER;
     if (!read_sni(ssl, &name))
         return SSL_CLIENT_HELLO_ERROR;
-    if ((!is_second && (stream->own_error = greet(stream, name.text))) ||
-        (stream->own_error = tl__tls_bind_session(stream, name.text))) {
+    int error = is_second ? 0 : greet(stream, name.text);
+    stream->own_error = error ? error : tl__tls_bind_session(stream, name.text);
+    if (stream->own_error) {
         *alert = SSL_AD_INTERNAL_ERROR;
         return SSL_CLIENT_HELLO_ERROR;
     }

@@ -2,8 +2,13 @@
 #include <string.h>
 
 #include <openssl/pem.h>
+#include <openssl/provider.h>
 
 #include "core/tls/source.h"
+
+enum {
+    LONGEST_LIST_OF_NAMES = 30 * 1024 /* some clients take no message above 32 KiB */
+};
 
 static BIO *reader_of(const tl__source *self)
 {
@@ -53,9 +58,33 @@ static int read_certificates(const tl__source *self, STACK_OF(X509) * *out, tl_t
     if (error)
         return tl__tls_out_of_memory(why);
     if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
-        return tl__tls_refuse(why, -EBADMSG, "The %s is damaged at certificate %d: %s.",
-                              self->label, sk_X509_num(*out) + 1, tl__tls_cause());
+        return tl__tls_refuse(
+            why, -EBADMSG, "The %s is damaged in a block after %d good certificate%s: %s.",
+            self->label, sk_X509_num(*out), sk_X509_num(*out) == 1 ? "" : "s", tl__tls_cause());
     return sk_X509_num(*out) ? 0 : refuse_missing(self, "certificate", why);
+}
+
+/* Each key has two markers. */
+static size_t count_key_markers(const tl__source *self)
+{
+    static const char marker[] = "PRIVATE KEY-----";
+    size_t count = 0;
+    for (const char *at = self->text, *end = at + self->size;
+         (at = memmem(at, (size_t)(end - at), marker, sizeof marker - 1)); at++)
+        count++;
+    return count;
+}
+
+/* For a key in the traditional form, OpenSSL leaves no error that says so. */
+static bool lacks_cipher(const tl__source *self)
+{
+    static const char des[] = "DEK-Info: DES-CBC,";
+    if (memmem(self->text, self->size, des, sizeof des - 1))
+        return !OSSL_PROVIDER_available(NULL, "legacy");
+    for (unsigned long error; (error = ERR_get_error());)
+        if (ERR_GET_LIB(error) == ERR_LIB_EVP && ERR_GET_REASON(error) == ERR_R_UNSUPPORTED)
+            return true;
+    return false;
 }
 
 static int read_key(const tl__source *self, const char *text, EVP_PKEY **out, tl_tls_message *why)
@@ -73,11 +102,15 @@ static int read_key(const tl__source *self, const char *text, EVP_PKEY **out, tl
         return tl__tls_refuse(why, -ENOKEY,
                               "The key in the %s is encrypted, and no password was given.",
                               self->label);
+    if (given.was_needed && lacks_cipher(self))
+        return tl__tls_refuse(why, -EBADMSG,
+                              "The key in the %s is encrypted with a cipher that OpenSSL no longer "
+                              "offers, such as DES or RC2.",
+                              self->label);
     if (given.was_needed)
         return tl__tls_refuse(why, -EKEYREJECTED,
                               "The password does not decrypt the key in the %s.", self->label);
-    static const char marker[] = "PRIVATE KEY-----";
-    if (!memmem(self->text, self->size, marker, sizeof marker - 1))
+    if (!count_key_markers(self))
         return refuse_missing(self, "private key", why);
     return tl__tls_refuse(why, -EBADMSG,
                           "The key in the %s is damaged, or in a form that OpenSSL does not read.",
@@ -102,7 +135,8 @@ static int use_identity(SSL_CTX *context, const tl__source *certificates, const 
     int error = read_certificates(certificates, &chain, why);
     if (!error && !(error = read_key(keys, key_password, &key, why)) &&
         !(leaf = take_leaf(chain, key)))
-        error = tl__tls_refuse(why, -EKEYREJECTED, "The key in the %s does not match the %s.",
+        error = tl__tls_refuse(why, -EKEYREJECTED, "The %s in the %s does not match the %s.",
+                               count_key_markers(keys) > 2 ? "first of several keys" : "key",
                                keys->label, certificates->label);
     ERR_clear_error();
     if (!error && !SSL_CTX_use_cert_and_key(context, leaf, key, chain, 1))
@@ -135,37 +169,38 @@ int tl__tls_load_identity(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_mess
     return error;
 }
 
-/* A server names its roots to clients, so that they can choose among their certificates. */
-static bool trust(SSL_CTX *context, X509 *root, bool by_server, EVP_MD_CTX *digest)
+/* Whatever the user has given is trusted, even if it has not signed itself. */
+static bool trust(SSL_CTX *context, const STACK_OF(X509) * roots)
 {
-    tl__digest fingerprint;
-    return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root) &&
-           (!by_server || SSL_CTX_add_client_CA(context, root)) &&
-           X509_digest(root, EVP_sha256(), fingerprint.bytes, NULL) &&
-           EVP_DigestUpdate(digest, fingerprint.bytes, sizeof fingerprint.bytes);
+    for (int i = 0; i < sk_X509_num(roots); i++)
+        if (!X509_STORE_add_cert(SSL_CTX_get_cert_store(context), sk_X509_value(roots, i)))
+            return false;
+    return X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
 }
 
-static bool trust_all(SSL_CTX *context, STACK_OF(X509) * roots, bool by_server, tl__digest *out)
+/* A server names its roots, so that clients can choose among their certificates. A list that is too
+ * long would fail every handshake, while an empty one means that any may do. */
+static bool name_to_clients(SSL_CTX *context, const STACK_OF(X509) * roots)
 {
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    bool is_good = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL);
-    for (int i = 0; is_good && i < sk_X509_num(roots); i++)
-        is_good = trust(context, sk_X509_value(roots, i), by_server, digest);
-    is_good = is_good && EVP_DigestFinal_ex(digest, out->bytes, NULL);
-    EVP_MD_CTX_free(digest);
-    /* Whatever the user has given is trusted, even if it has not signed itself. */
-    return is_good &&
-           X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    int size = 0;
+    for (int i = 0; i < sk_X509_num(roots); i++)
+        size += 2 + i2d_X509_NAME(X509_get_subject_name(sk_X509_value(roots, i)), NULL);
+    for (int i = 0; size <= LONGEST_LIST_OF_NAMES && i < sk_X509_num(roots); i++)
+        if (!SSL_CTX_add_client_CA(context, sk_X509_value(roots, i)))
+            return false;
+    return true;
 }
 
-int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl__digest *digest,
-                       tl_tls_message *why)
+int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why)
 {
     tl__source text;
     STACK_OF(X509) *roots = NULL;
     int error = tl__source_open(&text, &opts->roots, "CA", why);
-    if (!error && !(error = read_certificates(&text, &roots, why)) &&
-        !trust_all(context, roots, opts->flags & TL_TLS_SERVER, digest))
+    if (!error)
+        error = read_certificates(&text, &roots, why);
+    if (!error && !trust(context, roots))
+        error = tl__tls_out_of_memory(why);
+    if (!error && opts->flags & TL_TLS_SERVER && !name_to_clients(context, roots))
         error = tl__tls_out_of_memory(why);
     sk_X509_pop_free(roots, X509_free);
     tl__source_close(&text);

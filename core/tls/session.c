@@ -1,81 +1,70 @@
-/* Resuming sessions.
+/* Which sessions resume: a server's check of a ticket, and a client's store of them.
  *
- * A handshake that resumes verifies nothing. So a session must resume only where it would have
- * passed anyway: under the same name, and the same settings for verification. Otherwise a ticket
- * from a site that asks for no certificate would open one that does (CVE-2025-23419). A digest of
- * those is the session id context, which OpenSSL compares on both sides. */
+ * Each resumption brings a fresh ticket, so a peer could go on for ever on a certificate that has
+ * expired. A session therefore carries the expiry of its chain, and its successors inherit that. */
 #include <string.h>
 
 #include "core/tls/tls.h"
 
-_Static_assert(sizeof(tl__digest) <= SSL_MAX_SID_CTX_LENGTH, "a digest fits");
-
-/* Each part follows its size, so that two cannot run together. */
-static bool add(EVP_MD_CTX *digest, const void *data, size_t size)
+static bool note_expiry(const SSL *ssl, SSL_SESSION *session)
 {
-    return EVP_DigestUpdate(digest, &size, sizeof size) && EVP_DigestUpdate(digest, data, size);
+    const STACK_OF(X509) *chain = SSL_get0_verified_chain(ssl);
+    const ASN1_TIME *earliest = NULL;
+    for (int i = 0; i < sk_X509_num(chain); i++) {
+        const ASN1_TIME *expiry = X509_get0_notAfter(sk_X509_value(chain, i));
+        if (!earliest || ASN1_TIME_compare(expiry, earliest) < 0)
+            earliest = expiry;
+    }
+    if (!earliest) /* it has resumed, or the peer has no certificate */
+        return true;
+    unsigned char *bytes = NULL;
+    int size = i2d_ASN1_TIME(earliest, &bytes);
+    bool is_noted = size > 0 && SSL_SESSION_set1_ticket_appdata(session, bytes, (size_t)size);
+    OPENSSL_free(bytes);
+    return is_noted;
 }
 
-static bool add_text(EVP_MD_CTX *digest, const char *text)
+static bool has_expired(SSL *ssl, SSL_SESSION *session)
 {
-    return add(digest, text, text ? strlen(text) : 0);
+    void *note = NULL;
+    size_t size = 0;
+    (void)SSL_SESSION_get0_ticket_appdata(session, &note, &size);
+    if (!size)
+        return false;
+    const unsigned char *bytes = note;
+    ASN1_TIME *expiry = d2i_ASN1_TIME(NULL, &bytes, (long)size);
+    bool is_over = !expiry || has_passed(ssl, expiry);
+    ASN1_TIME_free(expiry);
+    return is_over;
 }
 
-static bool add_settings(EVP_MD_CTX *digest, SSL *ssl)
+/* Nothing identifies a store that may differ for each connection, so no binding can cover it. */
+static bool may_resume(SSL *ssl, SSL_SESSION *session)
 {
-    const X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
-    const uint64_t settings[] = {
-        (uint64_t)SSL_get_verify_mode(ssl),    (uint64_t)SSL_get_verify_depth(ssl),
-        (uint64_t)SSL_get_security_level(ssl), SSL_get_verify_callback(ssl) != NULL,
-        X509_VERIFY_PARAM_get_flags(checks),   X509_VERIFY_PARAM_get_hostflags(checks),
-    };
-    return add(digest, settings, sizeof settings);
+    return !tl__tls_has_own_store(ssl) && !has_expired(ssl, session);
 }
 
-/* on_ssl may have changed whom the peer has to be. OpenSSL counts it an error to ask for an address
- * that has not been set. */
-static bool add_expected_names(EVP_MD_CTX *digest, X509_VERIFY_PARAM *checks)
+static int on_new_ticket(SSL *ssl, void *arg)
 {
-    (void)ERR_set_mark();
-    char *address = X509_VERIFY_PARAM_get1_ip_asc(checks);
-    (void)ERR_pop_to_mark();
-    bool is_good =
-        add_text(digest, address) && add_text(digest, X509_VERIFY_PARAM_get0_email(checks));
-    OPENSSL_free(address);
-    const char *host = NULL;
-    for (int i = 0; is_good && (host = X509_VERIFY_PARAM_get0_host(checks, i)); i++)
-        is_good = add_text(digest, host);
-    return is_good;
+    (void)arg;
+    return note_expiry(ssl, SSL_get_session(ssl));
 }
 
-/* Who we are, and whom a client asks for. A signature stands for its certificate. A server's SSL
- * is not asked, as it may choose another of its certificates between two hellos. */
-static bool add_identity(EVP_MD_CTX *digest, const tl__stream *stream)
+static SSL_TICKET_RETURN on_ticket(SSL *ssl, SSL_SESSION *session, const unsigned char *key_name,
+                                   size_t key_name_size, SSL_TICKET_STATUS status, void *arg)
 {
-    const SSL *client = is_server(stream->site) ? NULL : stream->ssl;
-    const X509 *own =
-        client ? SSL_get_certificate(client) : SSL_CTX_get0_certificate(stream->site->context);
-    const ASN1_BIT_STRING *signature = NULL;
-    if (own)
-        X509_get0_signature(&signature, NULL, own);
-    return add(digest, own ? ASN1_STRING_get0_data(signature) : NULL,
-               own ? (size_t)ASN1_STRING_length(signature) : 0) &&
-           (!client || add_text(digest, SSL_get_servername(client, TLSEXT_NAMETYPE_host_name)));
+    (void)key_name, (void)key_name_size, (void)arg;
+    bool is_ours = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+    if (!is_ours || !may_resume(ssl, session))
+        return SSL_TICKET_RETURN_IGNORE_RENEW;
+    return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
 }
 
-int tl__tls_bind_session(tl__stream *stream, const char *name)
+/* Tickets resume a session at no cost in memory, so there is no cache. */
+void tl__tls_check_tickets(SSL_CTX *context)
 {
-    SSL *ssl = stream->ssl;
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    bool is_good = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) &&
-                   add_text(digest, name) && add_settings(digest, ssl) &&
-                   add(digest, &stream->site->roots, sizeof stream->site->roots) &&
-                   add_identity(digest, stream) &&
-                   add_expected_names(digest, SSL_get0_param(ssl)) &&
-                   EVP_DigestFinal_ex(digest, stream->binding.bytes, NULL) &&
-                   SSL_set_session_id_context(ssl, stream->binding.bytes, sizeof stream->binding);
-    EVP_MD_CTX_free(digest);
-    return is_good ? 0 : -ENOMEM;
+    (void)SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    (void)SSL_CTX_set_session_ticket_cb(context, on_new_ticket, on_ticket, NULL);
 }
 
 /* It keeps a copy, since OpenSSL spoils the session of a connection that ends without close_notify.
@@ -84,8 +73,10 @@ static int keep(SSL *ssl, SSL_SESSION *session)
 {
     tl__config *config = ((const tl__stream *)SSL_get_app_data(ssl))->config;
     SSL_SESSION *copy = SSL_SESSION_is_resumable(session) ? SSL_SESSION_dup(session) : NULL;
-    if (!copy)
+    if (!copy || !note_expiry(ssl, copy)) {
+        SSL_SESSION_free(copy);
         return 0;
+    }
     pthread_mutex_lock(&config->lock);
     SSL_SESSION *oldest = config->sessions[config->oldest_session];
     config->sessions[config->oldest_session] = copy;
@@ -133,7 +124,7 @@ void tl__tls_offer_session(tl__stream *stream)
     pthread_mutex_lock(&stream->config->lock);
     SSL_SESSION *session = take(stream->config, &stream->binding);
     pthread_mutex_unlock(&stream->config->lock);
-    if (session)
+    if (session && may_resume(stream->ssl, session))
         (void)SSL_set_session(stream->ssl, session);
     SSL_SESSION_free(session);
 }

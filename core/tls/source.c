@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char BEGIN[] = "-----BEGIN ", DASHES[] = "-----", BOM[] = "\xEF\xBB\xBF";
+static const char BEGIN[] = "-----BEGIN ", END[] = "-----END ", DASHES[] = "-----",
+                  BOM[] = "\xEF\xBB\xBF";
 
 static int read_file(tl__source *self, const char *path)
 {
@@ -34,23 +35,32 @@ static bool begins_with(const char *at, const char *end, const char *text)
     return (size_t)(end - at) >= strlen(text) && memcmp(at, text, strlen(text)) == 0;
 }
 
-/* Concatenating files may leave a byte order mark, or the end of another block, in front of a
- * block. OpenSSL sees only one that begins a line, and may pass over others in silence. */
+/* Concatenating files may leave a byte order mark in front of a block, or the next file in the line
+ * of its END. OpenSSL sees only markers that have a line to themselves. */
 static int separate_blocks(tl__source *self)
 {
-    char *copy = malloc(self->size + self->size / strlen(DASHES));
+    char *copy = calloc(1, self->size + self->size / strlen(END));
     if (!copy)
         return -ENOMEM;
     size_t size = 0;
+    const char *end_marker = NULL; /* in this line, while its closing dashes are still to come */
     for (const char *at = self->text, *end = at + self->size; at < end; at++) {
-        bool is_bom = begins_with(at, end, BOM);
-        if (is_bom || (at - self->text >= (long)strlen(DASHES) && begins_with(at, end, BEGIN) &&
-                       begins_with(at - strlen(DASHES), end, DASHES)))
+        if (begins_with(at, end, BOM)) {
             copy[size++] = '\n';
-        if (is_bom)
             at += strlen(BOM) - 1;
-        else
-            copy[size++] = *at;
+            end_marker = NULL;
+            continue;
+        }
+        if (end_marker && (size_t)(at - end_marker) > strlen(END) &&
+            begins_with(at - strlen(DASHES), end, DASHES)) {
+            copy[size++] = '\n';
+            end_marker = NULL;
+        }
+        if (begins_with(at, end, END))
+            end_marker = at;
+        else if (*at == '\n' || begins_with(at, end, BEGIN))
+            end_marker = NULL;
+        copy[size++] = *at;
     }
     tl__source_close(self);
     self->text = self->memory = copy;

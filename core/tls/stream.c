@@ -251,27 +251,43 @@ static int write_records(tl__stream *stream, const char *data, size_t size)
     return 0;
 }
 
+typedef struct {
+    size_t size;
+    char bytes[RECORD_SIZE];
+} partial_record;
+
+/* Tops up the partial record, encrypts whole records in place, and keeps the rest for the next. */
+static int write_piece(tl__stream *stream, partial_record *record, const char *data, size_t size,
+                       bool is_last)
+{
+    if (record->size) {
+        size_t room = RECORD_SIZE - record->size, part = size < room ? size : room;
+        memcpy(record->bytes + record->size, data, part);
+        record->size += part;
+        if (part < room)
+            return 0;
+        int error = write_records(stream, record->bytes, RECORD_SIZE);
+        if (error)
+            return error;
+        data += part;
+        size -= part;
+    }
+    record->size = is_last ? 0 : size % RECORD_SIZE;
+    memcpy(record->bytes, data + size - record->size, record->size);
+    return write_records(stream, data, size - record->size);
+}
+
 /* Small pieces are gathered, so that every record but the last is full. */
 static int write_vectors(tl__stream *stream, const struct iovec *vectors, size_t count)
 {
-    char record[RECORD_SIZE];
-    size_t gathered = 0;
+    partial_record record;
+    record.size = 0;
     int error = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *data = vectors[i].iov_base;
-        for (size_t left = vectors[i].iov_len, part; left && !error; data += part, left -= part) {
-            part = gathered ? 0 : i + 1 == count ? left : left - left % RECORD_SIZE;
-            if (part) {
-                error = write_records(stream, data, part);
-                continue;
-            }
-            part = left < RECORD_SIZE - gathered ? left : RECORD_SIZE - gathered;
-            memcpy(record + gathered, data, part);
-            if (!(gathered = (gathered + part) % RECORD_SIZE))
-                error = write_records(stream, record, RECORD_SIZE);
-        }
-    }
-    return error ? error : write_records(stream, record, gathered);
+    for (size_t i = 0; i < count && !error; i++)
+        if (vectors[i].iov_len)
+            error = write_piece(stream, &record, vectors[i].iov_base, vectors[i].iov_len,
+                                i + 1 == count);
+    return error ? error : write_records(stream, record.bytes, record.size);
 }
 
 int tl__tls_write(void *state, tl_wire *wire, const struct iovec *vectors, size_t count)

@@ -54,6 +54,7 @@ int tl_tls_new(const tl_tls_opts *opts, tl_tls **out, tl_tls_message *why)
         free(tls);
         return tl__tls_out_of_memory(why);
     }
+    config->owns_args = true;
     *out = tls;
     return 0;
 }
@@ -68,6 +69,7 @@ int tl_tls_replace(tl_tls *tls, const tl_tls_opts *opts, tl_tls_message *why)
     tl__config *unused = config;
     bool has_same_role = is_server(config->sites) == is_server(tls->config->sites);
     if (has_same_role) {
+        config->owns_args = true;
         unused = tls->config;
         tls->config = config;
     }

@@ -29,15 +29,17 @@ typedef struct {
 typedef struct {
     SSL_CTX *context;
     uint64_t flags;
-    tl__digest roots;
-    char *name;      /* NULL if none was given */
-    char *protocols; /* for ALPN, each with its '\0', and then an empty one */
+    tl__digest trust; /* of a server's roots and revocation lists */
+    char *name;       /* NULL if none was given */
+    char *protocols;  /* for ALPN, each with its '\0', and then an empty one */
     tl_tls_ssl_fn *on_ssl;
+    tl_tls_drop_fn *on_drop;
     void *arg;
 } tl__site;
 
 typedef struct {
     atomic_size_t refs;
+    bool owns_args; /* once the call that made it has succeeded */
     BIO_METHOD *bio_method;
     pthread_mutex_t lock;                     /* over the next two */
     SSL_SESSION *sessions[TL__KEPT_SESSIONS]; /* a client's, in a ring */
@@ -68,6 +70,15 @@ static inline bool is_server(const tl__site *site)
     return site->flags & TL_TLS_SERVER;
 }
 
+/* Whether a moment has come, by the clock that `ssl` verifies with; or it cannot be read. */
+static inline bool has_passed(SSL *ssl, const ASN1_TIME *moment)
+{
+    const X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    time_t now = X509_VERIFY_PARAM_get_time(checks);
+    bool is_fixed = X509_VERIFY_PARAM_get_flags(checks) & X509_V_FLAG_USE_CHECK_TIME;
+    return X509_cmp_time(moment, is_fixed ? &now : NULL) <= 0;
+}
+
 /* explain.c */
 
 /* Writes a sentence unless `why` is NULL, and returns `error`. */
@@ -92,10 +103,9 @@ static inline bool is_present(const tl_pem *pem)
     return pem->path || pem->text;
 }
 
-/* Give a context its certificate, chain and key; and its roots, which `digest` then identifies. */
+/* Give a context its certificate, chain and key; and its roots. */
 int tl__tls_load_identity(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why);
-int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl__digest *digest,
-                       tl_tls_message *why);
+int tl__tls_load_roots(SSL_CTX *context, const tl_tls_opts *opts, tl_tls_message *why);
 
 /* config.c */
 
@@ -110,16 +120,30 @@ int tl__tls_set_protocols(tl__site *site, const char *list, tl_tls_message *why)
 /* The site's own copy of the protocol that has been chosen, or NULL. */
 const char *tl__tls_protocol(const tl__stream *stream);
 
-/* session.c */
+/* binding.c */
+
+/* Sets a server's `trust`, once its context is complete. */
+bool tl__tls_digest_trust(tl__site *site);
+
+/* Whether `ssl` verifies against another store than its context's usual one. */
+bool tl__tls_has_own_store(SSL *ssl);
 
 /* Ties the stream's sessions to a name, to our certificate and to its settings for verification. */
 int tl__tls_bind_session(tl__stream *stream, const char *name);
+
+/* session.c */
+
+/* Has a server's context refuse the tickets that are no longer good. */
+void tl__tls_check_tickets(SSL_CTX *context);
 
 /* Has a client's context keep its sessions; and offers one of those, if any fits the stream. */
 void tl__tls_keep_sessions(SSL_CTX *context);
 void tl__tls_offer_session(tl__stream *stream);
 
 /* names.c */
+
+/* Gives a site the name that its client expects, or under which its server is chosen. */
+int tl__tls_set_name(tl__site *site, const char *name, tl_tls_message *why);
 
 /* Sets up a client's stream to verify `name`, which may be NULL. */
 int tl__tls_start_client(tl__stream *stream, const char *name);

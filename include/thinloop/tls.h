@@ -44,11 +44,12 @@ static inline tl_pem tl_pem_file(const char *path)
     return pem;
 }
 
+/* It is never absent: NULL is an empty text, which is refused. */
 static inline tl_pem tl_pem_memory(const char *text, size_t size)
 {
     tl_pem pem = TL_ZERO_;
-    pem.text = text;
-    pem.size = size;
+    pem.text = text ? text : "";
+    pem.size = text ? size : 0;
     return pem;
 }
 
@@ -67,12 +68,22 @@ static inline tl_pem tl_pem_memory(const char *text, size_t size)
  * your protocol marks the end of each message itself. */
 #define TL_TLS_ALLOW_TRUNCATION 0x8u
 
-/* Change a new SSL_CTX, which is not yet in use; and a connection's SSL, on its thread. They must
- * not call the loop. A negative errno fails the call or the connection. Leave the BIOs, the session
- * id context, the app data and the callbacks for ClientHello and new sessions as they are.
- * OpenSSL takes a server's groups and ticket keys from its first site, whichever is chosen. */
+/* Changes a new SSL_CTX, which is not yet in use. A negative errno fails the call. Leave the
+ * session id context and the callbacks for ClientHello, new sessions and tickets' data as they are.
+ * OpenSSL takes a server's groups, ticket keys and session timeout from its first site, whichever
+ * is chosen.
+ */
 typedef int tl_tls_context_fn(void *arg, struct ssl_ctx_st *context);
+
+/* Changes a connection's SSL before its handshake, and on a server after the choice of its site. It
+ * runs on the connection's thread, so in a pool on several at once, and must not call the loop. A
+ * negative errno fails the connection, and -EAGAIN does so as -ECANCELED. Leave the BIOs, the
+ * session id context and the app data as they are. */
 typedef int tl_tls_ssl_fn(void *arg, struct ssl_st *ssl);
+
+/* Says, on any thread, that the last connection with these options has gone and no more will come,
+ * so that `arg` may be freed. It is not called if the options were refused. */
+typedef void tl_tls_drop_fn(void *arg);
 
 /* What a tl_tls is made from. Files are read, and text is copied, during the call. */
 typedef struct tl_tls_opts {
@@ -83,16 +94,20 @@ typedef struct tl_tls_opts {
     /* Whom to trust. A client takes these in place of the system's roots. A server that has any
      * requires a certificate of each client. */
     tl_pem roots;
-    const char *name; /* for a client to verify and to send as SNI (the host that it connects to) */
+    /* For a client, what to verify and send as SNI in place of the host that it connects to. For a
+     * server's site, the SNI that picks it in place of its certificate's names. */
+    const char *name;
     const char *alpn; /* protocols, best first, as in "h2,http/1.1" */
     uint64_t flags;   /* TLS flags */
-    /* For a server: another site, with settings of its own. A client's SNI picks the first whose
-     * certificate has that very name, or else a wildcard for it, or else the first of all. */
+    /* For a server: another site, with settings of its own. A client's SNI picks one by its `name`,
+     * or else by a name in its certificate, or else by a wildcard there; or else the first. Of
+     * sites whose certificates fit equally, it picks the first of those that ask most of a client.
+     */
     const struct tl_tls_opts *next;
-    tl_tls_context_fn *on_context; /* optional */
-    tl_tls_ssl_fn
-        *on_ssl; /* optional: before the handshake, and on a server after the site's choice */
-    void *arg;   /* for those two */
+    tl_tls_context_fn *on_context; /* optional, like the next two */
+    tl_tls_ssl_fn *on_ssl;
+    tl_tls_drop_fn *on_drop;
+    void *arg; /* for those three */
 } tl_tls_opts;
 
 /* Options for a server, from files. `key` may be NULL if it is in the certificate's file. */

@@ -46,7 +46,7 @@ SEAM = {
 BLOCKS_OTHER_THREADS = "core/net/producer"
 
 # What the TLS library may use besides PURE and libthinloop. It never touches a socket.
-OPENSSL = re.compile(r"(ASN1|BIO|CRYPTO|ERR|EVP|OPENSSL|PEM|SSL|TLS|X509|[ad]2i|i2d)_\w+|SHA256")
+OPENSSL = re.compile(r"(ASN1|BIO|CRYPTO|ERR|EVP|OPENSSL|OSSL|PEM|SSL|TLS|X509|[ad]2i|i2d)_\w+|SHA256")
 OPENSSL_ON_SOCKETS = re.compile(r"SSL_set_[rw]?fd|BIO_(new|s)_(socket|fd|connect|accept)")
 TLS_LIBC = re.compile(r"pthread_mutex_\w+|(__)?(memmem|strdup|strerror|vsnprintf)(_chk)?")
 TLS_SEAM = {"core/tls/source": r"(__)?(fopen|fread|ferror|fclose|setvbuf)(_chk)?"}

@@ -5,7 +5,7 @@ static const struct {
     const certificate *identity;
     const char *found, *told; /* by the side that verifies it, and by the side that has it */
 } faults[] = {
-    {&pki.expired, "certificate has expired", "because it has expired"},
+    {&pki.expired, "certificate has expired", "because it or an issuer has expired"},
     {&pki.future, "is not valid yet", "refused our certificate"},
     {&pki.stranger, "has an unknown issuer", "its issuer is unknown"},
     {&pki.indirect, "its chain is incomplete", "its issuer is unknown"},

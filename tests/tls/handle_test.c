@@ -198,6 +198,46 @@ LOOP_TEST(an_error_from_on_ssl_fails_a_clients_call_and_a_servers_connection)
     EXPECT_FAILURE(&caller, -EPROTO, "internal error");
 }
 
+LOOP_TEST(on_ssl_cannot_put_a_handshake_off)
+{
+    static hook_record host = {.result = -EAGAIN};
+    join(usual_client(), new_tls(hooked(server_opts(&pki.localhost), &host)));
+    EXPECT_FAILURE(&callee, -ECANCELED, strerror(ECANCELED));
+}
+
+static void count_drop(void *arg)
+{
+    ++*(int *)arg;
+}
+
+static tl_tls_opts counting_drops(tl_tls_opts opts, int *drops)
+{
+    opts.on_drop = count_drop;
+    opts.arg = drops;
+    return opts;
+}
+
+LOOP_TEST(on_drop_waits_for_the_last_connection_and_skips_refused_options)
+{
+    int first = 0, second = 0, refused = 0;
+    tl_tls *host = NULL;
+    tl_tls_opts opts = counting_drops(server_opts(&pki.localhost), &first);
+    MUST(tl_tls_new(&opts, &host, NULL));
+    join(usual_client(), host);
+    expect_talk();
+    opts = counting_drops(client_opts(NULL), &refused);
+    ck_assert_int_eq(tl_tls_replace(host, &opts, NULL), -EINVAL);
+    opts.alpn = "";
+    expect_refusal(opts, -EINVAL, "ALPN");
+    opts = counting_drops(server_opts(&pki.renewed), &second);
+    MUST(tl_tls_replace(host, &opts, NULL));
+    tl_tls_release(host);
+    EXPECT(first == 0 && second == 0);
+    hang_up();
+    RUN_UNTIL(first && second);
+    EXPECT(first == 1 && second == 1 && refused == 0);
+}
+
 LOOP_TEST(a_plain_or_dead_connection_has_no_ssl_and_no_protocol)
 {
     join(NULL, usual_server());

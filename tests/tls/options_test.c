@@ -13,8 +13,21 @@ TEST(a_server_needs_a_certificate_and_takes_no_clients_options)
     expect_refusal(tl_tls_server_make(NULL, NULL), -EINVAL, "needs a certificate");
     expect_refusal(flagged(opts, TL_TLS_NO_VERIFY), -EINVAL, "for a client");
     expect_refusal(flagged(opts, TL_TLS_OPTIONAL_CLIENT_CERTIFICATE), -EINVAL, "needs roots");
-    opts.name = "localhost";
-    expect_refusal(opts, -EINVAL, "for a client");
+}
+
+TEST(a_name_that_could_never_match_is_refused)
+{
+    tl_tls_opts opts = server_opts(&pki.localhost);
+    opts.name = "";
+    expect_refusal(opts, -EINVAL, "The name is empty");
+    expect_refusal(client_opts(".example.test"), -EINVAL, "begins with a dot");
+}
+
+TEST(roots_that_came_to_nothing_do_not_open_a_server_to_everybody)
+{
+    tl_tls_opts opts = server_opts(&pki.localhost);
+    opts.roots = tl_pem_memory(NULL, 0);
+    expect_refusal(opts, -EBADMSG, "is empty");
 }
 
 TEST(a_client_takes_no_servers_options_and_none_that_it_would_ignore)

@@ -71,6 +71,7 @@ static const struct {
     {BOM, "\r\n", "\r\n\r\n"},
     {BOM, "\r\n", ""},
     {"Bag Attributes\n    friendlyName: caf\xC3\xA9\nsubject=CN = x\n", "\n", "\nthe end\n"},
+    {"Bag Attributes\n", "\n", ""},
     {BOM "# A comment\r\n\r\n", "\r\n", "\r\n"},
 };
 
@@ -291,7 +292,7 @@ TEST(a_damaged_certificate_is_not_passed_over)
     const char *text = JOINED(LEAF, ISSUER);
     for (int use = CERTIFICATE; use < USES; use += ROOTS)
         expect_bad_file(use, save("cut.pem", text, strlen(text) - 100), -EBADMSG,
-                        "damaged at certificate 2");
+                        "damaged in a block after 1 good certificate:");
 }
 
 /* What pasting may do to a block. */
@@ -334,4 +335,35 @@ TEST(text_in_memory_is_named_as_such)
     expect_refusal(opts, -EBADMSG, "key text in memory is damaged");
     opts.certificate.size = SIZE_MAX;
     expect_refusal(opts, -EFBIG, "The certificate text in memory is larger");
+}
+
+TEST(a_mismatch_says_that_only_the_first_key_was_tried)
+{
+    expect_refusal(with_key(JOINED(pki.alice.key_pem, KEY)), -EKEYREJECTED,
+                   "first of several keys");
+}
+
+TEST(a_cipher_that_openssl_lacks_is_not_blamed_on_the_password)
+{
+    tl_tls_opts opts = with_key(JOINED("-----BEGIN EC PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n",
+                                       "DEK-Info: DES-CBC,0011223344556677\n\nAAAAAAAAAAA=\n",
+                                       "-----END EC PRIVATE KEY-----\n"));
+    opts.password = "right";
+    expect_refusal(opts, -EBADMSG, "no longer offers");
+    X509_SIG *sealed = X509_SIG_new();
+    X509_ALGOR *cipher = NULL;
+    ASN1_OCTET_STRING *bytes = NULL;
+    BIO *memory = BIO_new(BIO_s_mem());
+    X509_SIG_getm(sealed, &cipher, &bytes);
+    EXPECT(PKCS5_pbe_set0_algor(cipher, NID_pbeWithMD5AndDES_CBC, 0, NULL, 0) &&
+           ASN1_STRING_set(bytes, "12345678", 8) && PEM_write_bio_PKCS8(memory, sealed));
+    X509_SIG_free(sealed);
+    opts.key = text_pem(text_in(memory));
+    expect_refusal(opts, -EBADMSG, "no longer offers");
+}
+
+TEST(a_block_that_follows_a_cut_end_marker_is_not_lost)
+{
+    const char *text = JOINED("-----END CERTIFICATE---", pki.root.pem, pki.other_root.pem);
+    expect_refusal(tl_tls_client_make(save_text("roots.pem", text)), -EBADMSG, "before its BEGIN");
 }

@@ -50,6 +50,56 @@ LOOP_TEST_EACH(no_session_resumes_after_a_replace_on_either_side, EACH_WAY)
     EXPECT(pair_resumes(client, host));
 }
 
+static time_t now;
+
+static int use_our_clock(void *arg UNUSED, SSL *ssl)
+{
+    X509_VERIFY_PARAM_set_time(SSL_get0_param(ssl), now);
+    return 0;
+}
+
+/* The root expires in a day, and the certificate that it has issued a day later. */
+LOOP_TEST_EACH(a_session_ends_when_its_chain_expires_however_often_it_was_renewed, EACH_WAY)
+{
+    const time_t hour = 3600;
+    bool is_server = choose_way(_i) == AS_SERVER;
+    certificate own = make_certificate(
+        (certificate_plan){.subject = "localhost", .issuer = &pki.root, .days_from_now = 1});
+    tl_tls_opts ends[] = {client_opts("localhost"), strict_server_opts(&own)};
+    set_identity(&ends[0], &own);
+    ends[is_server].on_ssl = use_our_clock;
+    tl_tls *client = new_tls(ends[0]), *host = new_tls(ends[1]);
+    free_certificate(&own);
+    now = time(NULL) + hour;
+    for (int i = 0; i < 4; i++)
+        ck_assert_int_eq(pair_resumes(client, host), i > 0);
+    now += 30 * hour;
+    join(client, host);
+    EXPECT_FAILURE(is_server ? &callee : &caller, -EKEYREJECTED, "has expired");
+}
+
+static int use_own_store(void *arg, SSL *ssl)
+{
+    X509_STORE *store = X509_STORE_new();
+    EXPECT(X509_STORE_add_cert(store, *(X509 **)arg) && SSL_set0_verify_cert_store(ssl, store));
+    return 0;
+}
+
+LOOP_TEST_EACH(a_session_does_not_get_past_a_store_that_on_ssl_has_chosen, EACH_WAY)
+{
+    bool is_server = choose_way(_i) == AS_SERVER;
+    X509 *root = pki.root.x509;
+    tl_tls_opts ends[] = {client_opts("localhost"), strict_server_opts(&pki.localhost)};
+    set_identity(&ends[0], &pki.alice);
+    ends[is_server].on_ssl = use_own_store;
+    ends[is_server].arg = (void *)&root;
+    tl_tls *client = new_tls(ends[0]), *host = new_tls(ends[1]);
+    EXPECT(!pair_resumes(client, host));
+    root = pki.other_root.x509;
+    join(client, host);
+    EXPECT_FAILURE(is_server ? &callee : &caller, -EKEYREJECTED, "unknown issuer");
+}
+
 static void drop_ours(void)
 {
     (void)tl_conn_abort(fx.ctx, ours.probe.conn, -EIO);
@@ -85,10 +135,22 @@ enum {
     OTHER_HOST,
     OTHER_ADDRESS,
     OTHER_SNI,
+    ONE_CALLBACK,
+    OTHER_CALLBACK,
     AS_ALICE,
     AS_BOB,
     CHANGES
 };
+
+static int keep_verdict(int is_good, X509_STORE_CTX *store UNUSED)
+{
+    return is_good;
+}
+
+static int accept_anybody(int is_good UNUSED, X509_STORE_CTX *store UNUSED)
+{
+    return 1;
+}
 
 static int change_settings(void *arg, SSL *ssl)
 {
@@ -97,6 +159,9 @@ static int change_settings(void *arg, SSL *ssl)
     const certificate *identity = change == AS_ALICE ? &pki.alice : &pki.bob;
     if (change == NO_VERIFY)
         SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL);
+    if (change == ONE_CALLBACK || change == OTHER_CALLBACK)
+        SSL_set_verify(ssl, SSL_VERIFY_PEER,
+                       change == ONE_CALLBACK ? accept_anybody : keep_verdict);
     if (change == OTHER_DEPTH)
         SSL_set_verify_depth(ssl, 3);
     EXPECT(change != OTHER_FLAGS || X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_NO_CHECK_TIME));
@@ -219,6 +284,41 @@ LOOP_TEST_EACH(shared_ticket_keys_do_not_get_a_session_past_other_roots, 2)
     offer_session(new_sharing(opts), "localhost");
     ck_assert_str_eq(ours.probe.log, "c");
     EXPECT_FAILURE(&ours, -EKEYREJECTED, "unknown issuer");
+}
+
+/* Adds a revocation list, which names the certificate in `arg` if there is one. */
+static int check_revocation(void *arg, SSL_CTX *context)
+{
+    X509_CRL *list = X509_CRL_new();
+    ASN1_TIME *since = X509_getm_notBefore(pki.root.x509);
+    if (arg) {
+        X509_REVOKED *entry = X509_REVOKED_new();
+        EXPECT(X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(arg)) &&
+               X509_REVOKED_set_revocationDate(entry, since) && X509_CRL_add0_revoked(list, entry));
+    }
+    X509_STORE *store = SSL_CTX_get_cert_store(context);
+    EXPECT(X509_CRL_set_issuer_name(list, X509_get_subject_name(pki.root.x509)) &&
+           X509_CRL_set1_lastUpdate(list, since) &&
+           X509_CRL_sign(list, pki.root.key, EVP_sha256()) && X509_STORE_add_crl(store, list) &&
+           X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK));
+    X509_CRL_free(list);
+    return share_ticket_keys(arg, context);
+}
+
+LOOP_TEST_EACH(shared_ticket_keys_do_not_get_a_session_past_a_revocation, 2)
+{
+    choose_version(_i);
+    tl_tls_opts alice = client_opts("localhost"), opts = strict_server_opts(&pki.localhost);
+    set_identity(&alice, &pki.alice);
+    opts.on_context = check_revocation;
+    tl_tls *client = new_tls(alice), *host = new_tls(opts);
+    EXPECT(!pair_resumes(client, host));
+    EXPECT(pair_resumes(client, host));
+    opts.arg = pki.alice.x509;
+    MUST(tl_tls_replace(host, &opts, NULL));
+    join(client, host);
+    EXPECT_FAILURE(&callee, -EKEYREJECTED, "has been revoked");
+    EXPECT_FAILURE(&caller, -EPROTO, "has been revoked");
 }
 
 static int hellos, on_ssl_calls;

@@ -119,6 +119,74 @@ LOOP_TEST_EACH(each_site_verifies_clients_by_its_own_roots, 2)
     EXPECT(has_met(&callee, NULL));
 }
 
+LOOP_TEST(an_open_site_does_not_let_clients_in_under_a_closed_ones_name)
+{
+    tl_tls_opts open = server_opts(&pki.localhost), closed = strict_server_opts(&pki.renewed);
+    open.next = &closed;
+    join(usual_client(), new_tls(open));
+    expect_no_certificate_refused();
+}
+
+LOOP_TEST(names_tell_apart_sites_that_share_a_certificate)
+{
+    tl_tls_opts open = server_opts(&pki.wildcard), closed = strict_server_opts(&pki.wildcard);
+    closed.name = "Admin.example.test.";
+    open.next = &closed;
+    tl_tls *host = new_tls(open), *client = new_tls(client_opts(NULL));
+    join_as("shop.example.test", client, host);
+    expect_talk();
+    hang_up();
+    join_as("admin.example.test", client, host);
+    expect_no_certificate_refused();
+}
+
+static int accept_anybody(int is_good UNUSED, X509_STORE_CTX *store UNUSED)
+{
+    return 1;
+}
+
+static int be_peculiar(void *arg, SSL_CTX *context)
+{
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, accept_anybody);
+    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param(context), 1);
+    EXPECT(X509_VERIFY_PARAM_set1_email(SSL_CTX_get0_param(context), "nobody@example.test", 0));
+    return limit_version(arg, context);
+}
+
+LOOP_TEST_EACH(the_first_sites_way_to_verify_does_not_reach_the_others, 2)
+{
+    choose_version(_i);
+    tl_tls_opts first = server_opts(&pki.localhost), second = strict_server_opts(&pki.www);
+    first.on_context = be_peculiar;
+    first.next = &second;
+    tl_tls *host = new_tls(first);
+    join_as("www.example.test", new_client_with(&pki.alice), host);
+    expect_talk();
+    hang_up();
+    join_as("www.example.test", new_client_with(&pki.stranger), host);
+    EXPECT_FAILURE(&callee, -EKEYREJECTED, "unknown issuer");
+}
+
+LOOP_TEST(roots_whose_names_would_not_fit_in_a_message_are_not_named)
+{
+    enum {
+        COUNT = 900
+    };
+    static char text[COUNT * 1024];
+    certificate root = make_certificate((certificate_plan){
+        .subject = "an authority with a name that is about as long as one can be",
+        .is_authority = true});
+    char *end = stpcpy(text, pki.root.pem);
+    for (int i = 0; i < COUNT; i++)
+        end = stpcpy(end, root.pem);
+    free_certificate(&root);
+    tl_tls_opts opts = server_opts(&pki.localhost);
+    opts.roots = text_pem(text);
+    join_as("localhost", new_client_with(&pki.alice), new_tls(opts));
+    expect_talk();
+    EXPECT(has_met(&callee, &pki.alice));
+}
+
 static int be_demanding(void *arg UNUSED, SSL_CTX *context)
 {
     SSL_CTX_set_verify_depth(context, 0);

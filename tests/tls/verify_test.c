@@ -45,6 +45,7 @@ LOOP_TEST_EACH(a_host_name_is_sent_as_sni_and_an_address_is_not, 2)
                                            {"LocalHost.", "localhost"},
                                            {"127.0.0.1", NULL},
                                            {"::1", NULL},
+                                           {"[::1]", NULL},
                                            {"0:0::1", NULL}};
     choose_version(_i);
     tl_tls *client = new_tls(client_opts(NULL)), *host = usual_server();
@@ -232,4 +233,21 @@ LOOP_TEST(a_certificate_that_is_no_authority_cannot_issue_another)
     join(usual_client(), new_tls(opts));
     EXPECT_FAILURE(&caller, -EKEYREJECTED, "is not acceptable: invalid CA");
     free_certificate(&forged);
+}
+
+LOOP_TEST_EACH(an_issuers_dates_are_not_blamed_on_the_peers_own_certificate, 2)
+{
+    certificate issuer = make_certificate((certificate_plan){.subject = "issuer",
+                                                             .issuer = &pki.root,
+                                                             .is_authority = true,
+                                                             .days_from_now = _i ? 10 : -10});
+    certificate own =
+        make_certificate((certificate_plan){.subject = "localhost", .issuer = &issuer});
+    tl_tls_opts opts = server_opts(&own);
+    opts.certificate = text_pem(JOINED(own.pem, issuer.pem));
+    join(usual_client(), new_tls(opts));
+    EXPECT_FAILURE(&caller, -EKEYREJECTED,
+                   _i ? "or root that is not valid yet" : "or root that has expired");
+    free_certificate(&own);
+    free_certificate(&issuer);
 }
