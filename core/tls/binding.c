@@ -31,7 +31,6 @@ static bool add_trusted(EVP_MD_CTX *digest, const X509_OBJECT *object)
     return is_good && add(digest, &fingerprint, sizeof fingerprint);
 }
 
-/* Only a server needs it, as a client's sessions never leave their configuration. */
 bool tl__tls_digest_trust(tl__site *site)
 {
     const X509_STORE *store = SSL_CTX_get_cert_store(site->context);

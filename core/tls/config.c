@@ -97,7 +97,7 @@ static int init_site(tl__site *site, const tl_tls_opts *opts, tl_tls_message *wh
     error = opts->on_context ? opts->on_context(opts->arg, site->context) : 0;
     if (error < 0)
         return tl__tls_refuse(why, error, "on_context failed: %s.", strerror(-error));
-    return !is_server(site) || tl__tls_digest_trust(site) ? 0 : tl__tls_out_of_memory(why);
+    return tl__tls_digest_trust(site) ? 0 : tl__tls_out_of_memory(why);
 }
 
 /* Checks all of the options before any file is read. */
@@ -117,12 +117,23 @@ static int count_sites(const tl_tls_opts *opts, size_t *count, tl_tls_message *w
     }
 }
 
+static int check_name_is_new(const tl__config *config, const tl__site *site, tl_tls_message *why)
+{
+    for (const tl__site *other = config->sites; site->name && other < site; other++)
+        if (other->name && strcmp(other->name, site->name) == 0)
+            return tl__tls_refuse(why, -EINVAL, "Two sites have the name %s.", site->name);
+    return 0;
+}
+
 static int init_sites(tl__config *config, const tl_tls_opts *opts, tl_tls_message *why)
 {
     tl_tls_opts full;
     for (; opts; opts = full.next) {
         int error = read_opts(opts, &full, why);
-        if (error || (error = init_site(&config->sites[config->site_count++], &full, why)))
+        if (error)
+            return error;
+        tl__site *site = &config->sites[config->site_count++];
+        if ((error = init_site(site, &full, why)) || (error = check_name_is_new(config, site, why)))
             return error;
     }
     return 0;

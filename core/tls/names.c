@@ -29,6 +29,9 @@ int tl__tls_set_name(tl__site *site, const char *name, tl_tls_message *why)
     host_name host;
     if (!normalise(name, strlen(name), &host) || (is_server(site) && !host.text[0]))
         return tl__tls_refuse(why, -EINVAL, "The name is empty, too long, or begins with a dot.");
+    if (strchr(host.text, '*'))
+        return tl__tls_refuse(why, -EINVAL,
+                              "The name is a wildcard, which only a certificate may have.");
     return (site->name = strdup(host.text)) ? 0 : tl__tls_out_of_memory(why);
 }
 
@@ -124,10 +127,11 @@ static const tl__site *choose_site(const tl__config *config, const char *name)
     return site ? site : config->sites;
 }
 
-static int keep_verdict(int is_good, X509_STORE_CTX *store)
+/* What OpenSSL does for an SSL that has no verify callback. */
+static int ask_store(int is_good, X509_STORE_CTX *check)
 {
-    (void)store;
-    return is_good;
+    X509_STORE_CTX_verify_cb callback = X509_STORE_get_verify_cb(X509_STORE_CTX_get0_store(check));
+    return callback ? callback(is_good, check) : is_good;
 }
 
 /* OpenSSL takes NULL to mean that a callback stays, and merges parameters unless told otherwise. */
@@ -135,7 +139,7 @@ static bool replace_verification(SSL *ssl, SSL_CTX *context)
 {
     SSL_verify_cb callback = SSL_CTX_get_verify_callback(context);
     if (!callback && SSL_get_verify_callback(ssl))
-        callback = keep_verdict;
+        callback = ask_store;
     SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), callback);
     X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
     return X509_VERIFY_PARAM_set_inh_flags(checks,

@@ -72,11 +72,10 @@ void tl__tls_check_tickets(SSL_CTX *context)
 static int keep(SSL *ssl, SSL_SESSION *session)
 {
     tl__config *config = ((const tl__stream *)SSL_get_app_data(ssl))->config;
-    SSL_SESSION *copy = SSL_SESSION_is_resumable(session) ? SSL_SESSION_dup(session) : NULL;
-    if (!copy || !note_expiry(ssl, copy)) {
-        SSL_SESSION_free(copy);
+    bool is_good = SSL_SESSION_is_resumable(session) && note_expiry(ssl, session);
+    SSL_SESSION *copy = is_good ? SSL_SESSION_dup(session) : NULL;
+    if (!copy)
         return 0;
-    }
     pthread_mutex_lock(&config->lock);
     SSL_SESSION *oldest = config->sessions[config->oldest_session];
     config->sessions[config->oldest_session] = copy;
@@ -119,8 +118,11 @@ static SSL_SESSION *take(tl__config *config, const tl__digest *binding)
 
 void tl__tls_offer_session(tl__stream *stream)
 {
-    if (SSL_get_session(stream->ssl)) /* from on_ssl */
+    SSL_SESSION *given = SSL_get_session(stream->ssl); /* by on_ssl */
+    if (given && is_bound_to(given, &stream->binding) && may_resume(stream->ssl, given))
         return;
+    if (given)
+        (void)SSL_set_session(stream->ssl, NULL);
     pthread_mutex_lock(&stream->config->lock);
     SSL_SESSION *session = take(stream->config, &stream->binding);
     pthread_mutex_unlock(&stream->config->lock);

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     SSL_CTX *context;
     uint64_t flags;
-    tl__digest trust; /* of a server's roots and revocation lists */
+    tl__digest trust; /* of its roots and revocation lists */
     char *name;       /* NULL if none was given */
     char *protocols;  /* for ALPN, each with its '\0', and then an empty one */
     tl_tls_ssl_fn *on_ssl;
@@ -122,7 +122,7 @@ const char *tl__tls_protocol(const tl__stream *stream);
 
 /* binding.c */
 
-/* Sets a server's `trust`, once its context is complete. */
+/* Sets a site's `trust`, once its context is complete. */
 bool tl__tls_digest_trust(tl__site *site);
 
 /* Whether `ssl` verifies against another store than its context's usual one. */

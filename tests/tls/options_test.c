@@ -20,6 +20,13 @@ TEST(a_name_that_could_never_match_is_refused)
     tl_tls_opts opts = server_opts(&pki.localhost);
     opts.name = "";
     expect_refusal(opts, -EINVAL, "The name is empty");
+    opts.name = "*.example.test";
+    expect_refusal(opts, -EINVAL, "is a wildcard");
+    opts.name = "example.test";
+    tl_tls_opts twin = opts;
+    twin.name = "Example.Test.";
+    opts.next = &twin;
+    expect_refusal(opts, -EINVAL, "Two sites have the name example.test");
     expect_refusal(client_opts(".example.test"), -EINVAL, "begins with a dot");
 }
 

@@ -78,6 +78,33 @@ LOOP_TEST_EACH(a_session_ends_when_its_chain_expires_however_often_it_was_renewe
     EXPECT_FAILURE(is_server ? &callee : &caller, -EKEYREJECTED, "has expired");
 }
 
+static int offer_saved(void *arg, SSL *ssl)
+{
+    EXPECT(SSL_set_session(ssl, arg));
+    return use_our_clock(NULL, ssl);
+}
+
+LOOP_TEST_EACH(a_session_that_on_ssl_offers_is_held_to_the_same_rules, 4)
+{
+    bool has_other_roots = choose_version(_i);
+    tl_tls_opts opts = client_opts("localhost");
+    opts.on_ssl = offer_saved;
+    tl_tls *host = usual_server();
+    now = time(NULL);
+    join(new_tls(opts), host);
+    expect_talk();
+    opts.arg = SSL_SESSION_dup(SSL_get_session(ssl_of(&caller)));
+    hang_up();
+    EXPECT(pair_resumes(new_tls(opts), host));
+    if (has_other_roots)
+        opts.roots = text_pem(pki.other_root.pem);
+    else
+        now += 30L * 3600;
+    join(new_tls(opts), host);
+    EXPECT_FAILURE(&caller, -EKEYREJECTED, has_other_roots ? "unknown issuer" : "has expired");
+    SSL_SESSION_free(opts.arg);
+}
+
 static int use_own_store(void *arg, SSL *ssl)
 {
     X509_STORE *store = X509_STORE_new();

@@ -167,6 +167,28 @@ LOOP_TEST_EACH(the_first_sites_way_to_verify_does_not_reach_the_others, 2)
     EXPECT_FAILURE(&callee, -EKEYREJECTED, "unknown issuer");
 }
 
+static int refuse_anybody(int is_good UNUSED, X509_STORE_CTX *store)
+{
+    X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
+    return 0;
+}
+
+static int refuse_in_the_store(void *arg UNUSED, SSL_CTX *context)
+{
+    X509_STORE_set_verify_cb(SSL_CTX_get_cert_store(context), refuse_anybody);
+    return 0;
+}
+
+LOOP_TEST(the_first_sites_callback_does_not_silence_that_of_anothers_store)
+{
+    tl_tls_opts first = server_opts(&pki.localhost), second = strict_server_opts(&pki.www);
+    first.on_context = be_peculiar;
+    first.next = &second;
+    second.on_context = refuse_in_the_store;
+    join_as("www.example.test", new_client_with(&pki.alice), new_tls(first));
+    EXPECT_FAILURE(&callee, -EKEYREJECTED, "has been revoked");
+}
+
 LOOP_TEST(roots_whose_names_would_not_fit_in_a_message_are_not_named)
 {
     enum {
