@@ -186,7 +186,7 @@ static void put_runs(int peer)
 {
     char frames[3 * RUNS];
     for (size_t i = 0; i < sizeof frames; i += 3)
-        memcpy(frames + i, "R\xFF\xFF", 3);
+        memcpy(frames + i, (char[]){'R', '\xFF', '\xFF'}, 3);
     EXPECT(write(peer, frames, sizeof frames) == sizeof frames);
 }
 

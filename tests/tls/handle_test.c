@@ -219,7 +219,7 @@ static tl_tls_opts counting_drops(tl_tls_opts opts, int *drops)
 
 LOOP_TEST(on_drop_waits_for_the_last_connection_and_skips_refused_options)
 {
-    int first = 0, second = 0, refused = 0;
+    static int first, second, refused;
     tl_tls *host = NULL;
     tl_tls_opts opts = counting_drops(server_opts(&pki.localhost), &first);
     MUST(tl_tls_new(&opts, &host, NULL));
