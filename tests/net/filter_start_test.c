@@ -40,10 +40,10 @@ static void obey(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
 }
 
 /* The command comes whole, so that on_data reads it in place, or in two parts. */
-static int command_with(const char *rest, bool in_parts)
+static int command_to(tl_conn_data_fn *on_data, const char *rest, bool in_parts)
 {
     tl_conn_opts opts = plain_opts();
-    opts.on_data = obey;
+    opts.on_data = on_data;
     int peer = adopt_pair(&a, opts, make_socket_pair());
     put(peer, "STA");
     if (in_parts)
@@ -55,7 +55,7 @@ static int command_with(const char *rest, bool in_parts)
 
 LOOP_TEST_EACH(what_follows_the_command_goes_to_the_handshake, 2)
 {
-    int peer = command_with(FRAMING_HELLO, _i);
+    int peer = command_to(obey, FRAMING_HELLO, _i);
     put_data(peer, "request");
     expect_text(peer, "ready" FRAMING_HELLO);
     expect_data(peer, "secret");
@@ -67,7 +67,7 @@ LOOP_TEST_EACH(what_follows_the_command_goes_to_the_handshake, 2)
 
 LOOP_TEST_EACH(plain_text_behind_the_command_never_reaches_on_data, 4)
 {
-    int peer = command_with("DELETE everything\n", _i & 1);
+    int peer = command_to(obey, "DELETE everything\n", _i & 1);
     if (_i & 2) { /* so that it is read as the last input of a socket that has failed */
         say(&a, "anyone?");
         SYS(shutdown(peer, SHUT_RD));
@@ -92,13 +92,7 @@ static void obey_from_own_buffer(tl_ctx *ctx, void *payload, tl_conn conn, tl_bu
 
 LOOP_TEST_EACH(input_that_on_data_puts_back_goes_to_the_handshake, 2)
 {
-    tl_conn_opts opts = plain_opts();
-    opts.on_data = obey_from_own_buffer;
-    int peer = adopt_pair(&a, opts, make_socket_pair());
-    put(peer, "STA");
-    if (_i)
-        settle();
-    put(peer, "RT\n" FRAMING_HELLO);
+    int peer = command_to(obey_from_own_buffer, FRAMING_HELLO, _i);
     put_data(peer, "request");
     RUN_UNTIL(a.got || a.closed);
     ck_assert_str_eq(a.text, "request");

@@ -1,6 +1,5 @@
 /* The proxy program on every backend, without threads and with. The test is both of its peers. */
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -146,8 +145,7 @@ TEST(a_slow_client_gets_all_that_came_before_a_reset)
     route ends = open_route();
     expect_relay(ends.client, ends.target);
     send_all(ends.target, reply, sizeof reply);
-    while (unsent_bytes(ends.target))
-        sched_yield();
+    WAIT_UNTIL(!unsent_bytes(ends.target));
     reset_connection(ends.target);
     ck_assert_int_eq(TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = ends.client}, 1, 1500)), 0);
     recv_all(ends.client, reply, sizeof reply);
