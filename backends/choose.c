@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include <thinloop/backend.h>
+#include <thinloop/runtime.h>
 
 #include "core/loop/open.h"
 
@@ -96,6 +97,10 @@ int tl_loop_new(const tl_loop_opts *opts, tl_loop **out)
         return error;
     if (read.backend)
         return open_named(&read, "in the options", out);
+    if (tl_runtime_current()) {
+        read.backend = tl_runtime_current()->backend;
+        return open_named(&read, "by the thread's runtime", out);
+    }
     const char *name = secure_getenv("THINLOOP_BACKEND");
     if (!name || !*name)
         return open_best(&read, out);

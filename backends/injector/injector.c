@@ -4,20 +4,13 @@
 
 #include <thinloop/injector.h>
 
+#include "core/base/random.h"
+
 struct tl_driver {
     tl_injector_opts opts;
     /* Apart, so that a seed does the same to the same steps however the waits fall. */
     uint64_t for_steps, for_waits;
 };
-
-/* SplitMix64. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ bits >> 31;
-}
 
 static bool happens(uint64_t *state, double share)
 {

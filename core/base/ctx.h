@@ -13,6 +13,7 @@
 #include "core/base/deadline.h"
 #include "core/base/instruments.h"
 #include "core/base/limits.h"
+#include "core/base/runtime.h"
 #include "core/base/spin.h"
 #include "core/base/system.h"
 #include "core/base/upcalls.h"
@@ -87,15 +88,13 @@ struct tl_ctx {
     pid_t pid;
     size_t index; /* in its pool */
     struct user_data user;
+    tl_layer *layers;
     char reason[REASON_SIZE];
 };
 
 struct tl_loop {
     tl_ctx ctx;
 };
-
-/* Numbers the threads that have made a loop; 0 in others. Unlike a pthread_t it is never reused. */
-extern _Thread_local uint64_t tl__thread __attribute__((tls_model("initial-exec")));
 
 static inline bool on_thread(const tl_ctx *ctx)
 {

@@ -45,6 +45,7 @@ enum {
 struct track {
     struct track *next; /* in its trace */
     char name[TL_TRACE_NAME_LIMIT + 1];
+    atomic_bool is_vacant; /* its loop has left, and another of that name may go on with it */
     uint64_t mask;
     _Atomic uint64_t written; /* records, ever */
     _Atomic uint64_t slots[][RECORD_WORDS];

@@ -47,7 +47,7 @@ int tl_custom(tl_ctx *ctx, tl_sub sub, tl_op *op, const tl_custom_kind *kind, vo
     inside->lane = lanes[kind->lane];
     inside->request.data = arg;
     inside->custom = (struct custom_op){.kind = kind};
-    if (!kind->prepare)
+    if (!kind->prepare && !(ctx->extension.flags & TL_EXTENSION_EVERY_CUSTOM))
         inside->flags |= OP_DECLINED;
     tl__op_queue_with_care(ctx, inside);
     return 0;

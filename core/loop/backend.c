@@ -69,6 +69,8 @@ int tl_host_extend(tl_host *host, const tl_extension *extension)
     int error = tl_opts_read(&read, sizeof read, extension);
     if (error)
         return error;
+    if (read.first_fd < 0 || read.flags & ~TL_EXTENSION_EVERY_CUSTOM)
+        return -EINVAL;
     read.struct_size = sizeof read;
     if (read.backend != ctx->unwrapped)
         return keep_wrapped(&ctx->wrapped, &read);

@@ -15,19 +15,12 @@
 #include "core/sub/registry.h"
 #include "core/thread/mailbox.h"
 
-static _Thread_local tl_ctx *current;
-
 /* Only ever counted up, to tell threads apart. */
 static _Atomic uint64_t threads_seen;
 
 tl_ctx *tl_loop_ctx(tl_loop *loop)
 {
     return &loop->ctx;
-}
-
-tl_ctx *tl_current(void)
-{
-    return current;
 }
 
 static void init(tl_ctx *ctx, const tl_loop_opts *opts, const char *reason)
@@ -94,16 +87,18 @@ static void destroy(tl_ctx *ctx)
     tl_dealloc(ctx, ctx->timers.ids.slots);
     tl_dealloc(ctx, ctx->timers.settings);
     tl_dealloc(ctx, ctx->hooks.ids.slots);
-    if (current == ctx)
-        current = NULL;
+    if (tl__current == ctx)
+        tl__current = NULL;
     tl_dealloc(ctx, container_of(ctx, tl_loop, ctx));
 }
 
 int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, bool *passed_over)
 {
     *passed_over = false;
-    if (current && !(opts->flags & TL_SHARE_THREAD))
+    if (tl__current && !(opts->flags & TL_SHARE_THREAD))
         return -EEXIST;
+    if (tl__runtime && tl_unwrap(opts->backend) != tl__runtime->backend)
+        return -EOPNOTSUPP;
     tl_loop *loop = opts->allocator.alloc(opts->allocator.arg, sizeof *loop);
     if (!loop)
         return -ENOMEM;
@@ -128,7 +123,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
         return error;
     }
     if (!(opts->flags & TL_SHARE_THREAD))
-        current = ctx;
+        tl__current = ctx;
     *out = loop;
     return 0;
 }
@@ -143,8 +138,8 @@ static void abandon_in_child(tl_ctx *ctx)
         (void)SYSTEM(ctx, fd_close, ctx->mailbox.remote->waker.fd);
     tl__wrappers_close(ctx, true);
     ctx->backend.close(ctx->driver, true);
-    if (current == ctx)
-        current = NULL;
+    if (tl__current == ctx)
+        tl__current = NULL;
 }
 
 int(tl_loop_free)(tl_loop *loop)

@@ -1,8 +1,8 @@
 /* A loop's options. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include <thinloop/memory.h>
 #include <thinloop/wrapper.h>
 
 #include "core/loop/open.h"
@@ -17,13 +17,13 @@ enum {
 static void *default_alloc(void *arg, size_t size)
 {
     (void)arg;
-    return malloc(size);
+    return tl_malloc(size);
 }
 
 static void default_free(void *arg, void *memory)
 {
     (void)arg;
-    free(memory);
+    tl_free(memory);
 }
 
 static bool suits_backend(const tl_backend_opts *opts, const tl_backend *backend)

@@ -1,6 +1,7 @@
 /* A pool of loop threads. It may outlive its base loop, so its memory is malloc's. */
 #include <stdatomic.h>
-#include <stdlib.h>
+
+#include <thinloop/memory.h>
 
 #include "core/base/ctx.h"
 #include "core/loop/thread.h"
@@ -67,7 +68,7 @@ static int stop(tl_pool *pool)
         result = result ? result : error;
     }
     tl_remote_release(pool->base);
-    free(pool);
+    tl_free(pool);
     return result;
 }
 
@@ -79,7 +80,7 @@ int tl_pool_start(tl_ctx *base, size_t threads, const tl_thread_opts *opts, tl_p
         return error;
     if (threads > TL_POOL_LIMIT)
         return -EINVAL;
-    tl_pool *pool = calloc(1, sizeof *pool + threads * sizeof(tl_thread *));
+    tl_pool *pool = tl_calloc(1, sizeof *pool + threads * sizeof(tl_thread *));
     if (!pool)
         return -ENOMEM;
     error = threads ? start_threads(pool, base, threads, read) : use_base(pool, base, &read);

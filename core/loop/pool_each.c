@@ -1,6 +1,7 @@
 /* Running a function on every loop of a pool. */
 #include <pthread.h>
-#include <stdlib.h>
+
+#include <thinloop/memory.h>
 
 #include "core/loop/thread.h"
 #include "core/thread/mailbox.h"
@@ -58,7 +59,7 @@ typedef struct {
 static void free_broadcast(broadcast *self)
 {
     pthread_mutex_destroy(&self->lock);
-    free(self);
+    tl_free(self);
 }
 
 static void note_result(broadcast *self, int result)
@@ -87,7 +88,7 @@ int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *
     if (!fn)
         return -EINVAL;
     size_t count = tl_pool_size(pool);
-    broadcast *self = malloc(sizeof *self + count * sizeof self->tasks[0]);
+    broadcast *self = tl_malloc(sizeof *self + count * sizeof self->tasks[0]);
     if (!self)
         return -ENOMEM;
     *self =

@@ -2,10 +2,11 @@
 #include "core/loop/thread.h"
 
 #include <sched.h>
-#include <semaphore.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include <thinloop/memory.h>
+
+#include "core/base/condition.h"
 #include "core/base/spawn.h"
 #include "core/thread/mailbox.h"
 
@@ -13,10 +14,18 @@ enum {
     NAME_SIZE = 16 /* the kernel's, with the NUL */
 };
 
+enum stage {
+    STARTING,
+    RUNNING,
+    ENDED,
+};
+
 struct tl_thread {
-    pthread_t id;
+    pthread_t id; /* unless it is a runtime's */
     tl_remote *remote;
-    sem_t started;
+    pthread_mutex_t lock; /* over the stage */
+    pthread_cond_t changed;
+    enum stage stage;
     int start_result;
     int run_result;
     /* For the start only. */
@@ -70,13 +79,21 @@ static int pin(const tl_thread *thread, size_t index)
     return opts->cpus ? pin_to(opts->cpus[index % opts->cpu_count]) : 0;
 }
 
+/* A runtime's threads share a real one, which is not theirs to name or to move. */
+static int place(const tl_thread *thread, size_t index)
+{
+    if (tl__runtime)
+        return 0;
+    if (thread->opts.name)
+        set_name(thread->opts.name, thread->index);
+    return pin(thread, index);
+}
+
 static int set_up(tl_thread *thread, tl_loop **loop)
 {
     const tl_thread_opts *opts = &thread->opts;
     size_t index = thread->index ? *thread->index : 0;
-    if (opts->name)
-        set_name(opts->name, thread->index);
-    int error = pin(thread, index);
+    int error = place(thread, index);
     if (error || (error = thread->make(opts->loop, loop)) ||
         (error = tl_remote_acquire(tl_loop_ctx(*loop), &thread->remote)))
         return error;
@@ -86,30 +103,56 @@ static int set_up(tl_thread *thread, tl_loop **loop)
     return error < 0 ? error : 0;
 }
 
-static void *run(void *arg)
+static void reach(tl_thread *thread, enum stage stage)
+{
+    pthread_mutex_lock(&thread->lock);
+    thread->stage = stage;
+    condition_wake(&thread->changed);
+    pthread_mutex_unlock(&thread->lock);
+}
+
+static void await(tl_thread *thread, enum stage stage)
+{
+    pthread_mutex_lock(&thread->lock);
+    while (thread->stage < stage)
+        (void)condition_wait(&thread->changed, &thread->lock, INT64_MAX);
+    pthread_mutex_unlock(&thread->lock);
+}
+
+static void run(void *arg)
 {
     tl_thread *thread = arg;
     tl_loop *loop = NULL;
     int error = thread->start_result = set_up(thread, &loop);
-    sem_post(&thread->started);
+    reach(thread, RUNNING);
     if (!error)
         error = tl_loop_run(loop);
     int free_error = tl_loop_free(loop);
     thread->run_result = error ? error : free_error;
+    reach(thread, ENDED);
+}
+
+static void *run_for_real(void *thread)
+{
+    run(thread);
     return NULL;
 }
 
 void tl__thread_join(tl_thread *thread)
 {
-    pthread_join(thread->id, NULL);
+    if (tl__runtime)
+        await(thread, ENDED);
+    else
+        pthread_join(thread->id, NULL);
 }
 
 int tl__thread_free(tl_thread *thread)
 {
     int result = thread->run_result;
     tl_remote_release(thread->remote);
-    sem_destroy(&thread->started);
-    free(thread);
+    pthread_cond_destroy(&thread->changed);
+    pthread_mutex_destroy(&thread->lock);
+    tl_free(thread);
     return result;
 }
 
@@ -120,22 +163,24 @@ int tl__thread_start(const tl_thread_opts *opts, loop_maker *make, const size_t 
     int error = tl__thread_opts_read(&read, opts);
     if (error)
         return error;
-    tl_thread *thread = malloc(sizeof *thread);
+    tl_thread *thread = tl_malloc(sizeof *thread);
     if (!thread)
         return -ENOMEM;
     const tl_ctx *starter = tl_current();
     *thread =
-        (tl_thread){.opts = read,
+        (tl_thread){.lock = PTHREAD_MUTEX_INITIALIZER,
+                    .opts = read,
                     .starters_cpus = tl__cpus_unpinned(starter ? &starter->worker_cpus : NULL),
                     .make = make,
                     .index = index};
-    sem_init(&thread->started, 0, 0);
-    if ((error = spawn(&thread->id, run, thread))) {
-        free(thread);
+    condition_init(&thread->changed);
+    error = tl__runtime ? tl__runtime->thread_start(tl__runtime, run, thread)
+                        : spawn(&thread->id, run_for_real, thread);
+    if (error) {
+        (void)tl__thread_free(thread);
         return error;
     }
-    while (sem_wait(&thread->started))
-        continue;
+    await(thread, RUNNING);
     if (thread->start_result) {
         tl__thread_join(thread);
         return tl__thread_free(thread);

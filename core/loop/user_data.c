@@ -27,3 +27,37 @@ void tl__user_data_close(tl_ctx *ctx)
 {
     replace(ctx, (struct user_data){0});
 }
+
+static tl_layer **place_of(tl_ctx *ctx, const void *key)
+{
+    tl_layer **at = &ctx->layers;
+    while (*at && (*at)->key != key)
+        at = &(*at)->next;
+    return at;
+}
+
+int tl_layer_add(tl_ctx *ctx, tl_layer *layer)
+{
+    int error = check_open(ctx);
+    if (error || *place_of(ctx, layer->key))
+        return error ? error : -EEXIST;
+    layer->next = ctx->layers;
+    ctx->layers = layer;
+    return 0;
+}
+
+tl_layer *tl_layer_find(tl_ctx *ctx, const void *key)
+{
+    return on_thread(ctx) ? *place_of(ctx, key) : NULL;
+}
+
+int tl_layer_remove(tl_ctx *ctx, tl_layer *layer)
+{
+    if (!on_thread(ctx))
+        return -EPERM;
+    tl_layer **at = place_of(ctx, layer->key);
+    if (*at != layer)
+        return -ENOENT;
+    *at = layer->next;
+    return 0;
+}

@@ -1,10 +1,10 @@
 #include "core/net/buffer.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include <thinloop/loop.h>
+#include <thinloop/memory.h>
 
 enum {
     LEAST_CAPACITY = 256
@@ -36,7 +36,7 @@ static int regrow(tl_buffer *buffer, const char *data, size_t size, bool in_fron
     tl_buffer grown = tl_buffer_make(buffer->opaque.ctx);
     grown.opaque.capacity = TL__BUFFER_HEADROOM + total + spare;
     grown.opaque.memory = grown.opaque.ctx ? tl_alloc(grown.opaque.ctx, grown.opaque.capacity)
-                                           : malloc(grown.opaque.capacity);
+                                           : tl_malloc(grown.opaque.capacity);
     if (!grown.opaque.memory)
         return -ENOMEM;
     char *start = grown.opaque.memory + TL__BUFFER_HEADROOM + (in_front ? spare / 2 : 0);
@@ -60,7 +60,7 @@ void tl_buffer_free(tl_buffer *buffer)
     if (buffer->opaque.ctx)
         tl_dealloc(buffer->opaque.ctx, buffer->opaque.memory);
     else
-        free(buffer->opaque.memory);
+        tl_free(buffer->opaque.memory);
     *buffer = tl_buffer_make(buffer->opaque.ctx);
 }
 

@@ -10,21 +10,30 @@ enum {
     PLAUSIBLE_FD = 1 << 16
 };
 
+/* For an fd below the backend's first, this is past the end of any table. */
+static uint32_t index_of(const tl_ctx *ctx, int fd)
+{
+    return (uint32_t)fd - (uint32_t)ctx->extension.first_fd;
+}
+
 static uint32_t entry_for(const tl_ctx *ctx, int fd)
 {
-    return (uint32_t)fd < ctx->registry.fd_capacity ? ctx->registry.by_fd[fd] : FD_ABSENT;
+    uint32_t index = index_of(ctx, fd);
+    return index < ctx->registry.fd_capacity ? ctx->registry.by_fd[index] : FD_ABSENT;
 }
 
 int tl__registry_reserve_fd(tl_ctx *ctx, int fd)
 {
     if (fd < 0)
         return 0;
-    if ((uint32_t)fd < ctx->registry.fd_capacity)
+    uint32_t index = index_of(ctx, fd);
+    if (index < ctx->registry.fd_capacity)
         return entry_for(ctx, fd) == FD_ABSENT ? 0 : -EEXIST;
-    if (fd > PLAUSIBLE_FD && SYSTEM(ctx, fd_flags, fd) < 0)
-        return -EBADF;
+    int flags = index > PLAUSIBLE_FD ? SYSTEM(ctx, fd_flags, fd) : 0;
+    if (flags < 0)
+        return flags;
     uint32_t *slots =
-        tl__grow(ctx, ctx->registry.by_fd, &ctx->registry.fd_capacity, (uint32_t)fd, sizeof *slots);
+        tl__grow(ctx, ctx->registry.by_fd, &ctx->registry.fd_capacity, index, sizeof *slots);
     if (!slots)
         return -ENOMEM;
     ctx->registry.by_fd = slots;
@@ -47,13 +56,13 @@ void tl__registry_enter(tl_ctx *ctx, struct box *box)
 void tl__registry_enter_fd(tl_ctx *ctx, const struct box *box)
 {
     if (box->watch.fd >= 0)
-        ctx->registry.by_fd[box->watch.fd] = ids_slot(box->name.id);
+        ctx->registry.by_fd[index_of(ctx, box->watch.fd)] = ids_slot(box->name.id);
 }
 
 void tl__registry_set_aside(tl_ctx *ctx, int fd, bool aside)
 {
-    assert((uint32_t)fd < ctx->registry.fd_capacity);
-    ctx->registry.by_fd[fd] = aside ? FD_ASIDE : FD_ABSENT;
+    assert(index_of(ctx, fd) < ctx->registry.fd_capacity);
+    ctx->registry.by_fd[index_of(ctx, fd)] = aside ? FD_ASIDE : FD_ABSENT;
 }
 
 void tl__registry_leave(tl_ctx *ctx, struct box *box)
@@ -61,7 +70,7 @@ void tl__registry_leave(tl_ctx *ctx, struct box *box)
     tl__ids_remove(&ctx->registry.ids, &box->name);
     ctx->registry.count--;
     if (box->watch.fd >= 0) {
-        ctx->registry.by_fd[box->watch.fd] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
+        ctx->registry.by_fd[index_of(ctx, box->watch.fd)] = box_owns_fd(box) ? FD_OWNED : FD_ASIDE;
         box->flags |= BOX_KEEPS_FD;
     }
 }
@@ -75,9 +84,9 @@ void tl__registry_vacate(tl_ctx *ctx, struct box *box)
 
 void tl__registry_close_owned(const tl_ctx *ctx)
 {
-    for (uint32_t fd = 0; fd < ctx->registry.fd_capacity; fd++)
-        if (ctx->registry.by_fd[fd] == FD_OWNED)
-            (void)SYSTEM(ctx, fd_close, (int)fd);
+    for (uint32_t index = 0; index < ctx->registry.fd_capacity; index++)
+        if (ctx->registry.by_fd[index] == FD_OWNED)
+            (void)SYSTEM(ctx, fd_close, ctx->extension.first_fd + (int)index);
     for (const struct box *box = next_box(ctx, NULL); box; box = next_box(ctx, box))
         if (box_owns_fd(box))
             (void)SYSTEM(ctx, fd_close, box->watch.fd);

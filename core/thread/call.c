@@ -1,5 +1,5 @@
 /* Blocking calls into a loop. */
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/base/condition.h"
 #include "core/base/stopwatch.h"
@@ -26,7 +26,7 @@ static void free_call(struct call *call)
 {
     pthread_cond_destroy(&call->ended);
     pthread_mutex_destroy(&call->lock);
-    free(call);
+    tl_free(call);
 }
 
 static void serve_call(tl_ctx *ctx, tl_task *task, int status)
@@ -46,7 +46,7 @@ static void serve_call(tl_ctx *ctx, tl_task *task, int status)
               call->result = call->fn(ctx, task->arg));
     pthread_mutex_lock(&call->lock);
     call->stage = ENDED;
-    pthread_cond_signal(&call->ended);
+    condition_wake(&call->ended);
     pthread_mutex_unlock(&call->lock);
 }
 
@@ -54,15 +54,11 @@ static void serve_call(tl_ctx *ctx, tl_task *task, int status)
 static bool await(struct call *call, int64_t timeout_ns)
 {
     pthread_mutex_lock(&call->lock);
-    if (timeout_ns != TL_FOREVER) {
-        struct timespec deadline = condition_deadline(timeout_ns);
-        while (call->stage == WAITING)
-            if (pthread_cond_timedwait(&call->ended, &call->lock, &deadline) &&
-                call->stage == WAITING)
-                call->stage = ABANDONED;
-    }
-    while (call->stage == WAITING || call->stage == BEGUN)
-        pthread_cond_wait(&call->ended, &call->lock);
+    for (int64_t deadline = condition_deadline(timeout_ns); call->stage == WAITING;)
+        if (!condition_wait(&call->ended, &call->lock, deadline) && call->stage == WAITING)
+            call->stage = ABANDONED;
+    while (call->stage == BEGUN)
+        (void)condition_wait(&call->ended, &call->lock, INT64_MAX);
     bool ended = call->stage == ENDED;
     pthread_mutex_unlock(&call->lock);
     return ended;
@@ -75,7 +71,7 @@ int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout
         return -EINVAL;
     if (remote_is_home(remote))
         return remote_is_closed(remote) ? -EPIPE : -EDEADLK;
-    struct call *call = malloc(sizeof *call);
+    struct call *call = tl_malloc(sizeof *call);
     if (!call)
         return -ENOMEM;
     *call = (struct call){

@@ -1,6 +1,6 @@
 #include "core/thread/mailbox.h"
 
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/base/metrics.h"
 #include "core/sources/task.h"
@@ -14,7 +14,7 @@ int tl__mailbox_open(tl_ctx *ctx)
 {
     if (ctx->mailbox.remote)
         return 0;
-    tl_remote *remote = aligned_alloc(alignof(tl_remote), sizeof *remote);
+    tl_remote *remote = tl__aligned_alloc(alignof(tl_remote), sizeof *remote);
     if (!remote)
         return -ENOMEM;
     *remote = (tl_remote){.references = 1,
@@ -24,7 +24,7 @@ int tl__mailbox_open(tl_ctx *ctx)
                           .times_posts = ctx->instruments.metrics != NULL};
     int error = tl__waker_open(ctx, remote);
     if (error)
-        free(remote);
+        tl_free(remote);
     else
         ctx->mailbox.remote = remote;
     return error;
@@ -64,10 +64,10 @@ void tl__posted_run(tl_ctx *ctx, int status)
         mailbox->posted = task->next;
         if (ctx->opts.max_posted)
             atomic_fetch_sub_explicit(&mailbox->remote->waiting, 1, memory_order_relaxed);
-        /* In real time, since no other thread can read a backend's own clock. */
+        /* No other thread can read a backend's own clock. */
         if (unlikely(task->posted_at) && ctx->instruments.metrics)
             tl__histogram_add(&ctx->instruments.metrics->histograms[TL_HISTOGRAM_TASK],
-                              tl__monotonic_ns() - task->posted_at);
+                              tl__shared_clock() - task->posted_at);
         tl__task_call(ctx, task, NULL, status);
     }
     if (mailbox->quit && !mailbox->posted) {

@@ -1,7 +1,7 @@
 /* What any thread may do with a remote. */
 #include "core/thread/remote.h"
 
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/sources/task.h"
 
@@ -47,7 +47,7 @@ int tl_remote_post(tl_remote *remote, tl_task *task)
         return remote_is_closed(remote) ? -EPIPE : -EAGAIN;
     }
     bool is_timed = atomic_load_explicit(&remote->times_posts, memory_order_relaxed);
-    inside->posted_at = unlikely(is_timed) ? tl__monotonic_ns() : 0;
+    inside->posted_at = unlikely(is_timed) ? tl__shared_clock() : 0;
     uintptr_t word = atomic_load_explicit(&remote->word, memory_order_relaxed);
     do {
         if (mail_is_closed(word)) {
@@ -89,5 +89,5 @@ void tl_remote_release(tl_remote *remote)
     if (!remote || atomic_fetch_sub(&remote->references, 1) > 1)
         return;
     remote->waker.close(&remote->waker);
-    free(remote);
+    tl_free(remote);
 }

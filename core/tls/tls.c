@@ -37,6 +37,7 @@ static int make_filter(tl_tls *tls)
     opts.on_drop = free_tls;
     opts.arg = tls;
     opts.size = sizeof(tl__stream);
+    opts.flags = TL_FILTER_CLOSE_AT_CRASH;
     return tl_filter_new(&opts, &tls->filter);
 }
 

@@ -96,6 +96,9 @@ const tl_system *tl_system_defaults(void);
  * is never cancelled, so it must not wait for the socket. */
 #define TL_SEND_PENDING INT64_MIN
 
+/* Extension flag: `submit` is given every TL_REQ_CUSTOM, even one that has no `prepare`. */
+#define TL_EXTENSION_EVERY_CUSTOM 0x1u
+
 /* A backend's further entries. Zero always means what a backend without any gets. */
 typedef struct {
     size_t struct_size;
@@ -110,6 +113,10 @@ typedef struct {
     int64_t (*send_quietly)(tl_driver *driver, tl_request *request);
     /* The kinds that `submit` runs for operations with TL_OP_BACKGROUND too (none). */
     uint64_t background_kinds;
+    /* The lowest of its fds, if it makes its own and numbers them apart from the kernel's (0). The
+     * core keeps a table that is indexed from there. */
+    int first_fd;
+    uint32_t flags; /* extension flags */
 } tl_extension;
 
 /* An extension of `backend` that changes nothing. */
@@ -126,7 +133,8 @@ static inline tl_extension tl_extension_make(const tl_backend *backend)
  * It has no effect unless the loop was opened on that very table. So a backend that wraps another,
  * and calls its `open`, is given nothing that it has not declared itself.
  * -EINVAL: it has kinds and the backend has no `submit`, or it has a kind that receives and not
- * TL_REQ_CONNECT, whose error a receive could take. -EBUSY: the loop is open already. */
+ * TL_REQ_CONNECT, whose error a receive could take, or its `first_fd` is negative.
+ * -EBUSY: the loop is open already. */
 int tl_host_extend(tl_host *host, const tl_extension *extension);
 
 /* For a wrapper, after the `open` of the backend inside it: what that one has declared, or NULL. To
@@ -151,7 +159,7 @@ int64_t tl_request_run(const tl_request *request);
  * not polled, or a custom one: has the core run it, and whatever steps of its operation follow. */
 void tl_request_decline(tl_host *host, tl_request *request);
 
-/* The kind of a TL_REQ_CUSTOM. A backend is given only those that have a `prepare`. */
+/* The kind of a TL_REQ_CUSTOM. Unless it asks, a backend is given only those with a `prepare`. */
 const tl_custom_kind *tl_request_custom(const tl_request *request);
 
 /* Report a CQE of a TL_REQ_CUSTOM: one that the request goes on after, and its last, which is then

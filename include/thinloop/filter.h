@@ -62,6 +62,10 @@ typedef int tl_filter_write_fn(void *state, tl_wire *wire, const struct iovec *v
 /* Gives up what `state` or `arg` holds. It may run on any thread. */
 typedef void tl_filter_drop_fn(void *self);
 
+/* Filter flag: a simulated crash calls `close` and on_drop, which must do nothing but free memory.
+ * It is for a filter whose memory is not from <thinloop/memory.h>. */
+#define TL_FILTER_CLOSE_AT_CRASH 0x1u
+
 /* What a filter is made of. Only `read` and `write` are required. */
 typedef struct {
     size_t struct_size;
@@ -73,7 +77,8 @@ typedef struct {
     tl_filter_drop_fn *close;    /* gets `state`, and follows the connection's on_close */
     tl_filter_drop_fn *on_drop;  /* gets `arg`, when the last reference has gone */
     void *arg;
-    size_t size; /* of `state`, which comes from malloc; may be 0 */
+    size_t size;    /* of `state`, which comes from malloc; may be 0 */
+    uint64_t flags; /* filter flags */
 } tl_filter_opts;
 
 /* Options for a filter with no state, no handshake and no farewell. */

@@ -1,5 +1,5 @@
-/* All of thinloop, apart from what is for backends: backend.h, extension.h, wrapper.h, injector.h
- * and mock.h. TLS is a library of its own, with tls.h. */
+/* All of thinloop, apart from what is for backends: backend.h, extension.h, runtime.h, wrapper.h,
+ * injector.h and mock.h. TLS and the simulator are libraries of their own, with tls.h and sim.h. */
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 
@@ -18,6 +18,7 @@
 #include <thinloop/hook.h>
 #include <thinloop/io_uring.h>
 #include <thinloop/loop.h>
+#include <thinloop/memory.h>
 #include <thinloop/metrics.h>
 #include <thinloop/op.h>
 #include <thinloop/piece.h>

@@ -24,7 +24,8 @@ int tl_trace_new(size_t records, tl_trace **out);
 void tl_trace_release(tl_trace *trace);
 
 /* Has the loop record its turns, waits, spins, callbacks and operations in a new track, from the
- * next turn on at the latest. `name` is copied, and may be NULL.
+ * next turn on at the latest. `name` is copied, and may be NULL. If a loop of that name has left,
+ * its track is continued instead.
  * -EBUSY: the loop is in a trace. -ENAMETOOLONG. */
 int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name);
 

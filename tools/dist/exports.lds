@@ -157,8 +157,10 @@ local:
 
 THINLOOP_1.1 {
 global:
+    tl_at_crash;
     tl_buffer_find_frame;
     tl_buffer_find_line_from;
+    tl_calloc;
     tl_client_conn;
     tl_client_start;
     tl_client_stop;
@@ -188,6 +190,7 @@ global:
     tl_filter_release;
     tl_filter_retain;
     tl_flock;
+    tl_free;
     tl_fstat;
     tl_ftruncate;
     tl_histogram_bound;
@@ -204,11 +207,15 @@ global:
     tl_inner_wait;
     tl_io_uring_has_opcode;
     tl_io_uring_ring;
+    tl_layer_add;
+    tl_layer_find;
+    tl_layer_remove;
     tl_link;
     tl_listing_next;
     tl_loan_release;
     tl_loan_retain;
     tl_loop_index;
+    tl_malloc;
     tl_metrics_histogram;
     tl_metrics_release;
     tl_metrics_start;
@@ -234,6 +241,7 @@ global:
     tl_producer_wait;
     tl_pwritev_sync;
     tl_readdir;
+    tl_realloc;
     tl_recv_stream_bounded;
     tl_rename;
     tl_replace_file;
@@ -246,6 +254,7 @@ global:
     tl_request_paths;
     tl_request_progress;
     tl_request_run;
+    tl_runtime_current;
     tl_send_quietly;
     tl_sendfile;
     tl_server_adopt;
@@ -279,6 +288,7 @@ global:
     tl_sync_file_range;
     tl_system_defaults;
     tl_take_listener;
+    tl_thread_state_swap;
     tl_trace_join;
     tl_trace_leave;
     tl_trace_new;

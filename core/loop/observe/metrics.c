@@ -1,8 +1,9 @@
 /* Starting and stopping a loop's metrics, and reading them from any thread. */
 #include "core/base/metrics.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include <thinloop/memory.h>
 
 #include "core/loop/observe/observe.h"
 #include "core/thread/remote.h"
@@ -28,7 +29,7 @@ static int open_metrics(tl_ctx *ctx)
 {
     static const char names[TL_HISTOGRAM_OPERATIONS][HISTOGRAM_NAME_SIZE] = {
         [TL_HISTOGRAM_TURN] = "turn", [TL_HISTOGRAM_TIMER] = "timer", [TL_HISTOGRAM_TASK] = "task"};
-    tl_metrics *metrics = calloc(1, sizeof *metrics);
+    tl_metrics *metrics = tl_calloc(1, sizeof *metrics);
     if (!metrics)
         return -ENOMEM;
     for (size_t i = 0; i < TL_HISTOGRAM_OPERATIONS; i++)
@@ -65,7 +66,7 @@ int tl_metrics_stop(tl_ctx *ctx)
 void tl_metrics_release(tl_metrics *metrics)
 {
     if (metrics && atomic_fetch_sub(&metrics->references, 1) == 1)
-        free(metrics);
+        tl_free(metrics);
 }
 
 int tl_metrics_stats(const tl_metrics *metrics, tl_stats *stats)

@@ -16,16 +16,27 @@ struct tl_trace {
     struct track *_Atomic newest;
 };
 
+/* They are not from tl_malloc, since a loop's track outlives its crash if the trace does. */
+static void free_tracks(void *memory)
+{
+    tl_trace *trace = memory;
+    for (struct track *track = trace->newest, *next; track; track = next) {
+        next = track->next;
+        free(track);
+    }
+}
+
 int tl_trace_new(size_t records, tl_trace **out)
 {
     if (records > TL_TRACE_RECORD_LIMIT)
         return -EINVAL;
-    tl_trace *trace = malloc(sizeof *trace);
+    tl_trace *trace = tl_malloc(sizeof *trace);
     if (!trace)
         return -ENOMEM;
     *trace = (tl_trace){.references = 1, .records = records ? FEWEST_RECORDS : DEFAULT_RECORDS};
     while (trace->records < records)
         trace->records *= 2;
+    tl_at_crash(trace, free_tracks);
     *out = trace;
     return 0;
 }
@@ -34,16 +45,38 @@ void tl_trace_release(tl_trace *trace)
 {
     if (!trace || atomic_fetch_sub(&trace->references, 1) > 1)
         return;
-    for (struct track *track = trace->newest, *next; track; track = next) {
-        next = track->next;
-        free(track);
-    }
-    free(trace);
+    free_tracks(trace);
+    tl_free(trace);
 }
 
 static bool is_too_long(const char *name)
 {
     return strnlen(name, TL_TRACE_NAME_LIMIT + 1) > TL_TRACE_NAME_LIMIT;
+}
+
+static struct track *take_vacant_track(const tl_trace *trace, const char *name)
+{
+    for (struct track *track = name && *name ? trace->newest : NULL; track; track = track->next)
+        if (strcmp(track->name, name) == 0 && atomic_exchange(&track->is_vacant, false))
+            return track;
+    return NULL;
+}
+
+static struct track *add_track(tl_trace *trace, const char *name)
+{
+    struct track *track = calloc(1, sizeof *track + trace->records * sizeof *track->slots);
+    if (!track)
+        return NULL;
+    track->mask = trace->records - 1;
+    /* Now, so that no page fault falls in what is being measured. */
+    for (size_t i = 0; i < trace->records; i++)
+        atomic_store_explicit(&track->slots[i][0], 0, memory_order_relaxed);
+    if (name)
+        memcpy(track->name, name, strlen(name) + 1);
+    track->next = trace->newest;
+    while (!atomic_compare_exchange_weak(&trace->newest, &track->next, track))
+        continue;
+    return track;
 }
 
 int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name)
@@ -55,18 +88,9 @@ int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name)
         return -EBUSY;
     if (name && is_too_long(name))
         return -ENAMETOOLONG;
-    struct track *track = calloc(1, sizeof *track + trace->records * sizeof *track->slots);
-    if (!track)
+    struct track *track = take_vacant_track(trace, name);
+    if (!track && !(track = add_track(trace, name)))
         return -ENOMEM;
-    track->mask = trace->records - 1;
-    /* Now, so that no page fault falls in what is being measured. */
-    for (size_t i = 0; i < trace->records; i++)
-        atomic_store_explicit(&track->slots[i][0], 0, memory_order_relaxed);
-    if (name)
-        memcpy(track->name, name, strlen(name) + 1);
-    track->next = trace->newest;
-    while (!atomic_compare_exchange_weak(&trace->newest, &track->next, track))
-        continue;
     trace->references++;
     ctx->instruments.trace = trace;
     ctx->instruments.track = track;
@@ -78,6 +102,8 @@ int tl_trace_leave(tl_ctx *ctx)
 {
     if (!on_thread(ctx))
         return -EPERM;
+    if (ctx->instruments.track)
+        ctx->instruments.track->is_vacant = true;
     tl_trace_release(ctx->instruments.trace);
     ctx->instruments.trace = NULL;
     ctx->instruments.track = NULL;
@@ -107,7 +133,7 @@ int tl__snapshot_take(tl_trace *trace, struct snapshot **out)
 {
     struct snapshot *list = NULL;
     for (const struct track *track = trace->newest; track; track = track->next) {
-        struct snapshot *copy = malloc(sizeof *copy + trace->records * sizeof *copy->records);
+        struct snapshot *copy = tl_malloc(sizeof *copy + trace->records * sizeof *copy->records);
         if (!copy) {
             tl__snapshot_free(list);
             return -ENOMEM;
@@ -125,6 +151,6 @@ void tl__snapshot_free(struct snapshot *snapshot)
 {
     for (struct snapshot *next; snapshot; snapshot = next) {
         next = snapshot->next;
-        free(snapshot);
+        tl_free(snapshot);
     }
 }

@@ -2,6 +2,7 @@
  * and observes each. */
 #include <thinloop/filter.h>
 
+#include "core/base/random.h"
 #include "core/net/client/client.h"
 
 #define NOT_OPENED INT64_MIN
@@ -22,15 +23,6 @@ typedef struct {
     tl_address from;
     char to[TL_ADDRESS_LIMIT + 1];
 } reconnector;
-
-/* SplitMix64. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ bits >> 31;
-}
 
 static bool was_stable(tl_ctx *ctx, const reconnector *self)
 {

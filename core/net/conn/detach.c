@@ -1,7 +1,7 @@
 /* Taking a connection off its loop. It is paused, its write is cancelled, and once both operations
  * have ended and its senders' messages have arrived, its bytes are copied out of the loop's memory.
  */
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/net/conn/detached.h"
 #include "core/net/conn/filter.h"
@@ -45,7 +45,7 @@ void tl__detached_free(tl_detached *detached)
     tl__parcel_free(detached->unsent);
     tl_buffer_free(&detached->wire);
     tl__filtering_free(detached->filtering);
-    free(detached);
+    tl_free(detached);
 }
 
 /* Whether the segment's loan or its bytes are in the payload, which stays behind. */
@@ -100,7 +100,7 @@ static int pack_wire(const tl__conn *conn, tl_buffer *out)
 
 static tl_detached *pack(const tl__conn *conn)
 {
-    tl_detached *detached = malloc(sizeof *detached);
+    tl_detached *detached = tl_malloc(sizeof *detached);
     if (!detached)
         return NULL;
     bool is_broken = conn->life == CONN_BROKEN;

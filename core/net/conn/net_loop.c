@@ -5,8 +5,7 @@
 #include "core/net/conn/loan.h"
 #include "core/net/conn/output.h"
 
-/* A loop never leaves its thread, which nearly always has just the one. */
-static _Thread_local tl__net_loop *net_loops_of_thread;
+static const char layer_key;
 
 /* Updates that callbacks add wait for the next turn, so that they cannot starve I/O. */
 static void update_pending(tl_ctx *ctx, tl_task *task, int status)
@@ -34,7 +33,7 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     tl__net_loop *net = tl_alloc(ctx, sizeof *net);
     if (!net)
         return -ENOMEM;
-    *net = (tl__net_loop){.ctx = ctx, .refs = 1, .next_on_thread = net_loops_of_thread};
+    *net = (tl__net_loop){.ctx = ctx, .refs = 1, .layer.key = &layer_key};
     net->task = tl_task_make(update_pending, net);
     tl__spares_init(ctx, &net->spares);
     list_init(&net->unsent);
@@ -44,31 +43,25 @@ static int make_net_loop(tl_ctx *ctx, tl__net_loop **out)
     tl_hook_opts hook = tl_hook_make(TL_PHASE_FLUSH, tl__output_start_writes, net);
     hook.on_drop = on_hook_drop;
     int error = tl_hook_add(ctx, &hook, NULL);
-    if (error)
+    if (error) {
         tl_dealloc(ctx, net);
-    else
-        *out = net_loops_of_thread = net;
-    return error;
+        return error;
+    }
+    *out = net;
+    return tl_layer_add(ctx, &net->layer);
 }
 
-static tl__net_loop **find_net_loop(const tl_ctx *ctx)
+tl__net_loop *tl__net_loop_find(tl_ctx *ctx)
 {
-    tl__net_loop **at = &net_loops_of_thread;
-    while (*at && (*at)->ctx != ctx)
-        at = &(*at)->next_on_thread;
-    return at;
-}
-
-tl__net_loop *tl__net_loop_find(const tl_ctx *ctx)
-{
-    return *find_net_loop(ctx);
+    tl_layer *layer = tl_layer_find(ctx, &layer_key);
+    return layer ? container_of(layer, tl__net_loop, layer) : NULL;
 }
 
 int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out)
 {
     if (!tl_on_loop_thread(ctx))
         return -EPERM;
-    *out = *find_net_loop(ctx);
+    *out = tl__net_loop_find(ctx);
     int error = *out ? 0 : make_net_loop(ctx, out);
     if (!error)
         (*out)->refs++;
@@ -80,7 +73,7 @@ void tl__net_loop_release(tl__net_loop *net)
 {
     if (--net->refs)
         return;
-    *find_net_loop(net->ctx) = net->next_on_thread;
+    (void)tl_layer_remove(net->ctx, &net->layer);
     tl__spares_free(&net->spares);
     tl_dealloc(net->ctx, net->udp);
     tl_dealloc(net->ctx, net);

@@ -59,7 +59,7 @@ typedef struct tl__net_loop {
     struct link sets;         /* those that adopted and client connections share, newest last */
     size_t refs;              /* the hook, each set and each UDP endpoint */
     struct tl__udp_loop *udp; /* NULL until the first endpoint */
-    struct tl__net_loop *next_on_thread;
+    tl_layer layer;
     tl__spares spares;
 } tl__net_loop;
 
@@ -70,7 +70,7 @@ static inline int not_found(const tl_ctx *ctx)
 }
 
 /* The net loop of a loop of this thread's, or NULL. */
-tl__net_loop *tl__net_loop_find(const tl_ctx *ctx);
+tl__net_loop *tl__net_loop_find(tl_ctx *ctx);
 
 /* Gives a new reference to the loop's net loop; gives one up. */
 int tl__net_loop_get(tl_ctx *ctx, tl__net_loop **out);

@@ -1,8 +1,9 @@
 #include "core/net/conn/parcel.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include <thinloop/memory.h>
 
 /* So that many small sends share a parcel, and cost little more than their bytes. */
 enum {
@@ -14,7 +15,7 @@ tl__parcel *tl__parcel_new(tl__parcel_size size)
 {
     size_t pieces = 2 * size.loans + 1;
     size_t room = size.loans || size.bytes > LEAST_ROOM ? size.bytes : LEAST_ROOM;
-    tl__parcel *parcel = malloc(sizeof *parcel + pieces * sizeof(tl_piece) + room);
+    tl__parcel *parcel = tl_malloc(sizeof *parcel + pieces * sizeof(tl_piece) + room);
     if (parcel)
         *parcel = (tl__parcel){.end = (char *)(parcel->pieces + pieces), .room = room};
     return parcel;
@@ -43,5 +44,5 @@ void tl__parcel_free(tl__parcel *parcel)
     for (size_t i = 0; parcel && i < parcel->count; i++)
         if (holds_loan(&parcel->pieces[i]))
             tl_loan_release(parcel->pieces[i].loan);
-    free(parcel);
+    tl_free(parcel);
 }

@@ -3,8 +3,8 @@
  * Producers add parcels to a list, and one task has the loop move them all to the queue. The loop
  * keeps a copy of the queue's load here, so that both sides check the cap under one lock. */
 #include <stdatomic.h>
-#include <stdlib.h>
 
+#include <thinloop/memory.h>
 #include <thinloop/producer.h>
 
 #include "core/base/condition.h"
@@ -47,7 +47,7 @@ void tl_producer_release(tl_producer *producer)
     tl_remote_release(producer->remote);
     pthread_cond_destroy(&producer->changed);
     pthread_mutex_destroy(&producer->lock);
-    free(producer);
+    tl_free(producer);
 }
 
 /* With the lock held. */
@@ -66,7 +66,7 @@ static void publish(tl_producer *self, tl__load moved)
     self->queued = queued_load(self->conn);
     if (!total(self).bytes) {
         self->drains++;
-        pthread_cond_broadcast(&self->changed);
+        condition_wake(&self->changed);
     }
     pthread_mutex_unlock(&self->lock);
 }
@@ -130,7 +130,7 @@ static void refuse_sends(tl_producer *self, bool has_ended)
     self->refuses = true;
     if (has_ended) {
         self->ctx = NULL;
-        pthread_cond_broadcast(&self->changed);
+        condition_wake(&self->changed);
     }
     pthread_mutex_unlock(&self->lock);
 }
@@ -211,7 +211,7 @@ bool tl__producer_make_room(tl__conn *conn, tl__load added)
 
 static int add_producer(tl_ctx *ctx, tl__conn *conn)
 {
-    tl_producer *self = malloc(sizeof *self);
+    tl_producer *self = tl_malloc(sizeof *self);
     if (!self)
         return -ENOMEM;
     *self = (tl_producer){.conn = conn,
@@ -228,7 +228,7 @@ static int add_producer(tl_ctx *ctx, tl__conn *conn)
     int error = tl_remote_acquire(ctx, &self->remote);
     if (error || (error = tl_timer_after(ctx, &timer, TL_FOREVER, &self->sentinel))) {
         tl_remote_release(self->remote);
-        free(self);
+        tl_free(self);
         return error;
     }
     condition_init(&self->changed);
@@ -336,12 +336,10 @@ static int await_drain(tl_producer *self, int64_t timeout_ns)
 {
     if (self->ctx && timeout_ns && tl_on_loop_thread(self->ctx))
         return -EDEADLK;
-    struct timespec deadline =
-        condition_deadline(timeout_ns == TL_FOREVER ? INT64_MAX : timeout_ns);
+    int64_t deadline = condition_deadline(timeout_ns);
     uint64_t drains = self->drains;
-    int error = 0;
-    while (self->drains == drains && self->ctx && !error)
-        error = pthread_cond_timedwait(&self->changed, &self->lock, &deadline);
+    for (bool has_time = true; self->drains == drains && self->ctx && has_time;)
+        has_time = condition_wait(&self->changed, &self->lock, deadline);
     if (self->drains != drains)
         return 0;
     return self->ctx ? -ETIMEDOUT : -EPIPE;

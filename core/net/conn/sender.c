@@ -1,6 +1,6 @@
 /* Sending from other threads. Messages come from malloc, since the loop's allocator is not theirs
  * to call. */
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/net/conn/conn.h"
 
@@ -18,7 +18,7 @@ static void run_send(tl_ctx *ctx, tl_task *task, int status)
     /* Nobody is there to take the error, and going on would leave a hole in the stream. */
     if (error && error != -EPIPE)
         (void)tl_conn_abort(ctx, sent->conn, error);
-    free(sent);
+    tl_free(sent);
 }
 
 static void run_close(tl_ctx *ctx, tl_task *task, int status)
@@ -26,14 +26,14 @@ static void run_close(tl_ctx *ctx, tl_task *task, int status)
     message *sent = task->arg;
     if (!status)
         (void)tl_conn_close(ctx, sent->conn);
-    free(sent);
+    tl_free(sent);
 }
 
 static int post(const tl_sender *sender, tl_task_fn *run, const char *data, size_t size)
 {
     if (!sender->remote)
         return -ENOENT;
-    message *sent = size < PTRDIFF_MAX - sizeof *sent ? malloc(sizeof *sent + size) : NULL;
+    message *sent = size < PTRDIFF_MAX - sizeof *sent ? tl_malloc(sizeof *sent + size) : NULL;
     if (!sent)
         return -ENOMEM;
     *sent = (message){.task = tl_task_make(run, sent), .conn = sender->conn, .size = size};
@@ -41,7 +41,7 @@ static int post(const tl_sender *sender, tl_task_fn *run, const char *data, size
         memcpy(sent->bytes, data, size);
     int error = tl_remote_post(sender->remote, &sent->task);
     if (error)
-        free(sent);
+        tl_free(sent);
     return error;
 }
 

@@ -1,10 +1,9 @@
 /* The user's handle on a server: a subscriber with no fd, on the loop that started it. */
 #include "core/net/server/server.h"
 
-#include <stdlib.h>
-
 #include <thinloop/filter.h>
 #include <thinloop/hook.h>
+#include <thinloop/memory.h>
 #include <thinloop/sub.h>
 
 #include "core/net/socket.h"
@@ -21,7 +20,7 @@ void tl__server_release(tl__server *server)
     for (size_t i = 0; i < server->slot_count; i++)
         tl_remote_release(server->slots[i].remote);
     tl_filter_release(server->conn.filter);
-    free(server);
+    tl_free(server);
 }
 
 void tl__server_report(tl_ctx *ctx, const tl__server *server, int error)
@@ -102,7 +101,7 @@ static size_t count_workers(const tl_pool *pool, const tl_remote *own)
 static tl__server *new_server(const tl_server_opts *opts, const tl_conn_opts *conn, tl_remote *own)
 {
     size_t slots = 1 + count_workers(opts->pool, own);
-    tl__server *server = malloc(sizeof *server + slots * sizeof server->slots[0]);
+    tl__server *server = tl_malloc(sizeof *server + slots * sizeof server->slots[0]);
     if (!server)
         return NULL;
     *server = (tl__server){.refs = 1,

@@ -1,8 +1,7 @@
 /* A server's part on one loop: its connections there, and perhaps a listening socket. It lasts
  * until all of them have closed and no more can come. */
-#include <stdlib.h>
-
 #include <thinloop/hook.h>
+#include <thinloop/memory.h>
 #include <thinloop/system.h>
 
 #include "core/net/conn/conn.h"
@@ -75,14 +74,14 @@ static void on_handed_over(tl_ctx *ctx, tl_task *task, int status)
         turn_away(ctx, server, parcel->fd, 0);
     else
         serve(ctx, parcel->slot, parcel->fd);
-    free(parcel);
+    tl_free(parcel);
     tl__server_end_producer(server);
     tl__server_release(server);
 }
 
 static int hand_over(tl__slot *to, int fd)
 {
-    handover *parcel = malloc(sizeof *parcel);
+    handover *parcel = tl_malloc(sizeof *parcel);
     if (!parcel)
         return -ENOMEM;
     *parcel = (handover){.task = tl_task_make(on_handed_over, parcel), .slot = to, .fd = fd};
@@ -90,7 +89,7 @@ static int hand_over(tl__slot *to, int fd)
     atomic_fetch_add(&server->producers, 1);
     int error = tl_remote_post(to->remote, &parcel->task);
     if (error) {
-        free(parcel);
+        tl_free(parcel);
         /* Never the last of either: the caller's acceptor and shard remain. */
         atomic_fetch_sub(&server->producers, 1);
         atomic_fetch_sub(&server->refs, 1);

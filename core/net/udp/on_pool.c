@@ -1,6 +1,6 @@
 /* An endpoint on every loop of a pool. None receives until all are bound, so that a failure has
  * made no callback. */
-#include <stdlib.h>
+#include <thinloop/memory.h>
 
 #include "core/net/udp/endpoint.h"
 
@@ -75,7 +75,7 @@ int tl_udp_open_on_pool(tl_pool *pool, const tl_udp_opts *opts, tl_udp *each, tl
     if (error || !full.address || full.peer)
         return error ? error : -EINVAL;
     size_t count = tl_pool_size(pool);
-    plan *self = calloc(1, sizeof *self + count * sizeof self->members[0]);
+    plan *self = tl_calloc(1, sizeof *self + count * sizeof self->members[0]);
     if (!self)
         return -ENOMEM;
     self->address = *full.address;

@@ -4,7 +4,8 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdlib.h>
+
+#include <thinloop/memory.h>
 
 typedef enum {
     OPENING_UNDECIDED,
@@ -21,7 +22,7 @@ typedef struct {
 static inline void opening_release(tl__opening *opening)
 {
     if (atomic_fetch_sub(&opening->references, 1) == 1)
-        free(opening);
+        tl_free(opening);
 }
 
 /* Settles the outcome unless that has been done, and returns whether it is a success. */
