@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# For libthinloop and for libthinloop-tls: its export list, its public headers, and its shared and
-# static forms name the same functions, and it needs no library that it should not.
+# For each of the three libraries: its export list, its public headers, and its shared and static
+# forms name the same functions, and it needs no library that it should not.
 set -euo pipefail
 export LC_ALL=C
 
@@ -63,10 +63,13 @@ check_linking() {
     fi
 }
 
-mapfile -t headers < <(printf '%s\n' include/thinloop/*.h | grep -v /tls.h)
+mapfile -t headers < <(printf '%s\n' include/thinloop/*.h | grep -vE '/(sim|tls).h')
 check_names libthinloop tools/dist/exports.lds "${headers[@]}"
 check_linking libthinloop liburing
 
 check_names libthinloop-tls tools/dist/exports-tls.lds include/thinloop/tls.h
 check_linking libthinloop-tls libthinloop libssl libcrypto
+
+check_names libthinloop-sim tools/dist/exports-sim.lds include/thinloop/sim.h
+check_linking libthinloop-sim libthinloop
 exit $status

@@ -1,0 +1,125 @@
+/* Shrinking a failure, by delta debugging on its list of faults.
+ *
+ * Taking a fault away changes the timing of all that follows, so a bug may be missed by a hair
+ * although the fault had no part in it. A smaller list that passes is therefore tried again with
+ * the rest of its faults nudged. Nothing here depends on real time, so a seed always shrinks alike.
+ */
+#include "backends/sim/search/search.h"
+
+enum {
+    BUDGET = 4000,        /* of runs */
+    COST_OF_A_HANG = 100, /* in runs, though it is given a tenth of the patience */
+    NUDGES = 24,
+    MOST_TO_NUDGE = 48, /* faults in a list */
+};
+
+struct shrinker {
+    struct run run;
+    struct worker *worker;
+    struct run_record *best;
+    struct fault_list *plan;
+    struct dice dice;
+    int budget;
+    int error;
+};
+
+/* A run's record has only the faults that came about, so it may be shorter than the plan. */
+static bool still_fails(struct shrinker *self)
+{
+    if (self->budget <= 0 || self->error)
+        return false;
+    const struct run_record *record = &self->worker->record;
+    self->error =
+        tl__sim_run_apart(&self->run, -1, self->run.search->patience_ns / 10, self->worker);
+    self->budget -= record->verdict == TL_SIM_HUNG ? COST_OF_A_HANG : 1;
+    if (self->error || record->verdict != self->best->verdict ||
+        record->signature != self->best->signature)
+        return false;
+    copy_record(self->best, record);
+    return true;
+}
+
+/* Plans the best list without its faults of `kinds` from `start` up to `end`. Returns whether there
+ * were any. */
+static bool plan_without(struct shrinker *self, uint32_t kinds, size_t start, size_t end)
+{
+    const struct fault_list *best = &self->best->faults;
+    self->plan->count = 0;
+    for (size_t i = 0; i < best->count; i++)
+        if (i < start || i >= end || !(best->all[i].kind & kinds))
+            self->plan->all[self->plan->count++] = best->all[i];
+    return self->plan->count < best->count;
+}
+
+/* Gives one fault new dice, and moves it and all later ones by a little, keeping their order. */
+static void nudge(struct shrinker *self)
+{
+    struct fault_list *plan = self->plan;
+    size_t first = one_in(&self->dice, 2) ? plan->count - 1 : roll(&self->dice, plan->count);
+    int64_t shift = roll_magnitude(&self->dice, TL_USEC, self->run.search->fault_interval_ns / 8);
+    if (one_in(&self->dice, 2))
+        shift = -MIN(shift, plan->all[first].time - (first ? plan->all[first - 1].time : 0));
+    if (one_in(&self->dice, 2))
+        plan->all[first].dice = (uint32_t)roll(&self->dice, UINT32_MAX);
+    for (size_t i = first; i < plan->count; i++)
+        plan->all[i].time += shift;
+}
+
+static bool can_remove(struct shrinker *self, uint32_t kinds, size_t start, size_t end, int nudges)
+{
+    for (int tries = 0; tries <= nudges && plan_without(self, kinds, start, end); tries++) {
+        if (tries && !self->plan->count)
+            break;
+        if (tries)
+            nudge(self);
+        if (still_fails(self))
+            return true;
+    }
+    return false;
+}
+
+/* From the end, where a removal disturbs the least. */
+static void remove_ranges(struct shrinker *self, int nudges)
+{
+    const struct fault_list *best = &self->best->faults;
+    for (size_t size = best->count; size; size = size > 1 ? (size + 1) / 2 : 0)
+        for (size_t end = best->count; end; end = MIN(end - MIN(end, size), best->count))
+            (void)can_remove(self, TL_SIM_ALL_FAULTS, end - MIN(end, size), end, nudges);
+}
+
+static void remove_faults(struct shrinker *self, int nudges)
+{
+    for (size_t before = SIZE_MAX; self->best->faults.count < before;) {
+        before = self->best->faults.count;
+        for (uint32_t kind = 1; kind & TL_SIM_ALL_FAULTS; kind *= 2)
+            (void)can_remove(self, kind, 0, SIZE_MAX, NUDGES);
+        remove_ranges(self, before <= MOST_TO_NUDGE ? nudges : 0);
+    }
+}
+
+static void shorten_spans(struct shrinker *self)
+{
+    for (size_t i = 0; i < self->best->faults.count; i++) {
+        do {
+            copy_faults(self->plan, &self->best->faults);
+            self->plan->all[i].span /= 2;
+        } while (self->plan->all[i].span >= TL_MSEC && still_fails(self) &&
+                 i < self->best->faults.count);
+    }
+}
+
+int tl__sim_shrink(const struct run *run, struct worker *worker, struct run_record *failure)
+{
+    struct shrinker self = {.run = *run,
+                            .worker = worker,
+                            .best = failure,
+                            .plan = must_have(malloc(sizeof *self.plan)),
+                            .dice = {run->seed},
+                            .budget = BUDGET};
+    self.run.plan = self.plan;
+    remove_faults(&self, 0);
+    remove_faults(&self, NUDGES);
+    shorten_spans(&self);
+    free(self.plan);
+    return self.error;
+}
