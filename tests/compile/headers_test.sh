@@ -48,11 +48,11 @@ each_header_compiles_alone_and_only_on_64_bit_linux() {
     fi
 }
 
-umbrella_has_every_header_but_those_for_backends_and_tls() {
+umbrella_has_every_header_but_those_for_backends_and_other_libraries() {
     local header included
     included=$(compile c '#include <thinloop/thinloop.h>' -M)
     for header in include/thinloop/*.h; do
-        [[ $included == *"$header"* || $header =~ /(backend|extension|injector|mock|tls|wrapper)\.h$ ]] ||
+        [[ $included == *"$header"* || $header =~ /(backend|extension|injector|mock|runtime|sim|tls|wrapper)\.h$ ]] ||
             fail "thinloop.h lacks $header"
     done
 }
@@ -112,7 +112,7 @@ handler_costs_nothing_over_one_written_by_hand() {
 }
 
 each_header_compiles_alone_and_only_on_64_bit_linux
-umbrella_has_every_header_but_those_for_backends_and_tls
+umbrella_has_every_header_but_those_for_backends_and_other_libraries
 narrow_handle_cannot_run_or_free_the_loop
 handler_of_another_signature_is_an_error
 handler_costs_nothing_over_one_written_by_hand

@@ -20,24 +20,26 @@ enum {
     SPARE_FDS = 64
 };
 
-static atomic_bool marked[MAX_FDS];
+/* Each slot has its fd plus one, since a simulated fd is too large to be an index. */
+static atomic_int marked[MAX_FDS];
 static atomic_int marked_end;
 
 int close_at_end(int fd)
 {
-    EXPECT(fd >= 0 && fd < MAX_FDS);
-    marked[fd] = true;
-    for (int end = marked_end; end <= fd;)
-        if (atomic_compare_exchange_weak(&marked_end, &end, fd + 1))
+    EXPECT(fd >= 0);
+    int slot = fd % MAX_FDS, before = atomic_exchange(&marked[slot], fd + 1);
+    EXPECT(!before || before == fd + 1);
+    for (int end = marked_end; end <= slot;)
+        if (atomic_compare_exchange_weak(&marked_end, &end, slot + 1))
             break;
     return fd;
 }
 
 void close_marked_fds(void)
 {
-    for (int fd = 0; fd < marked_end; fd++)
-        if (atomic_exchange(&marked[fd], false))
-            close(fd);
+    for (int slot = 0, mark; slot < marked_end; slot++)
+        if ((mark = atomic_exchange(&marked[slot], 0)))
+            close(mark - 1);
 }
 
 static fd_pair make_unix_pair(int type)
