@@ -17,3 +17,14 @@ bool tl_work_cancelled(const tl_op *op)
 {
     return __atomic_load_n(&((const struct op *)&op->opaque)->stop, __ATOMIC_RELAXED);
 }
+
+bool tl_request_is_background(const tl_request *request)
+{
+    return op_of_request(writable(request))->flags & OP_BACKGROUND;
+}
+
+size_t tl_request_worker_limit(const tl_request *request)
+{
+    const tl_loop_opts *opts = &op_ctx(op_of_request(writable(request)))->opts;
+    return tl_request_is_background(request) ? opts->max_background_workers : opts->max_workers;
+}

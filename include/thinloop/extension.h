@@ -159,6 +159,11 @@ int64_t tl_request_run(const tl_request *request);
  * not polled, or a custom one: has the core run it, and whatever steps of its operation follow. */
 void tl_request_decline(tl_host *host, tl_request *request);
 
+/* For a backend that runs TL_REQ_WORK itself: whether this is for the background workers, and how
+ * many of its group the loop's options allow to run at once. */
+bool tl_request_is_background(const tl_request *request);
+size_t tl_request_worker_limit(const tl_request *request);
+
 /* The kind of a TL_REQ_CUSTOM. Unless it asks, a backend is given only those with a `prepare`. */
 const tl_custom_kind *tl_request_custom(const tl_request *request);
 

@@ -1,7 +1,6 @@
 /* What is true of a listener when tl_server_stop returns. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "tests/net/probe.h"
@@ -54,7 +53,7 @@ static void start_successor_with_no_fd_to_spare(void (*first)(void))
     int hogs[128], count = 0;
     SYS(getrlimit(RLIMIT_NOFILE, &limit));
     SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){COUNT_OF(hogs), limit.rlim_max}));
-    while ((hogs[count] = eventfd(0, 0)) >= 0)
+    while ((hogs[count] = socket(AF_UNIX, SOCK_STREAM, 0)) >= 0)
         count++;
     first();
     tl_server_opts opts = tl_server_make(&server.address, &server.conn);

@@ -250,10 +250,12 @@ global:
     tl_request_cuttable;
     tl_request_decline;
     tl_request_host_name;
+    tl_request_is_background;
     tl_request_last_cqe;
     tl_request_paths;
     tl_request_progress;
     tl_request_run;
+    tl_request_worker_limit;
     tl_runtime_current;
     tl_send_quietly;
     tl_sendfile;

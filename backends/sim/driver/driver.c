@@ -39,6 +39,8 @@ static int sim_open(tl_host *loop, const tl_backend_opts *opts, tl_driver **out)
     list_init(&driver->changed);
     list_init(&driver->jobs);
     list_init(&driver->finished_jobs);
+    list_init(&driver->workers.queue);
+    list_init(&driver->background_workers.queue);
     list_append(&host->drivers, &driver->of_host);
     return 0;
 }

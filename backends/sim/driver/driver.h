@@ -7,6 +7,12 @@
 
 #include "backends/sim/world/world.h"
 
+/* The threads for tl_work. Steps on files take none, as on io_uring. */
+struct workers {
+    size_t busy;
+    struct link queue;
+};
+
 struct tl_driver {
     tl_host *loop;
     tl_sim_host *host;
@@ -15,6 +21,7 @@ struct tl_driver {
     unsigned number;     /* among its program's loops */
     struct link changed; /* the entries that may have something for `wait` */
     struct link jobs, finished_jobs;
+    struct workers workers, background_workers;
     struct bell *bell; /* NULL until another thread needs to wake it */
     bool is_asleep, is_woken, has_waited;
     uint32_t idle_turns; /* in a row, with no sleep and no operation's end */

@@ -14,6 +14,7 @@ enum {
 
 struct job {
     struct link link;
+    struct link queued; /* while it waits for a worker */
     tl_driver *driver;
     tl_request *request;
     struct alarm alarm;
@@ -58,12 +59,35 @@ static void sync_write(struct alarm *alarm)
     wait_then(job, SYNC_FACTOR * least_time(job), 0, finish);
 }
 
-/* It has a thread of its own, since it may wait for another. */
-static void run_work(void *arg)
+static struct workers *workers_for(const struct job *job)
+{
+    return tl_request_is_background(job->request) ? &job->driver->background_workers
+                                                  : &job->driver->workers;
+}
+
+/* Work has a thread of its own, since it may wait for another. */
+static void be_worker(void *arg)
 {
     struct job *job = arg;
-    job->result = tl_request_run(job->request);
-    wait_then(job, least_time(job), 0, finish);
+    struct workers *workers = workers_for(job);
+    do {
+        list_leave(&job->queued);
+        job->has_begun = true;
+        job->result = tl_request_run(job->request);
+        wait_then(job, least_time(job), 0, finish);
+    } while ((job = FIRST(struct job, &workers->queue, queued)));
+    workers->busy--;
+}
+
+static void hand_to_worker(struct job *job)
+{
+    struct workers *workers = workers_for(job);
+    job->has_begun = workers->busy < tl_request_worker_limit(job->request);
+    workers->busy += job->has_begun;
+    if (job->has_begun)
+        tl__sim_thread_start(job->driver->host, be_worker, job);
+    else
+        list_append(&workers->queue, &job->queued);
 }
 
 static void begin(struct alarm *alarm)
@@ -71,11 +95,11 @@ static void begin(struct alarm *alarm)
     struct job *job = container_of(alarm, struct job, alarm);
     const tl_request *request = job->request;
     tl_sim_host *host = job->driver->host;
-    job->has_begun = true;
     if (request->kind == TL_REQ_WORK) {
-        tl__sim_thread_start(host, run_work, job);
+        hand_to_worker(job);
         return;
     }
+    job->has_begun = true;
     job->result = request->kind == TL_REQ_LOOKUP
                       ? tl__sim_look_up(host, tl_request_host_name(request),
                                         (uint16_t)request->offset, request->data)
@@ -112,6 +136,7 @@ static void end(struct job *job, int64_t result)
 {
     complete(job->driver, job->request, result);
     list_remove(&job->link);
+    list_leave(&job->queued);
     tl_free(job);
 }
 

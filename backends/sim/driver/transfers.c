@@ -51,6 +51,12 @@ static int64_t receive(struct open_file *file, struct iovec room, int flags, boo
     return by_read ? tl__sim_read(tl__sim_file_of(file), &room, 1, AT_POSITION) : -ENOTSOCK;
 }
 
+/* After shutdown(SHUT_RD), a receive of a datagram ends as a blocking one would. */
+static int without_input(const struct open_file *socket)
+{
+    return socket->type->poll(socket) & TL_READ_CLOSED ? 0 : -EINPROGRESS;
+}
+
 /* Its -EAGAIN is a result: it has reached its bound. */
 static int64_t receive_stream(tl_driver *driver, struct open_file *file, struct transfer *transfer)
 {
@@ -61,7 +67,7 @@ static int64_t receive_stream(tl_driver *driver, struct open_file *file, struct 
         int64_t size = receive(file, (struct iovec){buffer.data, request->group->size}, 0,
                                request->flags & TL_STREAM_BY_READ);
         if (size <= 0)
-            return size == -EAGAIN ? -EINPROGRESS : size;
+            return size == -EAGAIN ? without_input(file) : size;
         group->count--;
         tl__sim_step(driver->host->sim, driver->host, STEP_RESULT, size, 0);
         tl_request_received(driver->loop, request, buffer.index, (size_t)size);
@@ -139,7 +145,9 @@ int64_t tl__sim_transfer(tl_driver *driver, struct open_file *file, struct trans
     if (transfer->request->kind == TL_REQ_CONNECT && tl__sim_socket_of(file))
         return connect_socket(tl__sim_socket_of(file), transfer);
     int64_t result = try_once(driver->host, file, transfer->request);
-    return result == -EAGAIN ? -EINPROGRESS : result;
+    if (result != -EAGAIN)
+        return result;
+    return TL_KIND(transfer->request->kind) & INBOUND_KINDS ? without_input(file) : -EINPROGRESS;
 }
 
 int64_t tl__sim_send_quietly(tl_driver *driver, tl_request *request)

@@ -2,6 +2,7 @@
 #include "backends/sim/net/socket.h"
 
 #include <fcntl.h>
+#include <limits.h>
 
 #include "backends/sim/net/datagram.h"
 
@@ -171,6 +172,8 @@ int tl__sim_shutdown(struct socket *socket, int how)
 int64_t tl__sim_send(struct socket *socket, const struct msghdr *message, int flags)
 {
     tl_sim_host *host = socket->file.host;
+    if (message->msg_iovlen > IOV_MAX)
+        return -EMSGSIZE;
     if (flags & MSG_OOB)
         return tl__sim_unsupported(host, "a send with MSG_OOB");
     if (message->msg_controllen && socket->protocol != &tl__sim_udp)
@@ -188,6 +191,8 @@ int64_t tl__sim_send(struct socket *socket, const struct msghdr *message, int fl
 
 int64_t tl__sim_receive(struct socket *socket, struct msghdr *message, int flags)
 {
+    if (message->msg_iovlen > IOV_MAX)
+        return -EMSGSIZE;
     if (flags & MSG_OOB)
         return tl__sim_unsupported(socket->file.host, "a receive with MSG_OOB");
     return socket->protocol->receive(socket, message, flags);

@@ -10,7 +10,6 @@
 #define LONGEST_TIMEOUT (120 * TL_SEC)
 #define PATIENCE (925 * TL_SEC)
 enum {
-    SYN_RETRIES = 6,
     LEAST_BUFFER = 4608,
     LARGEST_DRAWN_BUFFER = 1 << 20,
 };
@@ -29,6 +28,13 @@ static void set_alarm(struct socket *socket, int64_t delay, alarm_fn *ring)
 {
     tl_sim *sim = world_of(socket);
     tl__sim_alarm_set(sim, &socket->tcp.alarm, time_add(sim->now, delay), ring);
+}
+
+/* Counts a retry, and returns how long to wait before it. */
+static int64_t back_off(struct socket *socket, int64_t first)
+{
+    unsigned doublings = socket->tcp.retries++;
+    return MIN(first << MIN(doublings, 10), LONGEST_TIMEOUT);
 }
 
 static int64_t travel_time(struct socket *socket)
@@ -166,8 +172,7 @@ static void lose_flight(struct socket *socket)
         tcp->first_lost_at = world_of(socket)->now;
     if (tcp->fin == FIN_IN_FLIGHT)
         tcp->fin = FIN_QUEUED;
-    set_alarm(socket, MIN(FIRST_TIMEOUT << MIN(tcp->retries, 10), LONGEST_TIMEOUT), on_timeout);
-    tcp->retries++;
+    set_alarm(socket, back_off(socket, FIRST_TIMEOUT), on_timeout);
 }
 
 /* Returns whether another flight may follow. A peer that has closed in good order and gone still
@@ -338,7 +343,7 @@ static void join(struct socket *listener, struct socket *client)
 static void on_syn_timeout(struct alarm *alarm)
 {
     struct socket *socket = container_of(alarm, struct socket, tcp.alarm);
-    if (socket->tcp.retries > SYN_RETRIES)
+    if (socket->tcp.retries > (unsigned)socket->options[SYN_RETRIES])
         tl__sim_tcp_end(socket, -ETIMEDOUT);
     else
         tl__sim_tcp_send_syn(socket);
@@ -357,7 +362,7 @@ static void on_syn_due(struct alarm *alarm)
                                                            &socket->remote, &socket->local)
                                        : NULL;
     if (!is_heard || (listener && is_backlog_full(listener)))
-        set_alarm(socket, TL_SEC << socket->tcp.retries++, on_syn_timeout);
+        set_alarm(socket, back_off(socket, TL_SEC), on_syn_timeout);
     else if (listener)
         join(listener, socket);
     else

@@ -7,7 +7,7 @@ static void run_once(const struct run *run, tl_sim_opts opts, struct steps *kept
     tl_sim *sim = NULL;
     if (tl__sim_open(&opts, record, run->plan, &sim))
         abort(); /* the search has made a world with these options already */
-    sim->recorder.kept = kept;
+    sim->chronicle.kept = kept;
     run->search->scenario(sim, run->search->arg);
     (void)tl_sim_free(sim);
 }

@@ -64,7 +64,7 @@ static bool may_draw(const tl_sim_host *host, uint32_t kind)
 {
     const tl_sim *sim = host->sim;
     return sim->faults.kinds & kind & ~host->opts.without &&
-           sim->recorder.record->faults.count < FAULT_LIMIT;
+           sim->chronicle.record->faults.count < FAULT_LIMIT;
 }
 
 static void draw_details(tl_sim *sim, struct fault *fault)
@@ -80,7 +80,7 @@ static void draw_details(tl_sim *sim, struct fault *fault)
 
 static void write_down(tl_sim *sim, struct fault *fault)
 {
-    struct fault_list *list = &sim->recorder.record->faults;
+    struct fault_list *list = &sim->chronicle.record->faults;
     fault->time = tl_sim_elapsed(sim);
     list->all[list->count++] = *fault;
 }

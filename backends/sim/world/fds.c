@@ -2,7 +2,7 @@
 
 bool tl__sim_fds_have_room(const tl_sim_host *host, size_t count)
 {
-    return host->fds.open + count <= FD_LIMIT;
+    return host->fds.open + count <= FD_LIMIT - host->fds.withheld;
 }
 
 int tl__sim_fd_add(struct open_file *file, int lowest)
@@ -12,7 +12,7 @@ int tl__sim_fd_add(struct open_file *file, int lowest)
     size_t index = MAX(least, table->first_vacant);
     while (index < table->count && table->files[index])
         index++;
-    if (index >= FD_LIMIT)
+    if (index >= FD_LIMIT - table->withheld)
         return -EMFILE;
     RESERVE(table->files, table->capacity, index + 1);
     while (table->count <= index)

@@ -41,6 +41,7 @@ struct fd_table {
     struct open_file **files;
     size_t count, capacity;
     size_t open;
+    size_t withheld;     /* of FD_LIMIT */
     size_t first_vacant; /* none below it is */
 };
 

@@ -129,7 +129,7 @@ void tl_sim_heal(tl_sim_host *host)
 
 void tl_sim_calm(tl_sim *sim)
 {
-    if (!has_failed(&sim->recorder))
+    if (!has_failed(&sim->chronicle))
         TELL(sim, "the faults stop");
     sim->faults.is_calm = true;
     sim->faults.next_time = NEVER;

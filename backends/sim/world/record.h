@@ -49,16 +49,16 @@ struct steps {
     bool is_complete;
 };
 
-struct recorder {
+struct chronicle {
     struct run_record *record;
     bool owns_record;
     struct steps *kept; /* optional */
     size_t step_count;
 };
 
-static inline bool has_failed(const struct recorder *recorder)
+static inline bool has_failed(const struct chronicle *chronicle)
 {
-    return recorder->record->verdict != TL_SIM_PASSED;
+    return chronicle->record->verdict != TL_SIM_PASSED;
 }
 
 /* The same however the first `size` bytes of the vectors are divided among them. */

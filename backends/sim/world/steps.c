@@ -82,8 +82,8 @@ static void compare(tl_sim *sim, const struct step *first, const struct step *se
 /* The last step of a run is its end, so a second run that is longer differs before that. */
 static void keep_or_compare(tl_sim *sim, const struct step *step)
 {
-    struct steps *kept = sim->recorder.kept;
-    size_t index = sim->recorder.step_count++;
+    struct steps *kept = sim->chronicle.kept;
+    size_t index = sim->chronicle.step_count++;
     if (!kept->is_complete) {
         RESERVE(kept->all, kept->capacity, kept->count + 1);
         kept->all[kept->count++] = *step;
@@ -95,7 +95,7 @@ static void keep_or_compare(tl_sim *sim, const struct step *step)
 void tl__sim_step(tl_sim *sim, const tl_sim_host *host, enum step_kind kind, int64_t value,
                   uint64_t bytes)
 {
-    struct run_record *record = sim->recorder.record;
+    struct run_record *record = sim->chronicle.record;
     struct step step = {.time = sim->now,
                         .value = value,
                         .bytes = bytes,
@@ -104,11 +104,11 @@ void tl__sim_step(tl_sim *sim, const tl_sim_host *host, enum step_kind kind, int
     uint64_t digest = absorb(record->digest, (uint64_t)step.time);
     digest = absorb(digest, (uint64_t)step.host << 16 | step.kind);
     record->digest = absorb(absorb(digest, (uint64_t)value), bytes);
-    if (unlikely(sim->recorder.kept))
+    if (unlikely(sim->chronicle.kept))
         keep_or_compare(sim, &step);
 }
 
 uint64_t tl_sim_digest(const tl_sim *sim)
 {
-    return sim->recorder.record->digest;
+    return sim->chronicle.record->digest;
 }

@@ -74,8 +74,8 @@ void tl_sim_note(const char *format, ...)
 
 static void conclude(tl_sim *sim, tl_sim_verdict verdict, const char *format, const char *why)
 {
-    struct run_record *record = sim->recorder.record;
-    if (has_failed(&sim->recorder))
+    struct run_record *record = sim->chronicle.record;
+    if (has_failed(&sim->chronicle))
         return;
     record->verdict = verdict;
     record->signature = hash_of_text(format);
@@ -105,14 +105,14 @@ void tl_sim_fail(const char *format, ...)
 tl_sim_verdict tl_sim_verdict_of(const tl_sim *sim, const char **why)
 {
     if (why)
-        *why = sim->recorder.record->why;
-    return sim->recorder.record->verdict;
+        *why = sim->chronicle.record->why;
+    return sim->chronicle.record->verdict;
 }
 
 int tl__sim_unsupported(tl_sim_host *host, const char *format, ...)
 {
     tl_sim *sim = host->sim;
-    struct run_record *record = sim->recorder.record;
+    struct run_record *record = sim->chronicle.record;
     char call[sizeof record->unsupported];
     FORMAT(call, format);
     bool is_new = strcmp(call, record->unsupported) != 0;

@@ -34,7 +34,7 @@ static void ring_first(tl_sim *sim)
     alarm_fn *ring = alarm->ring;
     tl__sim_alarm_cancel(sim, alarm);
     advance_clock(sim, alarm->node.deadline);
-    _Atomic uint64_t *count = &sim->recorder.record->alarms_rung;
+    _Atomic uint64_t *count = &sim->chronicle.record->alarms_rung;
     atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
                           memory_order_relaxed);
     ring(alarm);
@@ -172,7 +172,7 @@ struct goal {
 
 static bool is_reached(const tl_sim *sim, const struct goal *goal)
 {
-    return (goal->heeds_failure && has_failed(&sim->recorder)) ||
+    return (goal->heeds_failure && has_failed(&sim->chronicle)) ||
            (goal->condition && goal->condition(goal->arg));
 }
 
@@ -239,7 +239,7 @@ int tl__sim_sleep_on(tl_sim *sim, const void *key, int64_t deadline)
     /* The library's blocking calls have no way to fail like this. */
     if (!tl__sim_wait(sim, deadline)) {
         tl__sim_conclude(sim, TL_SIM_DEADLOCK, "the scenario waits for ever for another thread");
-        (void)fprintf(stderr, "thinloop: %s\n", sim->recorder.record->why);
+        (void)fprintf(stderr, "thinloop: %s\n", sim->chronicle.record->why);
         abort();
     }
     return self->key ? -ETIMEDOUT : 0;
@@ -253,7 +253,7 @@ int tl_sim_run(tl_sim *sim, int64_t span_ns)
     if (sim->scheduler.is_scheduling && sim->scheduler.running == &sim->scheduler.scenario)
         return -EBUSY;
     (void)wait_for(sim, MIN(end_of(sim, span_ns), NEVER - 1), &goal);
-    return has_failed(&sim->recorder) ? -ECANCELED : 0;
+    return has_failed(&sim->chronicle) ? -ECANCELED : 0;
 }
 
 /* Threads that wait for each other are a deadlock, though other hosts' timers keep the world going.
@@ -283,5 +283,5 @@ int tl_sim_run_until(tl_sim *sim, tl_sim_condition_fn *condition, void *arg, int
     bool has_moved = wait_for(sim, end_of(sim, limit_ns), &goal);
     if (!is_reached(sim, &goal))
         explain_stall(sim, !has_moved, limit_ns);
-    return has_failed(&sim->recorder) ? -ECANCELED : 0;
+    return has_failed(&sim->chronicle) ? -ECANCELED : 0;
 }

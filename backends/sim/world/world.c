@@ -56,11 +56,11 @@ static int read_opts(const tl_sim_opts *opts, tl_sim_opts *out)
 }
 
 /* The list of faults is long, and only the part that is used is ever touched. */
-static void open_record(struct recorder *recorder, struct run_record *given)
+static void open_record(struct chronicle *chronicle, struct run_record *given)
 {
-    recorder->owns_record = !given;
-    recorder->record = given ? given : must_have(malloc(sizeof *given));
-    memset(recorder->record, 0, offsetof(struct run_record, faults.all));
+    chronicle->owns_record = !given;
+    chronicle->record = given ? given : must_have(malloc(sizeof *given));
+    memset(chronicle->record, 0, offsetof(struct run_record, faults.all));
 }
 
 int tl__sim_open(const tl_sim_opts *opts, struct run_record *record, const struct fault_list *plan,
@@ -82,7 +82,7 @@ int tl__sim_open(const tl_sim_opts *opts, struct run_record *record, const struc
     sim->opts = read;
     sim->now = TL_SIM_EPOCH;
     sim->users_dice.state = mix(read.seed, 0);
-    open_record(&sim->recorder, record);
+    open_record(&sim->chronicle, record);
     tl__sim_faults_open(sim, plan);
     tl__sim_threads_open(sim);
     return 0;
@@ -99,7 +99,7 @@ int tl_sim_free(tl_sim *sim)
         return 0;
     if (sim->scheduler.is_scheduling)
         return -EBUSY;
-    tl__sim_step(sim, NULL, STEP_END, sim->recorder.record->verdict, 0);
+    tl__sim_step(sim, NULL, STEP_END, sim->chronicle.record->verdict, 0);
     for (size_t i = 0; i < sim->host_count; i++)
         sim->hosts[i]->state = HOST_OFF;
     for (size_t i = 0; i < sim->host_count; i++)
@@ -109,8 +109,8 @@ int tl_sim_free(tl_sim *sim)
         free(sim->hosts[i]->network.routes);
         free(sim->hosts[i]);
     }
-    if (sim->recorder.owns_record)
-        free(sim->recorder.record);
+    if (sim->chronicle.owns_record)
+        free(sim->chronicle.record);
     free(sim->hosts);
     free(sim);
     return 0;

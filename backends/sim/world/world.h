@@ -22,7 +22,7 @@ struct tl_sim {
     struct heap alarms;
     struct scheduler scheduler;
     struct faults faults;
-    struct recorder recorder;
+    struct chronicle chronicle;
     struct dice users_dice; /* the scenario's */
     tl_sim_host **hosts;
     size_t host_count, host_capacity;

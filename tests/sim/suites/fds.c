@@ -1,8 +1,10 @@
 /* A test's calls on any fd. Those on a real one, such as its standard output, stay real. */
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "backends/sim/disk/disk.h"
@@ -69,8 +71,8 @@ WRAP(int, ioctl, int fd, unsigned long request, int *out)
         return __real_ioctl(fd, request, out);
     struct socket *socket = NULL;
     MUST(tl__sim_socket_find(host, fd, &socket));
-    if (request != FIONREAD && request != TIOCOUTQ)
-        not_applicable("it uses an ioctl that thinloop has no call for");
+    /* Between sockets of one host, whatever has been sent has been acknowledged. */
+    EXPECT(request == FIONREAD || request == SIOCOUTQ || request == SIOCOUTQNSD);
     *out = MUST(request == FIONREAD ? tl__sim_unread(socket) : tl__sim_unacknowledged(socket));
     return 0;
 }
@@ -104,14 +106,26 @@ static short poll_one(const struct pollfd *entry)
 
 WRAP(int, poll, struct pollfd *entries, nfds_t count, int timeout_ms)
 {
-    EXPECT(count == 1 && timeout_ms >= 0);
+    EXPECT(count <= 1 && timeout_ms >= 0);
+    if (!count)
+        return MUST(tl_sim_run(host->sim, timeout_ms * TL_MSEC));
     int64_t end = monotonic_ns() + timeout_ms * TL_MSEC;
     while (!(entries->revents = poll_one(entries)) && monotonic_ns() < end)
         nap();
     return entries->revents != 0;
 }
 
-/* Tests want of it only that it stays readable. */
+/* A test gives either a count of fds or the number of one. */
+WRAP(int, setrlimit, int resource, const struct rlimit *limit)
+{
+    if (resource != RLIMIT_NOFILE)
+        not_applicable("it changes a limit of the real process");
+    rlim_t count = limit->rlim_cur >= FIRST_FD ? limit->rlim_cur - FIRST_FD : limit->rlim_cur;
+    host->fds.withheld = FD_LIMIT - MIN(count, FD_LIMIT);
+    return 0;
+}
+
+/* Most tests want of it only that it stays readable. */
 WRAP(int, make_fired_eventfd, void)
 {
     fd_pair pair = make_socket_pair();
