@@ -77,14 +77,15 @@ static void expect_same_values(span script, const table *a, const table *b)
     }
 }
 
-/* `at` is inside the record that begins at `start`. */
+/* `at` is inside the record that begins at `start`, and the file is sealed. */
 static void cut_and_damage(span file, size_t start, size_t at, uint8_t flip)
 {
     char *copy = memcpy(malloc(file.size), file.data, file.size);
     copy[at] = (char)(copy[at] ^ flip);
     replay_result damaged = replay_only((span){copy, file.size});
-    bool looks_zero_filled = at == file.size - 1 && copy[at] == 0;
-    PROMISE(damaged.intact == start && (damaged.status == REPLAY_DAMAGED || looks_zero_filled));
+    replay_result unsealed = replay_only((span){copy, file.size - sizeof(log_mark)});
+    PROMISE(damaged.intact == start && damaged.status == REPLAY_DAMAGED);
+    PROMISE(unsealed.intact == start && unsealed.status == REPLAY_OK);
 
     memset(copy + at, 0, file.size - at);
     replay_result cut = replay_only((span){copy, at});
@@ -106,7 +107,9 @@ static void try_as_requests(span input)
     table served = {0};
     tl_buffer file = {0};
     tl_buffer replies = {0};
+    const log_mark mark = record_make_mark(0x0123456789abcdef);
     must_append(&file, record_file_header());
+    must_append(&file, span_of_mark(&mark));
     channel_set channels = {.limit = 4096};
     command_env env = {.keys = &served,
                        .channels = &channels,
@@ -126,6 +129,7 @@ static void try_as_requests(span input)
         }
     }
 
+    must_append(&file, span_of_mark(&mark));
     table replayed = {.seed = {{dice}}};
     PROMISE(is_whole(&file, &replayed));
     expect_same_values(input, &served, &replayed);

@@ -4,7 +4,6 @@
 #include "tools/examples/kv/broker.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* About what a connection takes to queue bytes that are lent. */
@@ -32,7 +31,7 @@ static void on_release(tl_loan *loan)
 {
     message *self = CONTAINER_OF(loan, message, loan);
     self->broker->quotas.memory -= sizeof *self + self->size;
-    free(self);
+    tl_free(self);
 }
 
 static message *new_message(broker *owner, span head, span payload)
@@ -64,7 +63,7 @@ static void lend(tl_ctx *ctx, message *self, recipient to)
 static void end_hold(message *self)
 {
     LIST_REMOVE(self, held);
-    free(self->recipients);
+    tl_free(self->recipients);
     tl_loan_release(&self->loan);
 }
 

@@ -10,7 +10,7 @@ enum {
 
 void *must_realloc(void *memory, size_t size)
 {
-    void *moved = realloc(memory, size);
+    void *moved = tl_realloc(memory, size);
     if (!moved)
         errx(EXIT_FAILURE, "out of memory");
     return moved;

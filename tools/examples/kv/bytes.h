@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include <thinloop/buffer.h>
+#include <thinloop/memory.h>
 
 /* The `type` of which `pointer` is the `member`. */
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -18,7 +19,7 @@ typedef struct {
     size_t size;
 } span;
 
-/* These do not return on failure. */
+/* These do not return on failure. The first gives memory for tl_free. */
 void *must_realloc(void *memory, size_t size);
 void must_append(tl_buffer *buffer, span more);
 

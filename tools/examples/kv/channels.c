@@ -1,7 +1,6 @@
 #include "tools/examples/kv/channels.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -100,12 +99,12 @@ void channels_unsubscribe(channel_set *all, subscription *ended)
     table_delete(&all->subscriptions, BYTES_OF(key));
     LIST_REMOVE(ended, of_channel);
     TAILQ_REMOVE(&by->subscriptions, ended, of_subscriber);
-    free(ended);
+    tl_free(ended);
     by->count--;
     all->bytes -= cost_of(channel_name(to));
     if (--to->count == 0) {
         table_delete(&all->by_name, channel_name(to));
-        free(to);
+        tl_free(to);
     }
 }
 

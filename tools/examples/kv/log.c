@@ -4,7 +4,8 @@
 #include <err.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
+
+#define SEAL_DELAY_NS (100 * TL_MSEC)
 
 /* The payload of log->sub. */
 typedef struct {
@@ -15,7 +16,7 @@ static void wake_waiters(tl_ctx *ctx, commit_log *log)
 {
     for (log_waiter *first; (first = TAILQ_FIRST(&log->waiters));) {
         bool durable = first->position <= log->synced;
-        if (!durable && !log->error)
+        if (!durable && (!log->error || tl_op_in_flight(&log->cut)))
             return;
         log_cancel(log, first);
         first->on_synced(ctx, first, durable ? 0 : log->error);
@@ -27,23 +28,85 @@ static int commit_soon(tl_ctx *ctx, commit_log *log)
     return tl_defer(ctx, log->sub, &log->commit); /* -EBUSY if it is queued, which will do */
 }
 
+/* Failing. */
+
+static void on_cut(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)self;
+    commit_log *log = op->arg;
+    if (result->error)
+        warnx("cannot truncate the log %s: %s", log->file.path, strerror(-result->error));
+    log->on_failure();
+    commit_soon(ctx, log);
+}
+
 /* The batch is cut off again: after a failed sync it may read back well and yet not be on disk. */
 void log_fail(tl_ctx *ctx, commit_log *log, const char *action, int error)
 {
     log->error = error;
     warnx("cannot %s the log %s: %s", action, log->file.path, strerror(-error));
-    if (ftruncate(log->file.fd, log->file.size) < 0)
-        warn("cannot truncate the log %s", log->file.path);
-    log->on_failure();
+    int refusal = tl_ftruncate(ctx, log->file_sub, &log->cut, log->file.size);
+    if (refusal)
+        on_cut(ctx, NULL, &log->cut, &(tl_result){.error = refusal});
+}
+
+/* Sealing. */
+
+/* A seal that is lost or torn does no harm, so it is not synced and its failure is ignored. */
+static void on_sealed(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
+{
+    (void)self, (void)result;
+    commit_log *log = op->arg;
+    if (log->quits_once_sealed)
+        tl_quit(ctx);
     commit_soon(ctx, log);
 }
+
+static void seal(tl_ctx *ctx, commit_log *log)
+{
+    if (log->file.is_sealed || log->error || !log_is_synced(log) || tl_op_in_flight(&log->write))
+        return;
+    span mark = span_of_mark(&log->file.mark);
+    log->write = (tl_op){.on_done = on_sealed, .arg = log};
+    log->file.is_sealed =
+        tl_pwrite(ctx, log->file_sub, &log->write, mark.data, mark.size, log->file.size) == 0;
+}
+
+static void on_idle(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)tick;
+    seal(ctx, arg);
+}
+
+static void seal_when_idle(tl_ctx *ctx, commit_log *log)
+{
+    log->file.is_sealed = false;
+    tl_timer_opts timer = tl_timer_make(on_idle, log);
+    timer.owner = log->sub;
+    if (tl_timer_rearm_after(ctx, log->idle, SEAL_DELAY_NS) < 0)
+        tl_timer_after(ctx, &timer, SEAL_DELAY_NS, &log->idle);
+}
+
+void log_seal_and_quit(tl_ctx *ctx, commit_log *log)
+{
+    seal(ctx, log);
+    log->quits_once_sealed = tl_op_in_flight(&log->write) && log->write.on_done == on_sealed;
+    if (!log->quits_once_sealed)
+        tl_quit(ctx);
+}
+
+/* Committing. */
+
+static tl_op_fn on_written;
 
 /* All before the batch is durable, so a sync of its own bytes will do. */
 static void write_batch(tl_ctx *ctx, commit_log *log)
 {
     log->batch_shared_disk = log->shares_disk;
-    int error = tl_pwrite(ctx, log->file_sub, &log->write, log->writing.data, log->writing.size,
-                          log->file.size);
+    log->batch[0] = (struct iovec){log->file.mark.bytes, sizeof log->file.mark.bytes};
+    log->batch[1] = (struct iovec){(char *)log->writing.data, log->writing.size};
+    log->write = (tl_op){.on_done = on_written, .arg = log, .flags = TL_OP_DSYNC};
+    int error = tl_pwritev(ctx, log->file_sub, &log->write, log->batch, 2, log->file.size);
     if (error < 0)
         log_fail(ctx, log, "write", error);
 }
@@ -87,10 +150,11 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
     } else if (result->error < 0) {
         log_fail(ctx, log, "write", result->error);
     } else {
-        log->file.size += (int64_t)log->writing.size;
+        log->file.size += (int64_t)(sizeof log->file.mark + log->writing.size);
         log->synced += (int64_t)log->writing.size;
         clear_buffer(&log->writing);
         log->has_just_replied = true;
+        seal_when_idle(ctx, log);
     }
     if (log->watcher)
         log->watcher->on_batch(ctx, log->watcher);
@@ -110,7 +174,7 @@ int log_start(tl_ctx *ctx, commit_log *log, log_file file, log_failure_fn *on_fa
     *log = (commit_log){.on_failure = on_failure,
                         .file = file,
                         .synced = file.size,
-                        .write = {.on_done = on_written, .arg = log, .flags = TL_OP_DSYNC},
+                        .cut = {.on_done = on_cut, .arg = log},
                         .commit = tl_task_make(commit, log),
                         .pause_at = INT64_MAX};
     TAILQ_INIT(&log->waiters);
@@ -119,16 +183,19 @@ int log_start(tl_ctx *ctx, commit_log *log, log_file file, log_failure_fn *on_fa
     opts.flags = TL_OWN_FD;
     int error = tl_add(ctx, &opts, &log->file_sub, NULL);
     if (error < 0) {
-        close(file.fd);
+        tl_fd_close(ctx, file.fd);
         return error;
     }
     opts = tl_sub_make(-1, 0, NULL);
     opts.size = sizeof(log_handle);
     opts.on_drop = on_drop;
     void *payload = NULL;
-    if ((error = tl_add(ctx, &opts, &log->sub, &payload)) == 0)
-        *(log_handle *)payload = (log_handle){log};
-    return error;
+    if ((error = tl_add(ctx, &opts, &log->sub, &payload)) < 0)
+        return error;
+    *(log_handle *)payload = (log_handle){log};
+    if (!file.is_sealed)
+        seal_when_idle(ctx, log);
+    return 0;
 }
 
 int64_t log_end(const commit_log *log)
@@ -189,6 +256,7 @@ tl_sub log_move(tl_ctx *ctx, commit_log *log, tl_sub file, int64_t size)
     log->file_sub = file;
     log->file.size = size;
     tl_get_fd(ctx, file, &log->file.fd);
+    seal_when_idle(ctx, log);
     log_pause_at(ctx, log, INT64_MAX);
     return old;
 }

@@ -1,5 +1,8 @@
 /* Group commit. While one batch of records is being written and synced the next one gathers, so
- * the busier the server, the more writes share a sync. */
+ * the busier the server, the more writes share a sync.
+ *
+ * Each batch begins with a mark, which vouches for those before it. When the log falls idle, the
+ * next batch's mark is written ahead of time, as a seal for the last. */
 #ifndef KV_LOG_H
 #define KV_LOG_H
 
@@ -36,10 +39,14 @@ typedef struct {
     tl_task *on_room; /* optional: deferred whenever `gathering` has been emptied */
     tl_buffer writing;
     log_file file;  /* its size is what is durable */
-    int64_t synced; /* grows as that size does, but a rewrite leaves it as it is */
+    int64_t synced; /* grows by the records of each batch, and a rewrite leaves it as it is */
     tl_sub sub;     /* owns the tasks, and outlives any one file */
     tl_sub file_sub;
-    tl_op write;
+    tl_op write; /* of a batch, or of the seal */
+    struct iovec batch[2];
+    tl_op cut; /* of a batch that has failed */
+    tl_timer idle;
+    bool quits_once_sealed;
     tl_task commit;
     bool has_just_replied;
     TAILQ_HEAD(, log_waiter) waiters; /* by position */
@@ -67,6 +74,9 @@ void log_wait(tl_ctx *ctx, commit_log *log, log_waiter *waiter);
 
 /* Ends a wait, if there is one, with no call. */
 void log_cancel(commit_log *log, log_waiter *waiter);
+
+/* Has the loop quit, once the log is sealed. It does not wait for records that are not durable. */
+void log_seal_and_quit(tl_ctx *ctx, commit_log *log);
 
 /* For rewriting. */
 

@@ -14,16 +14,18 @@ static void on_log_failure(void)
     service_stop(&kv);
 }
 
+static void on_stopped(tl_ctx *ctx, void *arg)
+{
+    (void)arg;
+    log_seal_and_quit(ctx, &db.log);
+}
+
 static void open_log(const char *path)
 {
     (void)signal(SIGXFSZ, SIG_IGN); /* so that passing RLIMIT_FSIZE is an error like any other */
-    log_file file;
-    if (!recover_log(path, &db.keys, &file))
+    if (!database_open_log(kv.base.ctx, &db, path, on_log_failure))
         exit(EXIT_FAILURE);
-    example_check(log_start(kv.base.ctx, &db.log, file, on_log_failure), "cannot start the log");
-    example_check(rewriter_init(kv.base.ctx, &db.rewriter, &db.log, &db.keys),
-                  "cannot start the log");
-    db.logging = true;
+    kv.on_stopped = on_stopped;
 }
 
 int main(int argc, char **argv)
@@ -59,8 +61,6 @@ int main(int argc, char **argv)
     service_listen(&kv, &clients, NULL);
     example_run(&kv.base);
 
-    broker_free(&db.broker);
-    request_free(&db.parsed);
-    table_free(&db.keys);
+    database_free(&db);
     return db.log.error ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,5 +1,6 @@
 #include "tools/examples/kv/record.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <string.h>
 
@@ -13,15 +14,16 @@ enum {
     HEAD_CRC = 8,
     HEAD_SIZE = 12,
 
-    /* Its body is a kind, strings that each follow their size, and a mark that is never zero. */
+    /* Its body is a kind, strings that each follow their size, and a byte that is never zero. */
     KIND_SET = 'S',
     KIND_DELETE = 'D',
-    END_MARK = '\n',
+    KIND_MARK = 'M',
+    LAST_BYTE = '\n',
 };
 
 span record_file_header(void)
 {
-    return (span){"tlkvlog\n\1\0\0\0", FILE_HEADER_SIZE};
+    return (span){"tlkvlog\n\2\0\0\0", FILE_HEADER_SIZE};
 }
 
 static void store_u32(char *to, size_t value)
@@ -48,7 +50,7 @@ static void append_body(tl_buffer *body, char kind, const span *strings, size_t 
         must_append(body, (span){size, sizeof size});
         must_append(body, strings[i]);
     }
-    must_append(body, (span){(char[]){END_MARK}, 1});
+    must_append(body, (span){(char[]){LAST_BYTE}, 1});
 }
 
 static void append_record(tl_buffer *records, char kind, const span *strings, size_t count)
@@ -75,6 +77,18 @@ void record_delete(tl_buffer *records, const span *keys, size_t count)
     append_record(records, KIND_DELETE, keys, count);
 }
 
+log_mark record_make_mark(uint64_t salt)
+{
+    log_mark mark;
+    tl_buffer record = {0};
+    salt = htole64(salt);
+    append_record(&record, KIND_MARK, &(span){(const char *)&salt, sizeof salt}, 1);
+    assert(record.size == sizeof mark.bytes);
+    memcpy(mark.bytes, record.data, sizeof mark.bytes);
+    tl_buffer_free(&record);
+    return mark;
+}
+
 /* Reading. */
 
 static bool take_string(span *strings, span *string)
@@ -89,10 +103,10 @@ static bool take_string(span *strings, span *string)
     return true;
 }
 
-/* Returns false for a body that no version 1 writer makes. */
+/* Returns false for a body that is no change that kv makes. */
 static bool apply(span body, table *keys)
 {
-    if (body.size < 2 || body.data[body.size - 1] != END_MARK)
+    if (body.size < 2 || body.data[body.size - 1] != LAST_BYTE)
         return false;
     span strings = {body.data + 1, body.size - 2};
     span key;
@@ -148,9 +162,9 @@ static bool has_trace_of_record(span rest)
     return rest.size >= HEAD_SIZE;
 }
 
-/* Whether what follows the last intact record is a write that never finished. A record that did
- * finish may have been acknowledged, so a fault in it is damage even at the end of the file. */
-static bool is_torn(span rest)
+/* Without marks, a record that is all there may have been acknowledged, so a fault in it is damage
+ * even at the end of the file. */
+static bool stops_short(span rest)
 {
     span written = without_final_zeros(rest);
     if (written.size <= HEAD_SIZE)
@@ -160,31 +174,75 @@ static bool is_torn(span rest)
     return !has_trace_of_record(written);
 }
 
-static replay_result replay_records(span file, table *keys)
+/* Whether what follows the last intact record is a write that never finished. A power cut may keep
+ * any parts of that, so only a later mark shows that it had been durable. */
+static bool is_torn(const replay_result *so_far, span rest)
 {
-    size_t at = FILE_HEADER_SIZE;
-    for (span body; find_body(span_from(file, at), &body); at += HEAD_SIZE + body.size) {
-        if (!apply(body, keys))
-            return (replay_result){.status = REPLAY_DAMAGED, .intact = at};
-    }
-    replay_status status = is_torn(span_from(file, at)) ? REPLAY_OK : REPLAY_DAMAGED;
-    return (replay_result){.status = status, .intact = at};
+    if (!so_far->last_mark)
+        return (so_far->version > 1 && rest.size <= sizeof(log_mark)) || stops_short(rest);
+    size_t own = starts_with_head(rest) ? HEAD_SIZE + (size_t)load_u32(rest.data + BODY_SIZE) : 1;
+    return own >= rest.size ||
+           !memmem(rest.data + own, rest.size - own, so_far->mark.bytes, sizeof(log_mark));
 }
 
-static bool starts_like_header(span file, size_t size)
+static bool take_mark(replay_result *so_far, span record)
 {
-    return span_equals((span){file.data, size}, (span){record_file_header().data, size});
+    if (so_far->version == 1 || record.size != sizeof(log_mark) ||
+        record.data[HEAD_SIZE] != KIND_MARK ||
+        (so_far->last_mark && !span_equals(record, span_of_mark(&so_far->mark))))
+        return false;
+    memcpy(so_far->mark.bytes, record.data, record.size);
+    so_far->last_mark = so_far->intact;
+    return true;
+}
+
+static replay_status replay_records(replay_result *so_far, span rest, table *keys)
+{
+    for (span body; find_body(rest, &body);) {
+        span record = {rest.data, HEAD_SIZE + body.size};
+        if (!take_mark(so_far, record) && !apply(body, keys))
+            return REPLAY_DAMAGED;
+        so_far->intact += record.size;
+        rest = span_from(rest, record.size);
+    }
+    return is_torn(so_far, rest) ? REPLAY_OK : REPLAY_DAMAGED;
+}
+
+/* The header is synced before any record is written, so nothing can follow a torn one. */
+static bool is_torn_header(span file)
+{
+    bool is_torn = file.size <= FILE_HEADER_SIZE;
+    for (size_t i = 0; is_torn && i < file.size; i++)
+        is_torn = file.data[i] == 0 || file.data[i] == record_file_header().data[i] ||
+                  (i == MAGIC_SIZE && file.data[i] == 1);
+    return is_torn;
+}
+
+static replay_status read_header(replay_result *out, span file)
+{
+    bool has_magic =
+        file.size >= FILE_HEADER_SIZE && !memcmp(file.data, record_file_header().data, MAGIC_SIZE);
+    out->version = has_magic ? load_u32(file.data + MAGIC_SIZE) : 0;
+    if (out->version >= 1 && out->version <= LOG_VERSION)
+        out->intact = FILE_HEADER_SIZE;
+    else if (!is_torn_header(file))
+        return has_magic ? REPLAY_UNKNOWN_VERSION : REPLAY_NOT_A_LOG;
+    return REPLAY_OK;
+}
+
+void record_replay_more(replay_result *so_far, span rest, table *keys)
+{
+    if (!so_far->intact) {
+        so_far->status = read_header(so_far, rest);
+        rest = span_from(rest, so_far->intact);
+    }
+    if (so_far->intact)
+        so_far->status = replay_records(so_far, rest, keys);
 }
 
 replay_result record_replay(span file, table *keys)
 {
-    if (file.size >= FILE_HEADER_SIZE && starts_like_header(file, FILE_HEADER_SIZE))
-        return replay_records(file, keys);
-    /* The header is synced before any record is written, so nothing can follow a torn one. */
-    if (file.size <= FILE_HEADER_SIZE && starts_like_header(file, without_final_zeros(file).size))
-        return (replay_result){.status = REPLAY_OK};
-    if (file.size >= FILE_HEADER_SIZE && starts_like_header(file, MAGIC_SIZE))
-        return (replay_result){.status = REPLAY_UNKNOWN_VERSION,
-                               .version = load_u32(file.data + MAGIC_SIZE)};
-    return (replay_result){.status = REPLAY_NOT_A_LOG};
+    replay_result result = {0};
+    record_replay_more(&result, file, keys);
+    return result;
 }

@@ -202,5 +202,5 @@ request_status request_parse(request_progress *progress, span input, request *ou
 
 void request_free(request *parsed)
 {
-    free(parsed->args);
+    tl_free(parsed->args);
 }

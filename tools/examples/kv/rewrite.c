@@ -12,7 +12,6 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -53,7 +52,7 @@ static const char *temporary_name(const rewriter *self)
 static void free_job(rewrite_job *job)
 {
     tl_buffer_free(&job->records);
-    free(job->tail);
+    tl_free(job->tail);
     *job = (rewrite_job){0};
 }
 
@@ -111,9 +110,7 @@ static void examine_path(tl_ctx *ctx, rewriter *self, rewrite_step_fn *next)
 
 static bool abandon_if_moved(tl_ctx *ctx, rewriter *self)
 {
-    const struct statx *old = &self->job.old, *named = &self->job.named;
-    bool has_moved = old->stx_ino != named->stx_ino || old->stx_dev_major != named->stx_dev_major ||
-                     old->stx_dev_minor != named->stx_dev_minor;
+    bool has_moved = !is_same_file(&self->job.old, &self->job.named);
     if (has_moved)
         abandon(ctx, self, self->job.action, "another file is there");
     return has_moved;
@@ -240,6 +237,9 @@ static void write_keys(tl_ctx *ctx, rewriter *self, const tl_result *result)
     bool goes_on = true;
     for (int i = 0; goes_on && i < WALK_STEPS && job->records.size < RECORDS_SIZE; i++)
         goes_on = table_step(self->keys, &job->walk, record_set, &job->records);
+    /* No part of the new file can be torn once it has the log's name. */
+    if (!goes_on)
+        must_append(&job->records, span_of_mark(&self->log->file.mark));
     append(ctx, self, span_in(&job->records), goes_on ? write_keys : begin_round);
 }
 

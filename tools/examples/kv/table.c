@@ -1,6 +1,5 @@
 #include "tools/examples/kv/table.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct entry {
@@ -42,7 +41,7 @@ static void grow(table *keys)
             *bucket = moved;
         }
     }
-    free(old.buckets);
+    tl_free(old.buckets);
 }
 
 bool table_get(const table *keys, span key, span *value)
@@ -75,7 +74,7 @@ static void unlink_entry(entry **link)
 {
     entry *item = *link;
     *link = item->next;
-    free(item);
+    tl_free(item);
 }
 
 bool table_delete(table *keys, span key)
@@ -111,6 +110,6 @@ void table_free(table *keys)
         while (keys->buckets[i])
             unlink_entry(&keys->buckets[i]);
     }
-    free(keys->buckets);
+    tl_free(keys->buckets);
     *keys = (table){.seed = keys->seed};
 }

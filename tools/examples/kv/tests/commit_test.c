@@ -65,14 +65,21 @@ static void write_record(writer *self)
     take_turns();
 }
 
-/* Ends the durable write that is under way, with `error` unless that is 0. Returns its size. */
+/* Ends the durable write that is under way, with `error` unless that is 0, and then the truncation
+ * that follows an error. Returns the size of its records. */
 static int finish_write(int error)
 {
-    const tl_request *pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE2);
+    const tl_request *pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITEV2);
     EXPECT(pending && pending->flags == RWF_DSYNC);
-    int size = (int)pending->size;
-    MUST(tl_mock_complete(ctx, pending, error ? error : size));
+    int size = (int)pending->iov[1].iov_len;
+    MUST(tl_mock_complete(ctx, pending, error ? error : size + (int)sizeof(log_mark)));
     take_turns();
+    if (error) {
+        pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_FTRUNCATE);
+        EXPECT(pending && pending->offset == db.log.file.size && failures == 0);
+        MUST(tl_mock_complete(ctx, pending, 0));
+        take_turns();
+    }
     return size;
 }
 
@@ -91,6 +98,29 @@ TEST(writes_that_come_during_a_sync_share_the_next)
     ck_assert_int_eq(finish_write(0), 3 * one);
     EXPECT(writers[1].called && !writers[2].called && writers[3].called);
     EXPECT(writers[3].error == 0 && log_is_synced(&db.log));
+    MUST(tl_loop_free(loop));
+}
+
+TEST(an_idle_log_is_sealed_where_the_next_batch_will_begin)
+{
+    writer writers[2];
+    start(tl_mock_backend());
+    write_record(&writers[0]);
+    finish_write(0);
+    EXPECT(tl_mock_next(ctx, NULL) == NULL);
+    MUST(tl_mock_advance(ctx, TL_SEC));
+    take_turns();
+    const tl_request *seal = tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE);
+    EXPECT(seal && seal->offset == db.log.file.size && seal->size == sizeof(log_mark));
+    EXPECT(log_is_idle(&db.log));
+
+    write_record(&writers[1]);
+    EXPECT(!tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITEV2));
+    MUST(tl_mock_complete(ctx, seal, -ENOSPC));
+    take_turns();
+    ck_assert_int_eq(tl_mock_next(ctx, NULL)->offset, db.log.file.size);
+    finish_write(0);
+    EXPECT(writers[1].called && !writers[1].error && failures == 0);
     MUST(tl_loop_free(loop));
 }
 

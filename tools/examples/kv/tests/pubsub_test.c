@@ -51,7 +51,7 @@ TEST(each_command_has_its_reply_and_none_is_logged)
     child_stop(&kv);
     struct stat log;
     SYS(stat(path, &log));
-    ck_assert_int_eq(log.st_size, record_file_header().size);
+    ck_assert_int_eq(log.st_size, record_file_header().size + sizeof(log_mark));
 }
 
 static int ask(const child *kv, const char *requests, const char *replies)

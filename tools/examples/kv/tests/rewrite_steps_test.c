@@ -116,7 +116,7 @@ static const tl_request *next_request(void)
 
 static bool is_commit(const tl_request *request)
 {
-    return request->kind == TL_REQ_PWRITE2;
+    return request->kind == TL_REQ_PWRITEV2;
 }
 
 /* What a power cut would ask of the order of the calls. */
@@ -229,7 +229,7 @@ TEST(a_stop_after_any_step_leaves_only_the_log)
 static const tl_request *next_commit(void)
 {
     next_request();
-    return tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITE2);
+    return tl_mock_find(ctx, db.log.file.fd, TL_REQ_PWRITEV2);
 }
 
 /* Commits, with the rewrite held still, until they have to wait for it. */

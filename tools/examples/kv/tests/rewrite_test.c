@@ -61,6 +61,13 @@ static void set_large(const child *kv, const char *key, size_t size)
     free(request);
 }
 
+/* Of a log that has been rewritten, and then sealed. */
+static void await_size(size_t of_records)
+{
+    WAIT_UNTIL((size_t)status_of_log().st_size ==
+               record_file_header().size + of_records + 2 * sizeof(log_mark));
+}
+
 TEST_EACH(a_rewrite_leaves_one_record_for_each_key_in_the_same_place, CHILD_BACKENDS)
 {
     live_in(make_folder());
@@ -70,9 +77,8 @@ TEST_EACH(a_rewrite_leaves_one_record_for_each_key_in_the_same_place, CHILD_BACK
     child kv = start_kv(child_backend(_i), link);
     converse(&kv, "BGREWRITEAOF\n", STARTED);
     await_rewrite(&kv, "status:ok\r\naof_rewrites:1");
-    EXPECT((size_t)status_of_log().st_size == record_file_header().size);
+    await_size(0);
     converse(&kv, "INCR n\n", ":1\r\n");
-    off_t one_record = status_of_log().st_size;
 
     SYS(chmod(path, 0664));
     gid_t group = chown(path, (uid_t)-1, 77) == 0 ? 77 : status_of_log().st_gid;
@@ -80,7 +86,11 @@ TEST_EACH(a_rewrite_leaves_one_record_for_each_key_in_the_same_place, CHILD_BACK
     converse(&kv, "bgrewriteaof\nBGREWRITEAOF\n",
              STARTED "-ERR Background append only file rewriting already in progress\r\n");
     await_rewrite(&kv, "status:ok\r\naof_rewrites:2");
-    EXPECT(status_of_log().st_size == one_record && status_of_log().st_mode == (S_IFREG | 0664));
+    tl_buffer one_record = {0};
+    record_set(&one_record, span_of("n"), span_of("2"));
+    await_size(one_record.size);
+    tl_buffer_free(&one_record);
+    EXPECT(status_of_log().st_mode == (S_IFREG | 0664));
     EXPECT(status_of_log().st_gid == group);
     converse(&kv, "INCR n\n", ":3\r\n");
     child_stop(&kv);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "tests/support/fds.h"
+#include "tools/examples/kv/record.h"
 #include "tools/examples/kv/tests/talk.h"
 #include "tools/examples/service/tests/resident.h"
 
@@ -198,10 +199,12 @@ SERVER_TEST(a_torn_tail_is_cut_off_and_the_log_goes_on)
     const char *path = fresh_path();
     child kv = start_kv(child_backend(_i), path);
     converse(&kv, "SET a 1\n", "+OK\r\n");
+    child_stop(&kv);
     off_t intact = size_of(path);
+    kv = start_kv(child_backend(_i), path);
     converse(&kv, "SET b 'longer than the next'\n", "+OK\r\n");
     child_stop(&kv);
-    SYS(truncate(path, size_of(path) - 3));
+    SYS(truncate(path, size_of(path) - (off_t)sizeof(log_mark) - 3));
     SYS(truncate(path, 4096));
 
     kv = start_kv(child_backend(_i), path);
@@ -218,6 +221,8 @@ SERVER_TEST(a_full_log_is_an_error_for_the_client_and_the_end_of_kv)
     const char *path = fresh_path();
     child kv = start_kv(child_backend(_i), path);
     converse(&kv, "SET a 1\n", "+OK\r\n");
+    child_stop(&kv);
+    kv = start_kv(child_backend(_i), path);
     const rlim_t room = (rlim_t)size_of(path) + 30; /* for one record and a bit */
     SYS(prlimit(kv.pid, RLIMIT_FSIZE, &(struct rlimit){room, room}, NULL));
     converse(&kv, "SET a 2\nSET a 3\n",
@@ -255,11 +260,15 @@ static size_t load_version_1(void)
 
 TEST(a_log_of_version_1_is_served_and_one_with_a_torn_header_is_new)
 {
-    child kv = start_kv("epoll", file_of(load_version_1()));
+    const char *path = file_of(load_version_1());
+    child kv = start_kv("epoll", path);
     converse(&kv, "GET name\nINCR hits\n", "$8\r\nthinloop\r\n:43\r\n");
     child_stop(&kv);
+    kv = start_kv("epoll", path);
+    converse(&kv, "GET name\nINCR hits\n", "$8\r\nthinloop\r\n:44\r\n");
+    child_stop(&kv);
 
-    const char *path = file_of(5);
+    path = file_of(5);
     kv = start_kv("epoll", path);
     converse(&kv, "INCR hits\n", ":1\r\n");
     child_stop(&kv);
@@ -293,6 +302,21 @@ TEST_EACH(a_log_that_cannot_be_trusted_is_refused_and_left_as_it_was, COUNT_OF(f
     char after[sizeof contents];
     ck_assert_uint_eq(read_file(path, after), size);
     ck_assert_mem_eq(after, contents, size);
+}
+
+/* The seal is written at a stop, or else soon after the last batch. */
+TEST_EACH(damage_to_the_last_acknowledged_record_is_not_taken_for_a_torn_tail, 2)
+{
+    const char *path = fresh_path();
+    child kv = start_kv("epoll", path);
+    const off_t record = size_of(path), sealed = record + 24 + (off_t)sizeof(log_mark);
+    converse(&kv, "SET a 1\n", "+OK\r\n");
+    if (_i)
+        WAIT_UNTIL(size_of(path) == sealed);
+    child_kill(&kv, _i ? SIGKILL : SIGTERM);
+    size_t size = read_file(path, contents);
+    contents[record + 17] ^= 1;
+    expect_refused_log(file_of(size), "is damaged in the record at byte 38");
 }
 
 TEST(a_log_that_cannot_be_had_is_an_error)

@@ -1,12 +1,10 @@
-/* The table, the commands and the log's format. */
-#include <fcntl.h>
+/* The table and the commands. */
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "tests/support/test.h"
 #include "tools/examples/kv/command.h"
-#include "tools/examples/kv/record.h"
+#include "tools/examples/kv/hash.h"
 #include "tools/examples/kv/request.h"
 
 static table keys;
@@ -148,105 +146,4 @@ TEST(incr_takes_only_the_plainest_integers)
         table_set(&keys, span_of("n"), span_of(others[i]));
         ck_assert_str_eq(run("INCR n\n"), NOT_AN_INTEGER);
     }
-}
-
-/* The log. version1.log stands for the logs that users have: never change it. */
-
-static char file[4096];
-static const size_t record_ends[] = {12, 46, 76, 104, 132, 163, 189};
-
-static size_t load_version_1(void)
-{
-    memset(file, 0, sizeof file);
-    int fd = SYS(open("tools/examples/kv/tests/version1.log", O_RDONLY));
-    size_t size = (size_t)SYS(read(fd, file, sizeof file));
-    close(fd);
-    return size;
-}
-
-static replay_result replay(size_t size)
-{
-    table_free(&keys);
-    return record_replay((span){file, size}, &keys);
-}
-
-static size_t last_end_within(size_t size)
-{
-    size_t end = 0;
-    for (int i = 0; i < COUNT_OF(record_ends) && record_ends[i] <= size; i++)
-        end = record_ends[i];
-    return end;
-}
-
-static bool is(replay_result result, replay_status status, size_t intact)
-{
-    return result.status == status && result.intact == intact;
-}
-
-TEST(a_version_1_log_is_read)
-{
-    size_t size = load_version_1();
-    EXPECT(is(replay(size), REPLAY_OK, size));
-    ck_assert_uint_eq(keys.count, 3);
-    EXPECT(holds(span_of("name"), span_of("thinloop")));
-    EXPECT(holds(span_of("hits"), span_of("42")));
-    EXPECT(holds(span_of(""), (span){"\0\r\n\xff", 4}));
-}
-
-TEST(version_1_is_what_is_written)
-{
-    const char *requests[] = {"SET name thinloop\n", "SET gone soon\n",
-                              "SET hits 41\n",       "INCR hits\n",
-                              "DEL gone never\n",    "SET '' \"\\x00\\r\\n\\xff\"\n"};
-    must_append(&records, record_file_header());
-    for (int i = 0; i < COUNT_OF(requests); i++)
-        run(requests[i]);
-    EXPECT(span_equals(span_in(&records), (span){file, load_version_1()}));
-}
-
-TEST(a_log_cut_anywhere_keeps_its_whole_records)
-{
-    for (size_t size = load_version_1() + 1; size-- > 0;)
-        EXPECT(is(replay(size), REPLAY_OK, last_end_within(size)));
-}
-
-TEST(a_tail_that_reads_as_zeros_is_torn)
-{
-    size_t size = load_version_1();
-    for (size_t cut = size; cut >= record_ends[0]; cut--) {
-        file[cut] = 0;
-        EXPECT(is(replay(size), REPLAY_OK, last_end_within(cut)));
-        EXPECT(is(replay(sizeof file), REPLAY_OK, last_end_within(cut)));
-    }
-    for (size_t cut = sizeof "tlkvlog\n"; cut-- > 0;) {
-        file[cut] = 0;
-        EXPECT(is(replay(record_ends[0]), REPLAY_OK, 0));
-    }
-}
-
-TEST(stale_bytes_after_the_last_record_are_a_torn_tail)
-{
-    size_t size = load_version_1();
-    memset(file + size, 'x', 100);
-    EXPECT(is(replay(size + 100), REPLAY_OK, size));
-}
-
-TEST(any_flipped_bit_in_any_record_is_damage)
-{
-    size_t size = load_version_1();
-    for (size_t bit = 8 * record_ends[0]; bit < 8 * size; bit++) {
-        unsigned char *byte = (unsigned char *)file + bit / 8;
-        *byte ^= 1u << bit % 8;
-        EXPECT(is(replay(size), REPLAY_DAMAGED, last_end_within(bit / 8)));
-        *byte ^= 1u << bit % 8;
-    }
-}
-
-TEST(zeros_before_an_intact_record_are_damage)
-{
-    size_t size = load_version_1();
-    memset(file + record_ends[1], 0, record_ends[3] - record_ends[1]);
-    EXPECT(is(replay(size), REPLAY_DAMAGED, record_ends[1]));
-    memset(file, 0, sizeof file);
-    EXPECT(replay(size).status == REPLAY_NOT_A_LOG);
 }
