@@ -2,7 +2,7 @@
 # The Debian packages that the project needs, and installing them.
 
 # Enough for bazel test //...
-BASE_PACKAGES=(bazel-bootstrap liburing-dev libssl-dev check pkgconf python3)
+BASE_PACKAGES=(bazel-bootstrap liburing-dev libssl-dev check patch pkgconf python3)
 # The benchmark's peers and the examples' libraries.
 OPTIONAL_LIBRARIES=(libcurl4-openssl-dev libev-dev libevent-dev libhiredis-dev libuv1-dev)
 # What the tests tagged "optional" run.
@@ -10,7 +10,7 @@ OPTIONAL_PROGRAMS=(curl ethtool fio iproute2 openssl redis-server redis-tools so
 GUEST_PACKAGES=(busybox-static cpio qemu-system-x86)
 LINT_PACKAGES=(clang clang-format clang-tidy git mypy shellcheck)
 CONSUMER_PACKAGES=(cmake git)
-COMPAT_PACKAGES=(abigail-tools clang git patch)
+COMPAT_PACKAGES=(abigail-tools clang git)
 COUNT_PACKAGES=(valgrind)
 LIBC_PACKAGES=(musl-tools)
 

@@ -7,9 +7,12 @@
 #include "backends/sim/search/search.h"
 
 enum {
-    BUDGET = 4000,        /* of runs */
+    BUDGET = 8000,        /* of runs */
     COST_OF_A_HANG = 100, /* in runs, though it is given a tenth of the patience */
     NUDGES = 24,
+    MANY_NUDGES = 160,
+    FEW_FAULTS = 2, /* a story with so few is short enough */
+    MOST_KEPT = 8,
     MOST_TO_NUDGE = 48, /* faults in a list */
 };
 
@@ -51,18 +54,29 @@ static bool plan_without(struct shrinker *self, uint32_t kinds, size_t start, si
     return self->plan->count < best->count;
 }
 
-/* Gives one fault new dice, and moves it and all later ones by a little, keeping their order. */
-static void nudge(struct shrinker *self)
+/* Moves a fault and all later ones, keeping their order, and may give it new dice. Most often that
+ * is the one at `gap`, after those that have been taken away. */
+static void nudge(struct shrinker *self, size_t gap)
 {
+    struct dice *dice = &self->dice;
     struct fault_list *plan = self->plan;
-    size_t first = one_in(&self->dice, 2) ? plan->count - 1 : roll(&self->dice, plan->count);
-    int64_t shift = roll_magnitude(&self->dice, TL_USEC, self->run.search->fault_interval_ns / 8);
-    if (one_in(&self->dice, 2))
+    size_t first = one_in(dice, 2) ? MIN(gap, plan->count - 1) : roll(dice, plan->count);
+    int64_t most = self->run.search->fault_interval_ns / 4;
+    int64_t shift =
+        one_in(dice, 2) ? roll_between(dice, 0, most) : roll_magnitude(dice, TL_USEC, most);
+    if (one_in(dice, 2))
         shift = -MIN(shift, plan->all[first].time - (first ? plan->all[first - 1].time : 0));
-    if (one_in(&self->dice, 2))
-        plan->all[first].dice = (uint32_t)roll(&self->dice, UINT32_MAX);
+    if (one_in(dice, 4))
+        plan->all[first].dice = (uint32_t)roll(dice, UINT32_MAX);
     for (size_t i = first; i < plan->count; i++)
         plan->all[i].time += shift;
+}
+
+/* A longer span is a wider target for the faults after it. */
+static void widen(struct shrinker *self)
+{
+    struct fault *fault = &self->plan->all[roll(&self->dice, self->plan->count)];
+    fault->span = MAX(fault->span, MIN(4 * fault->span, self->run.search->fault_interval_ns));
 }
 
 static bool can_remove(struct shrinker *self, uint32_t kinds, size_t start, size_t end, int nudges)
@@ -71,7 +85,9 @@ static bool can_remove(struct shrinker *self, uint32_t kinds, size_t start, size
         if (tries && !self->plan->count)
             break;
         if (tries)
-            nudge(self);
+            nudge(self, start);
+        if (tries % 2)
+            widen(self);
         if (still_fails(self))
             return true;
     }
@@ -97,6 +113,20 @@ static void remove_faults(struct shrinker *self, int nudges)
     }
 }
 
+/* The cause is mostly near the end, and what comes before it has only set the timing. */
+static void remove_stubborn_faults(struct shrinker *self)
+{
+    const struct fault_list *best = &self->best->faults;
+    for (size_t before = SIZE_MAX; best->count < before && best->count > FEW_FAULTS;) {
+        before = best->count;
+        for (size_t kept = 1; kept < MIN(best->count, MOST_KEPT); kept++)
+            (void)can_remove(self, TL_SIM_ALL_FAULTS, 0, best->count - kept, MANY_NUDGES);
+        for (size_t i = 1; i < best->count && best->count == before && before <= MOST_KEPT; i++)
+            (void)can_remove(self, TL_SIM_ALL_FAULTS, i, i + 1, MANY_NUDGES);
+        remove_ranges(self, best->count < before ? NUDGES : 0);
+    }
+}
+
 static void shorten_spans(struct shrinker *self)
 {
     for (size_t i = 0; i < self->best->faults.count; i++) {
@@ -119,6 +149,7 @@ int tl__sim_shrink(const struct run *run, struct worker *worker, struct run_reco
     self.run.plan = self.plan;
     remove_faults(&self, 0);
     remove_faults(&self, NUDGES);
+    remove_stubborn_faults(&self);
     shorten_spans(&self);
     free(self.plan);
     return self.error;
