@@ -8,6 +8,7 @@
 
 #include "tests/support/fds.h"
 #include "tests/support/folder.h"
+#include "tests/support/test.h"
 #include "tools/examples/common/child.h"
 
 #define REPLOG "tools/examples/replog/replog"
