@@ -81,7 +81,8 @@ int tl_sim_free(tl_sim *sim);
  * thread sleeps. -ECANCELED: the run has failed, and so it returns early. */
 int tl_sim_run(tl_sim *sim, int64_t span_ns);
 
-/* A condition for tl_sim_run_until. It is tested after every step, and must change nothing. */
+/* A condition for tl_sim_run_until. It is tested after every step, and must not act on the
+ * world. */
 typedef bool tl_sim_condition_fn(void *arg);
 
 /* Runs the world until `condition` holds. The run fails as a deadlock if nothing is left to happen

@@ -69,7 +69,7 @@ static void await_end(void)
 void spawn_child(void)
 {
     static const char *const argv[] = {"/bin/sh", "-c", SCRIPT, NULL};
-    if (child.is_watched || child.has_stream || !one_in(4))
+    if (child.is_watched || child.has_stream || !one_in(4) || world.simulated)
         return;
     tl_command command = tl_command_make(argv);
     tl_conn_opts output = tl_conn_make(on_data, NULL);

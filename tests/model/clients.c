@@ -171,7 +171,7 @@ void start_client(void)
     *client = (struct client){.state = WAITING_TO_TRY, .backoff_ns = FIRST_BACKOFF};
     client->opts = any_conn_opts(NULL);
     client->is_tcp = one_in(3);
-    client->is_stable = one_in(2);
+    client->is_stable = one_in(2) && !world.simulated; /* where it may last no time at all */
     const struct link kind = {.is_tcp = client->is_tcp};
     client->listener = open_stream_socket(&kind);
     tl_address address = bind_afresh(&kind, client->listener);
@@ -216,15 +216,15 @@ void ask_client(void)
 /* Until it is connected or dropped, another callback is always near. */
 bool client_owed(void)
 {
-    foreach (struct client, client, clients)
-        if (client->state != NO_CLIENT && client->state != CONNECTED)
-            return true;
+    foreach(struct client, client,
+            clients) if (client->state != NO_CLIENT && client->state != CONNECTED) return true;
     return false;
 }
 
 void close_clients(void)
 {
-    foreach (struct client, client, clients) {
+    foreach(struct client, client, clients)
+    {
         EXPECT(client->state, NO_CLIENT);
         *client = (struct client){0};
     }

@@ -135,7 +135,7 @@ void free_any_detached(void)
 void free_last_detached(void)
 {
     tl_loop_opts opts = tl_loop_defaults();
-    opts.backend = tl_backend_find("poll");
+    opts.backend = world.simulated ? NULL : tl_backend_find("poll");
     tl_loop *loop = NULL;
     EXPECT(tl_loop_new(&opts, &loop), 0);
     foreach_end(end) free_detached(tl_loop_ctx(loop), end);

@@ -107,7 +107,8 @@ void close_duplicate(void)
 
 void close_files(void)
 {
-    foreach (struct file, file, world.files) {
+    foreach(struct file, file, world.files)
+    {
         if (file->kind == UNUSED)
             continue;
         close_once(&file->fd);
@@ -120,10 +121,9 @@ void close_files(void)
  * delete, a subscriber whose fd was closed early may keep hold of any file that had that number. */
 void check_released(void)
 {
-    foreach (struct sub, sub, world.subs)
-        if (sub->closed_early && sub->life.state == LIVE)
-            return;
-    foreach (struct file, file, world.files) {
+    foreach(struct sub, sub, world.subs) if (sub->closed_early && sub->life.state == LIVE) return;
+    foreach(struct file, file, world.files)
+    {
         if (file->kind == UNUSED || file->fd >= 0 || file->duplicate >= 0)
             continue;
         if (file->kind == SOCKET)
@@ -213,7 +213,7 @@ void discard_input(struct file *file)
     file->consumed = file->fed;
 }
 
-void drain(struct file *file)
+void take_output(struct file *file)
 {
     unsigned char bytes[8192];
     ssize_t size;
@@ -223,5 +223,5 @@ void drain(struct file *file)
 
 void drain_file(void)
 {
-    drain(ANY(world.files));
+    take_output(ANY(world.files));
 }

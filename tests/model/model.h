@@ -99,6 +99,7 @@ extern struct world {
     bool must_not_allocate, must_wake, freeing;
     bool real_time, embedded; /* whether deadlines may be near; whether an outer loop sleeps */
     bool sqpoll;
+    bool simulated;        /* and so with no embedding, no custom operation and no child */
     bool may_run, running; /* whether a turn may be a whole tl_loop_run; whether this one is */
     bool networked, moves_input; /* whether it uses the TCP layer; whether on_data may swap */
     bool uses_pieces, uses_udp;  /* beside plain sends over streams */
@@ -148,7 +149,7 @@ uint32_t readiness(const struct file *file);
 void consume(struct file *file, const unsigned char *bytes, size_t size);
 void read_some(struct file *file);
 void discard_input(struct file *file);
-void drain(struct file *file);
+void take_output(struct file *file);
 void check_released(void);
 void close_files(void);
 void open_file(void), close_file(void), close_duplicate(void);

@@ -100,10 +100,10 @@ static void count_in_flight(const struct op *op, int change)
 /* Whether an earlier operation in the same direction has yet to end. */
 static bool is_behind_another(const struct op *op)
 {
-    foreach (struct op, other, ops)
-        if (other->real && other->sub == op->sub && other->serial < op->serial &&
-            is_inbound(other) == is_inbound(op) && is_outbound(other) == is_outbound(op))
-            return true;
+    foreach(struct op, other, ops) if (other->real && other->sub == op->sub &&
+                                       other->serial < op->serial &&
+                                       is_inbound(other) == is_inbound(op) &&
+                                       is_outbound(other) == is_outbound(op)) return true;
     return false;
 }
 
@@ -128,8 +128,7 @@ static void check_error(const struct op *op, const tl_result *result)
 static void maybe_keep(tl_buf *buf)
 {
     struct kept *slot = ANY(kept);
-    foreach (struct kept, other, kept)
-        REQUIRE(other->buf != buf);
+    foreach(struct kept, other, kept) REQUIRE(other->buf != buf);
     if (slot->buf || one_in(2))
         return;
     EXPECT(tl_buf_keep(world.ctx, buf), 0);
@@ -182,7 +181,7 @@ static void check_output(const struct op *op, const tl_result *result)
     REQUIRE(!result->bytes || !is_behind_another(op));
     file->sent = hash_bytes(file->sent, op->buffer->bytes, result->bytes);
     if (op->sub->outbound == 1) {
-        drain(file);
+        take_output(file);
         REQUIRE(file->sent == file->drained);
     }
 }
@@ -209,9 +208,7 @@ static void retire(struct op *op)
 
 static struct op *op_of(const tl_op *real)
 {
-    foreach (struct op, op, ops)
-        if (op->real == real)
-            return op;
+    foreach(struct op, op, ops) if (op->real == real) return op;
     broken(__FILE__, __LINE__, "a callback for an operation that is not in flight");
 }
 
@@ -311,7 +308,7 @@ static enum kind any_kind(const struct file *file)
         return WORK;
     if (file->kind == LISTENER && world.has_multishots && one_in(2))
         return CUSTOM_ACCEPTS;
-    return file->kind == SOCKET     ? *ANY(on_socket)
+    return file->kind == SOCKET     ? on_socket[below(COUNT(on_socket) - (world.simulated ? 2 : 0))]
            : file->kind == LISTENER ? *ANY(on_listener)
                                     : *ANY(on_regular);
 }
@@ -357,7 +354,7 @@ static void check_sent_in_call(const struct op *op)
     REQUIRE(op->kind == QUIET && world.running && !expected_submit_error(op->sub));
     REQUIRE(!op->deadline && !op->sub->outbound && !tl_op_in_flight(op->real));
     file->sent = hash_bytes(file->sent, op->buffer->bytes, op->buffer->size);
-    drain(file);
+    take_output(file);
     REQUIRE(file->sent == file->drained);
 }
 
@@ -406,9 +403,7 @@ void cancel_op(void)
 
 static bool pool_is_empty(void)
 {
-    foreach (struct kept, slot, kept)
-        if (!slot->buf)
-            return false;
+    foreach(struct kept, slot, kept) if (!slot->buf) return false;
     return true;
 }
 
@@ -422,19 +417,16 @@ static bool has_input(const struct op *op)
 /* Whether a callback must come with no further help from the program. */
 bool op_owed(void)
 {
-    foreach (struct op, op, ops)
-        if (op->real && (may_be_cancelled(op) || op->deadline || op->kind >= PREAD ||
-                         (is_inbound(op) && has_input(op))))
-            return true;
+    foreach(struct op, op,
+            ops) if (op->real && (may_be_cancelled(op) || op->deadline || op->kind >= PREAD ||
+                                  (is_inbound(op) && has_input(op)))) return true;
     return false;
 }
 
 /* Whether one must come if the peers keep reading. */
 bool output_pending(void)
 {
-    foreach (struct op, op, ops)
-        if (op->real && is_outbound(op))
-            return true;
+    foreach(struct op, op, ops) if (op->real && is_outbound(op)) return true;
     return false;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <thinloop/injector.h>
+#include <thinloop/runtime.h>
 
 #include "tests/model/model.h"
 
@@ -35,7 +36,7 @@ static const tl_backend *any_backend(void)
 {
     /* io_uring has the most ways of being driven, and of going wrong. */
     static const char *const names[] = {"epoll", "poll", "io_uring", "io_uring"};
-    return tl_backend_find(*ANY(names));
+    return world.simulated ? tl_runtime_current()->backend : tl_backend_find(*ANY(names));
 }
 
 static tl_io_uring_opts any_ring(void)
@@ -74,10 +75,10 @@ static int open_loop(void)
     opts.max_workers = 1 + (uint32_t)below(2);
     opts.max_background_workers = below(3);
     world.real_time = one_in(3);
-    world.embedded = one_in(5) && strcmp(name, "poll") != 0;
+    world.embedded = one_in(5) && strcmp(name, "poll") != 0 && !world.simulated;
     world.may_run = !world.embedded && one_in(2);
     world.sqpoll = opts.backend_opts && ring.flags & TL_IO_URING_SQPOLL;
-    world.has_multishots = one_in(4);
+    world.has_multishots = one_in(4) && !world.simulated;
     if (one_in(5))
         opts.backend = injected(opts.backend);
     world.networked = one_in(2);
@@ -225,8 +226,7 @@ static void settle(void)
             note_pending();
         REQUIRE(patient);
         drain_peers();
-        foreach (struct file, file, world.files)
-            drain(file);
+        foreach(struct file, file, world.files) take_output(file);
         size_t notes = notes_made();
         uint64_t net_calls = world.net_calls;
         take_turn(100 * TL_USEC);
@@ -269,8 +269,7 @@ static void tear_down(void)
     world.freeing = true;
     EXPECT(tl_loop_free(world.loop), 0);
     tl_remote_release(world.remote);
-    foreach (struct sub, sub, world.subs)
-        EXPECT(sub->life.state, GONE);
+    foreach(struct sub, sub, world.subs) EXPECT(sub->life.state, GONE);
     EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
     EXPECT(world.blocks, 0);
     check_user_data_dropped();
@@ -311,7 +310,8 @@ int run_program(uint64_t seed)
 {
     int inheritable = count_fds(0);
     int close_on_exec = count_fds(FD_CLOEXEC);
-    world = (struct world){.random = seed, .owed_since = UINT64_MAX};
+    world = (struct world){
+        .random = seed, .owed_since = UINT64_MAX, .simulated = tl_runtime_current() != NULL};
     forget_timers();
     forget_hooks();
     int opened = open_loop();

@@ -4,7 +4,7 @@
 #include <thinloop/trace.h>
 
 /* Callbacks take no time, so a loop that always has work would stop the clock. After so many turns
- * at one time, each takes BUSY_TURN. */
+ * at one time, each takes BUSY_TURN. No sleep is shorter than that either. */
 #define BUSY_TURN (10 * TL_USEC)
 enum {
     FREE_TURNS = 1024,
@@ -177,7 +177,7 @@ static int sim_wait(tl_driver *driver, tl_ready *records, int capacity, int64_t 
                  deadline == NEVER ? TL_FOREVER : deadline - sim->now, 0);
     driver->idle_turns = 0;
     driver->is_asleep = true;
-    bool has_woken = tl__sim_wait(sim, deadline);
+    bool has_woken = tl__sim_wait(sim, MAX(deadline, sim->now + BUSY_TURN));
     driver->is_asleep = false;
     return has_woken ? collect(driver, records, capacity, &has_news) : -EDEADLK;
 }

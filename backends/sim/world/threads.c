@@ -168,12 +168,13 @@ struct goal {
     bool heeds_failure;
     tl_sim_condition_fn *condition; /* optional */
     void *arg;
+    bool has_held;
 };
 
-static bool is_reached(const tl_sim *sim, const struct goal *goal)
+static bool is_reached(const tl_sim *sim, struct goal *goal)
 {
-    return (goal->heeds_failure && has_failed(&sim->chronicle)) ||
-           (goal->condition && goal->condition(goal->arg));
+    return (goal->heeds_failure && has_failed(&sim->chronicle)) || goal->has_held ||
+           (goal->has_held = goal->condition && goal->condition(goal->arg));
 }
 
 /* A fault that is still to be drawn does not count, nor does the limit of a condition. */
@@ -186,7 +187,7 @@ static bool is_stuck(const tl_sim *sim, const struct goal *goal)
 
 /* Returns false if it is stuck. A fault comes ahead of the alarms of its time, and one that is
  * drawn in vain leaves no mark, so that a run from its list of faults is the same run. */
-static bool schedule(tl_sim *sim, const struct goal *goal)
+static bool schedule(tl_sim *sim, struct goal *goal)
 {
     struct scheduler *self = &sim->scheduler;
     for (bool has_changed = true; !has_changed || !is_reached(sim, goal);) {
@@ -208,7 +209,7 @@ static bool schedule(tl_sim *sim, const struct goal *goal)
     return true;
 }
 
-static bool wait_for(tl_sim *sim, int64_t deadline, const struct goal *goal)
+static bool wait_for(tl_sim *sim, int64_t deadline, struct goal *goal)
 {
     struct scheduler *self = &sim->scheduler;
     struct thread *thread = self->running;
@@ -227,8 +228,7 @@ static bool wait_for(tl_sim *sim, int64_t deadline, const struct goal *goal)
 
 bool tl__sim_wait(tl_sim *sim, int64_t deadline)
 {
-    static const struct goal none;
-    return wait_for(sim, deadline, &none);
+    return wait_for(sim, deadline, &(struct goal){0});
 }
 
 int tl__sim_sleep_on(tl_sim *sim, const void *key, int64_t deadline)
@@ -247,7 +247,7 @@ int tl__sim_sleep_on(tl_sim *sim, const void *key, int64_t deadline)
 
 int tl_sim_run(tl_sim *sim, int64_t span_ns)
 {
-    static const struct goal goal = {.heeds_failure = true};
+    struct goal goal = {.heeds_failure = true};
     if (span_ns < 0)
         return -EINVAL;
     if (sim->scheduler.is_scheduling && sim->scheduler.running == &sim->scheduler.scenario)

@@ -2,7 +2,7 @@
 #include <sys/types.h>
 
 #include "tests/conformance/ops/kinds.h"
-#include "tests/sim/suites/host.h"
+#include "tests/sim/shim/host.h"
 
 /* A test ends at its first call of one of these. */
 #define LEFT_OUT(name, why)                                                                        \

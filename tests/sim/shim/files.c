@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "backends/sim/disk/inode.h"
-#include "tests/sim/suites/host.h"
+#include "tests/sim/shim/host.h"
 
 static struct file *file_at(int fd)
 {
@@ -78,15 +78,20 @@ WRAP(int, mkostemp, char *path, int flags)
     return open(path, O_RDWR | O_CREAT | O_EXCL | flags, 0600);
 }
 
+WRAP(int, unlinkat, int dir, const char *path, int flags)
+{
+    tl_paths args = {.dir = dir, .path = path, .flags = flags};
+    return (int)with_errno(tl__sim_unlink(host, &args));
+}
+
 WRAP(int, unlink, const char *path)
 {
-    return (int)with_errno(tl__sim_unlink(host, &(tl_paths){.dir = AT_FDCWD, .path = path}));
+    return is_in_test() ? unlinkat(AT_FDCWD, path, 0) : __real_unlink(path);
 }
 
 WRAP(int, rmdir, const char *path)
 {
-    return (int)with_errno(
-        tl__sim_unlink(host, &(tl_paths){.dir = AT_FDCWD, .path = path, .flags = AT_REMOVEDIR}));
+    return unlinkat(AT_FDCWD, path, AT_REMOVEDIR);
 }
 
 WRAP(int, faccessat, int dir, const char *path, int mode UNUSED, int flags UNUSED)

@@ -1,30 +1,23 @@
 /* The world, and a test's time and threads in it. */
-#include "tests/sim/suites/host.h"
+#include "tests/sim/shim/host.h"
 
+#include <pthread.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "backends/sim/driver/driver.h"
 
 tl_sim_host *host;
 static pid_t runner;
 
-const tl_backend *simulated_backend(void);
-
-/* The first call comes before any test is forked, so each has a copy of a new world. */
-const tl_backend *simulated_backend(void)
+void enter_new_world(uint64_t seed)
 {
-    if (!host) {
-        tl_sim_opts world = tl_sim_make((uint64_t)env_number("THINLOOP_SEED", 1));
-        tl_sim_host_opts opts = tl_sim_host_make("tester", NULL, NULL);
-        tl_sim *sim = NULL;
-        MUST(tl_sim_new(&world, &sim));
-        MUST(tl_sim_host_add(sim, &opts, &host));
-        MUST(tl_sim_enter(host));
-        tl_sim_calm(sim);
-        runner = getpid();
-    }
-    return &tl__sim_backend;
+    tl_sim_opts world = tl_sim_make(seed);
+    tl_sim_host_opts opts = tl_sim_host_make("tester", NULL, NULL);
+    tl_sim *sim = NULL;
+    MUST(tl_sim_new(&world, &sim));
+    MUST(tl_sim_host_add(sim, &opts, &host));
+    MUST(tl_sim_enter(host));
+    tl_sim_calm(sim);
+    runner = getpid();
 }
 
 bool is_in_test(void)

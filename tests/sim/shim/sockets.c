@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "backends/sim/net/net.h"
-#include "tests/sim/suites/host.h"
+#include "tests/sim/shim/host.h"
 
 /* Returns from the wrapper if there is no such socket. */
 #define FIND(socket, fd)                                                                           \
@@ -125,13 +125,24 @@ WRAP(ssize_t, send, int fd, const void *data, size_t size, int flags)
     return __wrap_sendto(fd, data, size, flags, NULL, 0);
 }
 
-WRAP(ssize_t, recv, int fd, void *data, size_t size, int flags)
+WRAP(ssize_t, recvfrom, int fd, void *data, size_t size, int flags, struct sockaddr *name,
+     socklen_t *name_size)
 {
     FIND(socket, fd);
-    struct msghdr message = {.msg_iov = &(struct iovec){data, size}, .msg_iovlen = 1};
+    struct msghdr message = {.msg_name = name,
+                             .msg_namelen = name ? *name_size : 0,
+                             .msg_iov = &(struct iovec){data, size},
+                             .msg_iovlen = 1};
     int64_t got;
     while ((got = tl__sim_receive(socket, &message, flags)) < 0 && !(flags & MSG_DONTWAIT) &&
            must_retry(fd, got))
         continue;
+    if (name)
+        *name_size = message.msg_namelen;
     return with_errno(got);
+}
+
+WRAP(ssize_t, recv, int fd, void *data, size_t size, int flags)
+{
+    return __wrap_recvfrom(fd, data, size, flags, NULL, NULL);
 }

@@ -1,9 +1,10 @@
 /* The host that a test runs on, and what its wrappers of libc are made with. */
-#ifndef TESTS_SIM_SUITES_HOST_H
-#define TESTS_SIM_SUITES_HOST_H
+#ifndef TESTS_SIM_SHIM_HOST_H
+#define TESTS_SIM_SHIM_HOST_H
 
 #include "backends/sim/world/world.h"
-#include "tests/support/fixture.h"
+#include "tests/support/fds.h"
+#include "tests/support/test.h"
 
 extern tl_sim_host *host;
 
@@ -12,6 +13,9 @@ extern tl_sim_host *host;
     type __real_##name(__VA_ARGS__);                                                               \
     type __wrap_##name(__VA_ARGS__);                                                               \
     type __wrap_##name(__VA_ARGS__)
+
+/* Makes the caller the one host of a world that has no faults. Its forked children are tests. */
+void enter_new_world(uint64_t seed);
 
 /* False in the process that forks the tests, where Check needs the real calls. */
 bool is_in_test(void);

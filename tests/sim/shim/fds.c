@@ -9,7 +9,7 @@
 
 #include "backends/sim/disk/disk.h"
 #include "backends/sim/net/net.h"
-#include "tests/sim/suites/host.h"
+#include "tests/sim/shim/host.h"
 
 /* NULL, with errno set, if there is none. */
 static struct open_file *find(int fd)
@@ -135,5 +135,5 @@ WRAP(int, make_fired_eventfd, void)
 
 WRAP(int, open_fd_count, void)
 {
-    return __real_open_fd_count() + (int)host->fds.open;
+    return __real_open_fd_count() + (host ? (int)host->fds.open : 0);
 }
