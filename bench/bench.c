@@ -21,7 +21,7 @@ enum {
 static const scenario *const scenarios[] = {
     &dispatch_scenario, &post_scenario,  &timers_scenario, &latency_scenario,
     &load_scenario,     &files_scenario, &echo_scenario,   &tcp_scenario,
-    &tls_scenario,      &udp_scenario,   &kv_scenario,
+    &tls_scenario,      &udp_scenario,   &kv_scenario,     &sim_scenario,
 };
 
 static const char USAGE[] =

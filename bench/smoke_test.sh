@@ -167,6 +167,6 @@ else
         post/round-trip/spin timers/rearm-1000 timers/lateness latency/p50/{io_uring,bare}- files \
         tcp/{echo-1,echo-256,bulk,churn}/{epoll,io_uring,liburing} \
         tcp/idle-bytes/{epoll,io_uring} tcp/{reply-p50,fanout,fanout-bytes,file} udp/{echo,bulk} \
-        latency/{busy-p50,sparse-cpu}/epoll-adaptive echo/cpu/epoll
+        latency/{busy-p50,sparse-cpu}/epoll-adaptive echo/cpu/epoll sim
     a_sweep_is_drawn_with_a_line_for_each_subject
 fi

@@ -14,7 +14,7 @@ enum {
     MAX_TARGETS = 2, /* of one row */
     MAX_COMPARISONS = MAX_TARGETS + 1,
     MAX_SOURCES = 4,
-    MAX_EXPERIMENTS = 64,
+    MAX_EXPERIMENTS = 128,
 };
 
 typedef struct experiment experiment;

@@ -31,6 +31,8 @@ label format_spread(summary of)
 
 label format_ratio(double ratio)
 {
+    if (ratio > 0 && ratio < 0.01)
+        return labelled("%.*f", 1 - (int)floor(log10(ratio)), ratio);
     return fabs(ratio) < 9.9995 ? labelled("%.3f", ratio) : format_number(ratio);
 }
 
@@ -47,7 +49,8 @@ label format_interval(estimate ratio)
 label format_bound(const row *of, const verdict *v)
 {
     if (v->comparison)
-        return labelled("%.2f of %s", v->target->limit, v->target->versus);
+        return labelled("%.*f of %s", v->target->limit < 0.01 ? 3 : 2, v->target->limit,
+                        v->target->versus);
     return format_amount(v->target->limit, of->metric->unit);
 }
 

@@ -9,6 +9,12 @@ target_link_libraries(hello_shared PRIVATE thinloop::thinloop)
 add_executable(hello_static hello.c)
 target_link_libraries(hello_static PRIVATE thinloop::static)
 
+add_executable(simulated_shared simulated.c)
+target_link_libraries(simulated_shared PRIVATE thinloop::sim)
+
+add_executable(simulated_static simulated.c)
+target_link_libraries(simulated_static PRIVATE thinloop::sim_static)
+
 if(WITH_A_TYPO)
   find_package(thinloop 1.0 REQUIRED COMPONENTS tsl)
 endif()

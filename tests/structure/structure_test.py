@@ -78,7 +78,10 @@ def source_of(path: Path) -> str:
     return f"{str(path).partition('/_objs/')[0]}/{path.name.partition('.')[0]}"
 
 
-FILES = [read_file(Path(argument)) for argument in sys.argv[1:]]
+EVERY_FILE = [read_file(Path(argument)) for argument in sys.argv[1:]]
+SIM = [file for file in EVERY_FILE if file.name.startswith("backends/sim/")]
+FILES = [file for file in EVERY_FILE if file not in SIM]
+EXPORTED = set(re.findall(r"(tl_\w+);", Path("tools/dist/exports.lds").read_text()))
 CORE = [file for file in FILES if file.layer is not None]
 TLS = [file for file in FILES if file.name.startswith("core/tls/")]
 DEFINERS = {symbol: file for file in FILES for symbol in file.defines}
@@ -134,11 +137,17 @@ class Structure(unittest.TestCase):
                 self.assertEqual(stray, set())
 
     def test_tls_uses_only_the_calls_that_libthinloop_exports(self) -> None:
-        exported = set(re.findall(r"(tl_\w+);", Path("tools/dist/exports.lds").read_text()))
         used = {name for file in TLS for name in file.uses & DEFINERS.keys()}
         borrowed = {name for name in used if DEFINERS[name] not in TLS}
         self.assertIn("tl_filter_new", borrowed)
-        self.assertEqual(borrowed - exported, set())
+        self.assertEqual(borrowed - EXPORTED, set())
+
+    def test_the_simulator_uses_only_those_calls_and_the_core_knows_nothing_of_it(self) -> None:
+        borrowed = {name for file in SIM for name in file.uses & DEFINERS.keys()}
+        self.assertIn("tl_host_extend", borrowed)
+        self.assertEqual(borrowed - EXPORTED, set())
+        of_sim = {name for file in SIM for name in file.defines}
+        self.assertEqual({name for file in FILES for name in file.uses & of_sim}, set())
 
     def test_tls_leaves_the_socket_to_the_connection(self) -> None:
         for file in TLS:

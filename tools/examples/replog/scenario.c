@@ -52,12 +52,13 @@ static int start_node(tl_loop *loop, void *leader)
 
 /* The checks. */
 
-/* What a power cut would leave a node now. It lasts until the next call. */
+/* What a power cut would leave a node now, up to any gap that the last has left. It lasts until the
+ * next call. */
 static span durable_lines(tl_sim_host *host)
 {
     static char contents[FILE_SIZE];
     int64_t size = tl_sim_file_get(host, JOURNAL_NAME, TL_SIM_DURABLE, contents, sizeof contents);
-    return (span){contents, size > 0 && size <= FILE_SIZE ? (size_t)size : 0};
+    return (span){contents, size > 0 && size <= FILE_SIZE ? strnlen(contents, (size_t)size) : 0};
 }
 
 /* Empty if there is none. */
