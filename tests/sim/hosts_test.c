@@ -55,6 +55,33 @@ TEST_EACH(a_crash_runs_no_callback_and_the_host_starts_again_after_its_span, 2)
     EXPECT(starts == 3 && drops == 0 && ticks == 0);
 }
 
+static int releases;
+
+static void release(void *memory)
+{
+    releases += *(char *)memory == 'x';
+}
+
+static int keep_memory(tl_loop *loop UNUSED, void *arg UNUSED)
+{
+    char *kept = tl_malloc(1), *freed = tl_malloc(1);
+    *kept = *freed = 'x';
+    tl_at_crash(kept, release);
+    tl_at_crash(freed, release);
+    tl_free(freed);
+    return tl_realloc(kept, 1 << 20) ? 0 : -ENOMEM;
+}
+
+TEST(a_crash_releases_the_memory_that_is_left_wherever_it_has_moved)
+{
+    open_world(1);
+    tl_sim_host *a = add_host("a", keep_memory, NULL);
+    pass(TL_SEC);
+    size_t before = bytes_in_use();
+    MUST(tl_sim_inject(a, TL_SIM_CRASH, NULL, TL_FOREVER));
+    EXPECT(releases == 1 && bytes_in_use() < before - (1 << 20));
+}
+
 static int crash_self(tl_loop *loop UNUSED, void *arg UNUSED)
 {
     starts++;

@@ -36,6 +36,7 @@ struct fiber {
     enum next_move next_move;
     fiber_fn *run;
     struct fiber *previous; /* that last switched to it */
+    ucontext_t entrance;
     jmp_buf paused, beginning;
     char *mapping; /* NULL if it was adopted */
     const void *bottom;
@@ -108,16 +109,17 @@ static void begin(void)
     abort();
 }
 
+/* Its frame is never returned from, so it must hold nothing that ASan would leave poisoned. */
 static NOINLINE void enter(struct fiber *from, struct fiber *to)
 {
-    ucontext_t context;
-    (void)getcontext(&context);
-    context.uc_stack = (stack_t){.ss_sp = to->mapping + GUARD_SIZE, .ss_size = STACK_SIZE};
-    context.uc_link = NULL;
-    makecontext(&context, begin, 0);
+    (void)getcontext(&to->entrance);
+    to->entrance.uc_stack.ss_sp = to->mapping + GUARD_SIZE;
+    to->entrance.uc_stack.ss_size = STACK_SIZE;
+    to->entrance.uc_link = NULL;
+    makecontext(&to->entrance, begin, 0);
     entering = to;
     announce(from, to);
-    (void)setcontext(&context);
+    (void)setcontext(&to->entrance);
     abort();
 }
 

@@ -8,6 +8,10 @@
 
 int run_program(uint64_t seed);
 
+enum {
+    PARTS = 10
+};
+
 static uint64_t seed;
 
 static int run(void)
@@ -24,11 +28,11 @@ static int run_in_new_world(void)
     return status_of_child(run) != 0;
 }
 
-TEST(random_programs_keep_to_the_model)
+TEST_EACH(random_programs_keep_to_the_model, PARTS)
 {
     report_open();
     uint64_t last = (uint64_t)env_number("THINLOOP_PROGRAMS", 200);
-    for (seed = 1; seed <= last; seed++) {
+    for (seed = 1 + (uint64_t)_i; seed <= last; seed += PARTS) {
         report_begin(seed);
         int status = status_of_child(run_in_new_world);
         if (status)

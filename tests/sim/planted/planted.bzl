@@ -38,5 +38,6 @@ def planted_bug(name, example, source, symptom, cause):
             "SYMPTOM='\"%s\"'" % symptom,
             "CAUSE='\"%s\"'" % cause,
         ],
+        tags = ["planted"],
         deps = [folder + ":scenario", "//tests/support:harness"],
     )

@@ -118,6 +118,8 @@ WRAP(int, poll, struct pollfd *entries, nfds_t count, int timeout_ms)
 /* A test gives either a count of fds or the number of one. */
 WRAP(int, setrlimit, int resource, const struct rlimit *limit)
 {
+    if (resource == RLIMIT_CORE)
+        return __real_setrlimit(resource, limit);
     if (resource != RLIMIT_NOFILE)
         not_applicable("it changes a limit of the real process");
     rlim_t count = limit->rlim_cur >= FIRST_FD ? limit->rlim_cur - FIRST_FD : limit->rlim_cur;

@@ -82,3 +82,9 @@ WRAP(pthread_t, pthread_self, void)
 {
     return host ? (pthread_t)host->sim->scheduler.running : __real_pthread_self();
 }
+
+WRAP(int, pthread_setaffinity_np, pthread_t id UNUSED, size_t size UNUSED,
+     const cpu_set_t *cpus UNUSED)
+{
+    return 0;
+}

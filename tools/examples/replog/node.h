@@ -2,7 +2,7 @@
  *
  * The leader sends an entry only once it is on its own disk. So a follower's entries are always the
  * start of the leader's, and one that is on any follower's disk is on a majority: it is committed.
- * docs/simulator.md has the protocol. */
+ * docs/examples.md has the protocol. */
 #ifndef REPLOG_NODE_H
 #define REPLOG_NODE_H
 
