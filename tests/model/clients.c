@@ -216,15 +216,15 @@ void ask_client(void)
 /* Until it is connected or dropped, another callback is always near. */
 bool client_owed(void)
 {
-    foreach(struct client, client,
-            clients) if (client->state != NO_CLIENT && client->state != CONNECTED) return true;
+    foreach (struct client, client, clients)
+        if (client->state != NO_CLIENT && client->state != CONNECTED)
+            return true;
     return false;
 }
 
 void close_clients(void)
 {
-    foreach(struct client, client, clients)
-    {
+    foreach (struct client, client, clients) {
         EXPECT(client->state, NO_CLIENT);
         *client = (struct client){0};
     }

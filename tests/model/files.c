@@ -107,8 +107,7 @@ void close_duplicate(void)
 
 void close_files(void)
 {
-    foreach(struct file, file, world.files)
-    {
+    foreach (struct file, file, world.files) {
         if (file->kind == UNUSED)
             continue;
         close_once(&file->fd);
@@ -121,9 +120,10 @@ void close_files(void)
  * delete, a subscriber whose fd was closed early may keep hold of any file that had that number. */
 void check_released(void)
 {
-    foreach(struct sub, sub, world.subs) if (sub->closed_early && sub->life.state == LIVE) return;
-    foreach(struct file, file, world.files)
-    {
+    foreach (struct sub, sub, world.subs)
+        if (sub->closed_early && sub->life.state == LIVE)
+            return;
+    foreach (struct file, file, world.files) {
         if (file->kind == UNUSED || file->fd >= 0 || file->duplicate >= 0)
             continue;
         if (file->kind == SOCKET)

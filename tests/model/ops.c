@@ -100,10 +100,10 @@ static void count_in_flight(const struct op *op, int change)
 /* Whether an earlier operation in the same direction has yet to end. */
 static bool is_behind_another(const struct op *op)
 {
-    foreach(struct op, other, ops) if (other->real && other->sub == op->sub &&
-                                       other->serial < op->serial &&
-                                       is_inbound(other) == is_inbound(op) &&
-                                       is_outbound(other) == is_outbound(op)) return true;
+    foreach (struct op, other, ops)
+        if (other->real && other->sub == op->sub && other->serial < op->serial &&
+            is_inbound(other) == is_inbound(op) && is_outbound(other) == is_outbound(op))
+            return true;
     return false;
 }
 
@@ -128,7 +128,8 @@ static void check_error(const struct op *op, const tl_result *result)
 static void maybe_keep(tl_buf *buf)
 {
     struct kept *slot = ANY(kept);
-    foreach(struct kept, other, kept) REQUIRE(other->buf != buf);
+    foreach (struct kept, other, kept)
+        REQUIRE(other->buf != buf);
     if (slot->buf || one_in(2))
         return;
     EXPECT(tl_buf_keep(world.ctx, buf), 0);
@@ -208,7 +209,9 @@ static void retire(struct op *op)
 
 static struct op *op_of(const tl_op *real)
 {
-    foreach(struct op, op, ops) if (op->real == real) return op;
+    foreach (struct op, op, ops)
+        if (op->real == real)
+            return op;
     broken(__FILE__, __LINE__, "a callback for an operation that is not in flight");
 }
 
@@ -403,7 +406,9 @@ void cancel_op(void)
 
 static bool pool_is_empty(void)
 {
-    foreach(struct kept, slot, kept) if (!slot->buf) return false;
+    foreach (struct kept, slot, kept)
+        if (!slot->buf)
+            return false;
     return true;
 }
 
@@ -417,16 +422,19 @@ static bool has_input(const struct op *op)
 /* Whether a callback must come with no further help from the program. */
 bool op_owed(void)
 {
-    foreach(struct op, op,
-            ops) if (op->real && (may_be_cancelled(op) || op->deadline || op->kind >= PREAD ||
-                                  (is_inbound(op) && has_input(op)))) return true;
+    foreach (struct op, op, ops)
+        if (op->real && (may_be_cancelled(op) || op->deadline || op->kind >= PREAD ||
+                         (is_inbound(op) && has_input(op))))
+            return true;
     return false;
 }
 
 /* Whether one must come if the peers keep reading. */
 bool output_pending(void)
 {
-    foreach(struct op, op, ops) if (op->real && is_outbound(op)) return true;
+    foreach (struct op, op, ops)
+        if (op->real && is_outbound(op))
+            return true;
     return false;
 }
 

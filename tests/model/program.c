@@ -226,7 +226,8 @@ static void settle(void)
             note_pending();
         REQUIRE(patient);
         drain_peers();
-        foreach(struct file, file, world.files) take_output(file);
+        foreach (struct file, file, world.files)
+            take_output(file);
         size_t notes = notes_made();
         uint64_t net_calls = world.net_calls;
         take_turn(100 * TL_USEC);
@@ -269,7 +270,8 @@ static void tear_down(void)
     world.freeing = true;
     EXPECT(tl_loop_free(world.loop), 0);
     tl_remote_release(world.remote);
-    foreach(struct sub, sub, world.subs) EXPECT(sub->life.state, GONE);
+    foreach (struct sub, sub, world.subs)
+        EXPECT(sub->life.state, GONE);
     EXPECT(timers_of(NULL) + hooks_of(NULL) + tasks_of(NULL), 0);
     EXPECT(world.blocks, 0);
     check_user_data_dropped();

@@ -86,8 +86,9 @@ void tl__sim_journal_commit(struct inode *directory)
 /* Whatever this leaves with no name is for the caller to sweep away. */
 void tl__sim_journal_replay(struct disk *disk, size_t kept)
 {
-    for (; disk->journal_length; disk->journal_length--) {
-        struct change *change = container_of(disk->journal.prev, struct change, link);
+    for (struct link *last = disk->journal.prev; disk->journal_length; disk->journal_length--) {
+        struct change *change = container_of(last, struct change, link);
+        last = last->prev;
         for (size_t i = change->count; i-- && disk->journal_length > kept;)
             tl__sim_entry_set(change->before[i].directory, change->before[i].name,
                               change->before[i].inode);

@@ -55,7 +55,7 @@ void tl__sim_socket_free(struct socket *socket)
 
 void tl__sim_sockets_vanish(tl_sim_host *host)
 {
-    for (struct socket *orphan; (orphan = FIRST(struct socket, &host->network.sockets, of_host));)
+    FOR_EACH (struct socket, orphan, &host->network.sockets, of_host)
         tl__sim_socket_free(orphan);
     FOR_EACH (struct datagram, datagram, &host->network.arriving, link)
         datagram_free(host->sim, datagram);

@@ -7,6 +7,11 @@
 
 #include "tests/support/test.h"
 
+#ifndef SYMPTOM /* as for the linters */
+#define SYMPTOM "no symptom is defined"
+#define CAUSE "no cause is defined"
+#endif
+
 tl_sim_search_opts SEARCH(void);
 
 TEST(the_bug_is_found_within_1000_seeds_and_shrunk_to_5_faults)

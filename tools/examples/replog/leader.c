@@ -10,8 +10,8 @@ enum {
 /* An entry is "ID TEXT". */
 static void note_id(node *self, int64_t number)
 {
-    span entry = journal_entry(&self->journal, number);
-    table_set(&self->ids, take_word(&entry), (span){(const char *)&number, sizeof number});
+    span words = journal_entry(&self->journal, number);
+    table_set(&self->ids, take_word(&words), (span){(const char *)&number, sizeof number});
 }
 
 /* 0 if no entry has it. */
@@ -44,14 +44,14 @@ const char *leader_append(tl_ctx *ctx, peer *from, span words)
 {
     node *self = from->node;
     span text = words, id = take_word(&text);
-    span entry = span_from(words, (size_t)(id.data - words.data));
+    span whole = span_from(words, (size_t)(id.data - words.data));
     if (text.size == 0)
         return "APPEND takes an id and a text";
     from->number = find_id(self, id);
     if (!from->number) {
-        journal_append(ctx, &self->journal, entry);
+        journal_append(ctx, &self->journal, whole);
         note_id(self, from->number = self->journal.count);
-    } else if (!span_equals(entry, journal_entry(&self->journal, from->number))) {
+    } else if (!span_equals(whole, journal_entry(&self->journal, from->number))) {
         return "an entry with another text has that id";
     }
     from->state = WAITING;

@@ -73,13 +73,13 @@ static span durable_entry(tl_sim_host *host, int64_t number)
 }
 
 /* How many nodes have the entry. None may have another in its place. */
-static int count_copies(const cluster *all, int64_t number, span entry)
+static int count_copies(const cluster *all, int64_t number, span wanted)
 {
     int copies = 0;
     for (int i = 0; i < NODES; i++) {
         span found = durable_entry(all->nodes[i], number);
-        copies += span_equals(found, entry);
-        if (found.size > 0 && !span_equals(found, entry))
+        copies += span_equals(found, wanted);
+        if (found.size > 0 && !span_equals(found, wanted))
             tl_sim_fail("%s has a wrong entry %jd", names[i], (intmax_t)number);
     }
     return copies;
