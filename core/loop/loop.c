@@ -97,8 +97,12 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
     *passed_over = false;
     if (tl__current && !(opts->flags & TL_SHARE_THREAD))
         return -EEXIST;
-    if (tl__runtime && tl_unwrap(opts->backend) != tl__runtime->backend)
+    bool is_embedded = opts->flags & TL_EMBEDDED;
+    if (tl__runtime && (is_embedded || tl_unwrap(opts->backend) != tl__runtime->backend)) {
+        tl__runtime->on_refusal(tl__runtime, is_embedded ? "tl_loop_new with TL_EMBEDDED"
+                                                         : "tl_loop_new on another backend");
         return -EOPNOTSUPP;
+    }
     tl_loop *loop = opts->allocator.alloc(opts->allocator.arg, sizeof *loop);
     if (!loop)
         return -ENOMEM;
@@ -114,8 +118,7 @@ int tl__loop_open(const tl_loop_opts *opts, const char *reason, tl_loop **out, b
         ctx->driver = driver;
         ctx->drivers = (struct drivers){driver, driver, driver, driver, driver};
         seed_ids(ctx);
-        if (!(error = tl__backend_opened(ctx)) && !(error = tl__wrappers_open(ctx)) &&
-            opts->flags & TL_EMBEDDED)
+        if (!(error = tl__backend_opened(ctx)) && !(error = tl__wrappers_open(ctx)) && is_embedded)
             error = tl__mailbox_open(ctx);
     }
     if (error) {

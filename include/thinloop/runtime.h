@@ -20,8 +20,9 @@ typedef void tl_thread_fn(void *arg);
 /* Every member is required. */
 struct tl_runtime {
     size_t struct_size;
-    /* Of every loop that its threads make, bare or wrapped. Naming another gets -EOPNOTSUPP. It has
-     * to run all blocking work itself, since the core's workers are real threads. */
+    /* Of every loop that its threads make, bare or wrapped. Naming another, or TL_EMBEDDED, gets
+     * -EOPNOTSUPP. It has to run all blocking work itself, since the core's workers are real
+     * threads. */
     const tl_backend *backend;
 
     /* Starts a thread, which does not run until the caller next waits. */
@@ -37,6 +38,9 @@ struct tl_runtime {
      * `now` is NULL; or has moved. */
     void (*track)(tl_runtime *self, uintptr_t before, void *now);
     void (*at_crash)(tl_runtime *self, void *memory, tl_release_fn *release);
+
+    /* A call gets -EOPNOTSUPP because this thread has a runtime. */
+    void (*on_refusal)(tl_runtime *self, const char *call);
 };
 
 /* What the library knows of a thread: which one it is, and tl_current. A new thread's is zeroed,

@@ -117,7 +117,10 @@ tl_sim_verdict tl_sim_verdict_of(const tl_sim *sim, const char **why);
 
 /* A host's program, which is called at each start with a fresh loop. It may run that loop, but must
  * not free it. Unless it returns a negative errno, the simulator then runs the loop until it quits.
- * The loop is then freed, and the program has exited. */
+ * The loop is then freed, and the program has exited.
+ *
+ * A program is like a process. However it ends, all that it has made ends with it, even a remote or
+ * a sender to which the scenario has a reference. */
 typedef int tl_sim_start_fn(tl_loop *loop, void *arg);
 
 /* Host flag: the program is not started again after it has exited. */
@@ -134,7 +137,7 @@ typedef struct {
     tl_sim_start_fn *start; /* NULL: it has no program, as for tl_sim_enter */
     void *arg;
     const char *address;      /* IPv4 or IPv6, with no port (10.0.0.1 for the first, and so on) */
-    const tl_loop_opts *loop; /* with no backend and no backend options */
+    const tl_loop_opts *loop; /* with no backend; any allocator must build on tl_malloc */
     uint64_t without;         /* the set of faults that the seed never draws for this host */
     uint64_t disk_size;       /* the room for its files' contents (1 GiB) */
     uint64_t flags;           /* host flags */

@@ -232,6 +232,28 @@ TEST(a_disk_can_fail_be_full_and_be_slow_and_it_checks_alignment)
     EXPECT_STORY("a gets EIO as it reads old");
 }
 
+static void preallocate(void)
+{
+    tl_sub file = open_file("old", O_RDWR);
+    MUST(BLOCK_WITH(&io, tl_fallocate, file, FALLOC_FL_KEEP_SIZE, SIZE, SIZE));
+    MUST(BLOCK(&io, tl_fsync, file));
+}
+
+static void append_to_full_disk(void)
+{
+    inject(TL_SIM_FULL_DISK, TL_FOREVER);
+    MUST(BLOCK_WITH(&io, tl_pwrite, open_file("old", O_RDWR), fresh, SIZE, SIZE));
+}
+
+TEST(space_that_has_been_allocated_outlasts_a_power_cut)
+{
+    play_and_crash(1, preallocate);
+    script = append_to_full_disk;
+    tl_sim_heal(host);
+    pass(TL_SEC);
+    EXPECT(!script && get("old") == 2 * (int64_t)SIZE);
+}
+
 static void fill_up(void)
 {
     ck_assert_int_eq(BLOCK_WITH(&io, tl_pwrite, write_file("d/new"), fresh, SIZE, SIZE), -ENOSPC);

@@ -158,6 +158,7 @@ TEST(what_cannot_be_simulated_is_refused_by_name)
     tl_loop_opts real = tl_loop_defaults();
     real.backend = tl_backend_find("epoll");
     ck_assert_int_eq(tl_loop_new(&real, &loop), -EOPNOTSUPP);
+    EXPECT_STORY("tl_loop_new on another backend cannot be simulated");
     MUST(tl_loop_new(NULL, &loop));
     tl_ctx *ctx = tl_loop_ctx(loop);
 
@@ -273,6 +274,19 @@ TEST(no_fault_is_drawn_once_the_world_is_calm)
         EXPECT(starts == 0 && ticks == 1);
     }
     EXPECT(restarts > 20);
+}
+
+TEST(a_drawn_crash_does_not_bring_back_a_host_that_a_script_has_killed)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        open_stormy_world(seed);
+        tl_sim_host *a = add_host("a", tick_hourly, NULL);
+        add_host("b", tick_hourly, NULL);
+        pass(1);
+        MUST(tl_sim_inject(a, TL_SIM_KILL, NULL, TL_FOREVER));
+        pass(20 * TL_SEC);
+        EXPECT(!strstr(story(), "a starts again"));
+    }
 }
 
 TEST(a_note_stays_one_line_of_text)

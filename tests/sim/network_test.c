@@ -145,6 +145,25 @@ TEST(a_stream_is_whole_and_in_order_and_half_closes_whatever_is_dropped_or_cut)
     }
 }
 
+TEST(no_fault_is_drawn_for_the_links_of_a_host_that_is_to_be_spared)
+{
+    plan.size = 3000;
+    plan.piece = 10;
+    plan.server_reads = true;
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        open_stormy_world(seed);
+        near = far = (struct side){0};
+        tl_sim_host_opts hosts[] = {tl_sim_host_make("server", serve, NULL),
+                                    tl_sim_host_make("client", stream_to, (char *)"server:80")};
+        hosts[0].without = TL_SIM_HOST_FAULTS | TL_SIM_DELAY;
+        hosts[1].without = TL_SIM_ALL_FAULTS;
+        MUST(tl_sim_host_add(sim, &hosts[0], &server));
+        MUST(tl_sim_host_add(sim, &hosts[1], &client));
+        pass(3100 * TL_MSEC);
+        EXPECT(far.received == plan.size && near.closes == 0);
+    }
+}
+
 TEST(a_split_cuts_one_send_in_two)
 {
     begin_trickle(110);

@@ -122,6 +122,7 @@ TEST(a_failure_can_be_written_as_a_trace_with_a_track_for_each_host)
 
 static int die_at_second_start(tl_loop *loop UNUSED, void *arg UNUSED)
 {
+    printf("start %d\n", starts);
     return starts == 2 ? raise(SIGKILL) : 0;
 }
 
@@ -161,7 +162,7 @@ TEST(a_process_that_dies_is_shrunk_too)
 {
     ck_assert_int_eq(search(search_of(die_at_second_start)), 1);
     EXPECT(found.verdict == TL_SIM_DIED && found.faults_left == 1);
-    EXPECT_REPORT("FAILED: the process died of signal 9");
+    EXPECT_REPORT("a starts again\nstart 2\nFAILED: the process died of signal 9");
 }
 
 TEST(a_callback_that_never_returns_has_hung)
@@ -197,6 +198,16 @@ TEST(a_failure_that_needs_the_runs_before_it_is_unrepeatable)
     opts.jobs = 1;
     EXPECT(search(opts) == 1 && found.verdict == TL_SIM_UNREPEATABLE);
     EXPECT_REPORT("something besides the seed decides the run");
+    EXPECT(!strstr(report, "This repeats it"));
+}
+
+TEST(a_scenario_that_watches_the_clock_ends_after_a_failure)
+{
+    open_world(1);
+    tl_sim_fail("broken");
+    for (int i = 0; i < 10; i++)
+        ck_assert_int_eq(tl_sim_run(sim, TL_SEC), -ECANCELED);
+    ck_assert_int_eq(tl_sim_elapsed(sim), 10 * TL_SEC);
 }
 
 static bool never(void *arg UNUSED)
@@ -214,6 +225,20 @@ static int64_t call_back(tl_ctx *ctx UNUSED, void *caller)
     return tl_remote_call(caller, call_back, NULL, TL_FOREVER, NULL);
 }
 
+static int visit(tl_ctx *ctx UNUSED, void *arg UNUSED, size_t index UNUSED)
+{
+    return tl_sim_run(sim, TL_MSEC);
+}
+
+static int keep_calling(tl_loop *loop, void *arg UNUSED)
+{
+    tl_pool *pool = NULL;
+    int error = tl_pool_start(tl_loop_ctx(loop), 1, NULL, &pool);
+    while (!error)
+        error = tl_pool_call(pool, visit, NULL);
+    return error;
+}
+
 static int call_each_other(tl_loop *loop, void *arg)
 {
     tl_thread *thread = NULL;
@@ -224,7 +249,7 @@ static int call_each_other(tl_loop *loop, void *arg)
     return tl_remote_call(tl_thread_remote(thread), call_back, own, TL_FOREVER, NULL);
 }
 
-TEST_EACH(a_condition_that_never_comes_true_is_a_deadlock_or_a_livelock, 3)
+TEST_EACH(a_condition_that_never_comes_true_is_a_deadlock_or_a_livelock, 4)
 {
     const struct {
         tl_sim_start_fn *start;
@@ -232,6 +257,7 @@ TEST_EACH(a_condition_that_never_comes_true_is_a_deadlock_or_a_livelock, 3)
         const char *why;
     } cases[] = {{wait_for_nothing, TL_SIM_DEADLOCK, "nothing is left to happen"},
                  {call_each_other, TL_SIM_DEADLOCK, "a thread of a waits for another"},
+                 {keep_calling, TL_SIM_LIVELOCK, "did not come true within 5 s"},
                  {start, TL_SIM_LIVELOCK, "did not come true within 5 s"}};
     open_world(1);
     add_host("a", cases[_i].start, NULL);

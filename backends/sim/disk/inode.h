@@ -28,6 +28,7 @@ struct page {
     unsigned char *stored; /* if it `differs` */
     bool differs;          /* it is dirty, or a sync has failed and it never will be written */
     bool takes_space;
+    bool is_reserved; /* by fallocate, so that it may lie past the end */
 };
 
 struct dir_entry {

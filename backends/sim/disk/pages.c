@@ -113,9 +113,12 @@ bool tl__sim_pages_reserve(struct inode *inode, int64_t start, int64_t end)
 {
     if ((uint64_t)(end - start) / PAGE_BYTES > inode->disk->page_limit)
         return false;
-    for (int64_t index = start / PAGE_BYTES; index * PAGE_BYTES < end; index++)
-        if (!claim(inode, index))
+    for (int64_t index = start / PAGE_BYTES; index * PAGE_BYTES < end; index++) {
+        struct page *page = claim(inode, index);
+        if (!page)
             return false;
+        page->is_reserved = true;
+    }
     return true;
 }
 

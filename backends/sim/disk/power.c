@@ -99,10 +99,13 @@ static void cut_file(struct power_cut *cut, struct inode *inode)
     cut->lost = cut->torn = 0;
     FOR_EACH (struct page, page, &inode->pages, of_inode) {
         cut_page(cut, inode, page, holds);
+        page->is_reserved &= page->takes_space;
         tl__sim_page_charge(inode, page, true);
     }
     inode->size = NEVER;
     tl__sim_pages_resize(inode, size);
+    FOR_EACH (struct page, page, &inode->pages, of_inode)
+        tl__sim_page_charge(inode, page, page->takes_space || page->is_reserved);
     tl__sim_pages_store(inode, 0, NEVER);
     if (cut->lost)
         tell(cut, "loses %zu unsynced sector%s of %s", cut->lost, cut->lost > 1 ? "s" : "",

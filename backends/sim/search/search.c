@@ -82,9 +82,15 @@ static int tell_story(struct run run, struct worker *worker)
     for (int byte; (byte = getc(story)) != EOF;)
         (void)putc(byte, out);
     (void)fclose(story);
-    if (!error && worker->is_in_run)
-        (void)fprintf(out, "FAILED: %s%s\n", worker->record.why,
-                      run.trace_path ? ", so there is no trace" : "");
+    tl_sim_verdict verdict = worker->record.verdict;
+    if (!error && (verdict == TL_SIM_DIED || verdict == TL_SIM_HUNG))
+        (void)fprintf(out, "FAILED: %s\n", worker->record.why);
+    if (!error && worker->is_in_run && run.trace_path)
+        (void)fputs("There is no trace, since the run never came to its end.\n", out);
+    if (!error && verdict == TL_SIM_PASSED)
+        (void)fprintf(out, "This time it has passed, so %s decides the run.\n",
+                      run.trace_path ? "the trace, or something else besides the seed,"
+                                     : "something besides the seed");
     return error;
 }
 
@@ -125,8 +131,12 @@ static int report_failure(const tl_sim_search_opts *search, struct workspace *sp
         error = tell_story(run, &space->worker);
     }
     describe(failure, out);
-    (void)fputs("\nThis repeats it:\n", search->out);
-    tl__sim_print_command(&run, run.plan);
+    if (failure->verdict == TL_SIM_UNREPEATABLE && !(search->flags & TL_SIM_TWICE)) {
+        (void)fputs("Use --twice or TL_SIM_TWICE to find where two runs differ.\n", search->out);
+    } else {
+        (void)fputs("\nThis repeats it:\n", search->out);
+        tl__sim_print_command(&run, run.plan);
+    }
     return error ? error : 1;
 }
 
@@ -160,6 +170,9 @@ static int search_in(tl_sim_search_opts *search, struct workspace *space, tl_sim
         (void)fprintf(search->out,
                       "%s: %" PRIu64 " seed%s passed, with the digest %016" PRIx64 ".\n",
                       search->name, out->passed, plural(out->passed), out->digest);
+    if (!result && search->trace_path)
+        (void)fprintf(search->out, "Only a failure is traced, or THINLOOP_SIM=%s:SEED:none.\n",
+                      search->name);
     return result;
 }
 

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "backends/sim/world/world.h"
 
@@ -71,6 +72,18 @@ void tl__sim_worker_kill(struct worker *worker);
 /* Makes one run in a process of its own. Its story, if it is to have one, goes to `output` too. */
 int tl__sim_run_apart(const struct run *run, int output, int64_t patience_ns,
                       struct worker *worker);
+
+/* progress.c */
+
+struct progress {
+    const tl_sim_search_opts *search;
+    bool is_terminal;
+    time_t shown_at;
+};
+
+struct progress tl__sim_progress_begin(const tl_sim_search_opts *search);
+PRINTF(2) void tl__sim_progress_show(struct progress *self, const char *format, ...);
+void tl__sim_progress_end(const struct progress *self);
 
 /* sweep.c */
 

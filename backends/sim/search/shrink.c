@@ -2,13 +2,13 @@
  *
  * Taking a fault away changes the timing of all that follows, so a bug may be missed by a hair
  * although the fault had no part in it. A smaller list that passes is therefore tried again with
- * the rest of its faults nudged. Nothing here depends on real time, so a seed always shrinks alike.
+ * the rest of its faults nudged. Unless a run hangs, a seed always shrinks alike.
  */
 #include "backends/sim/search/search.h"
 
 enum {
     BUDGET = 8000,        /* of runs */
-    COST_OF_A_HANG = 100, /* in runs, though it is given a tenth of the patience */
+    COST_OF_A_HANG = 100, /* in runs */
     NUDGES = 24,
     MANY_NUDGES = 160,
     FEW_FAULTS = 2, /* a story with so few is short enough */
@@ -21,6 +21,7 @@ struct shrinker {
     struct worker *worker;
     struct run_record *best;
     struct fault_list *plan;
+    struct progress progress;
     struct dice dice;
     int budget;
     int error;
@@ -32,9 +33,13 @@ static bool still_fails(struct shrinker *self)
     if (self->budget <= 0 || self->error)
         return false;
     const struct run_record *record = &self->worker->record;
-    self->error =
-        tl__sim_run_apart(&self->run, -1, self->run.search->patience_ns / 10, self->worker);
-    self->budget -= record->verdict == TL_SIM_HUNG ? COST_OF_A_HANG : 1;
+    int64_t patience_ns =
+        self->run.search->patience_ns / (self->best->verdict == TL_SIM_HUNG ? 10 : 1);
+    self->error = tl__sim_run_apart(&self->run, -1, patience_ns, self->worker);
+    self->budget -=
+        self->worker->still_for >= patience_ns / 20 && self->worker->is_in_run ? COST_OF_A_HANG : 1;
+    tl__sim_progress_show(&self->progress, "shrinking, with %zu faults left",
+                          self->best->faults.count);
     if (self->error || record->verdict != self->best->verdict ||
         record->signature != self->best->signature)
         return false;
@@ -144,6 +149,7 @@ int tl__sim_shrink(const struct run *run, struct worker *worker, struct run_reco
                             .worker = worker,
                             .best = failure,
                             .plan = must_have(malloc(sizeof *self.plan)),
+                            .progress = tl__sim_progress_begin(run->search),
                             .dice = {run->seed},
                             .budget = BUDGET};
     self.run.plan = self.plan;
@@ -151,6 +157,7 @@ int tl__sim_shrink(const struct run *run, struct worker *worker, struct run_reco
     remove_faults(&self, NUDGES);
     remove_stubborn_faults(&self);
     shorten_spans(&self);
+    tl__sim_progress_end(&self.progress);
     free(self.plan);
     return self.error;
 }

@@ -1,13 +1,6 @@
 /* Trying many seeds at once. Workers take them in order, and every seed below a failure is seen
  * through, so the result does not depend on how many workers there are. */
-#include <time.h>
-#include <unistd.h>
-
 #include "backends/sim/search/search.h"
-
-enum {
-    SECONDS_BETWEEN_LINES = 10 /* of progress, where it cannot be written over */
-};
 
 struct sweep {
     const tl_sim_search_opts *search;
@@ -57,29 +50,16 @@ static const struct worker *first_failure(struct sweep *sweep, size_t count)
     return first;
 }
 
-static void show_progress(const struct sweep *sweep, bool is_terminal, time_t *last_line)
-{
-    const tl_sim_search_opts *search = sweep->search;
-    time_t now = time(NULL);
-    if (!is_terminal && now - *last_line < SECONDS_BETWEEN_LINES)
-        return;
-    *last_line = now;
-    (void)fprintf(search->out, "%s: %" PRIu64 " of %" PRIu64 " seeds%s", search->name,
-                  (uint64_t)sweep->passed, search->seeds, is_terminal ? "\r" : "\n");
-    (void)fflush(search->out);
-}
-
 static const struct worker *await_workers(struct sweep *sweep, size_t count)
 {
     const tl_sim_search_opts *search = sweep->search;
-    bool is_terminal = isatty(fileno(search->out));
-    time_t last_line = time(NULL);
+    struct progress progress = tl__sim_progress_begin(search);
     while (tl__sim_workers_watch(sweep->workers, count, search->patience_ns)) {
         (void)first_failure(sweep, count);
-        show_progress(sweep, is_terminal, &last_line);
+        tl__sim_progress_show(&progress, "%" PRIu64 " of %" PRIu64 " seeds",
+                              (uint64_t)sweep->passed, search->seeds);
     }
-    if (is_terminal)
-        (void)fputs("\033[K", search->out);
+    tl__sim_progress_end(&progress);
     return first_failure(sweep, count);
 }
 

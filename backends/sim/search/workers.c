@@ -21,6 +21,8 @@ static void become_worker(pid_t parent, int output)
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     if (output < 0)
         output = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    else
+        (void)setvbuf(stdout, NULL, _IONBF, 0);
     (void)dup2(output, STDOUT_FILENO);
     (void)dup2(output, STDERR_FILENO);
 }
@@ -95,7 +97,8 @@ static void check_for_hang(struct worker *worker, int64_t patience_ns)
     uint64_t seen = mix(worker->seed_index, worker->record.alarms_rung);
     worker->still_for = seen == worker->last_seen ? worker->still_for + TICK_MS * TL_MSEC : 0;
     worker->last_seen = seen;
-    if (worker->still_for < patience_ns)
+    bool has_failed = worker->record.verdict != TL_SIM_PASSED; /* and so has no more to tell */
+    if (worker->still_for < (has_failed ? patience_ns / 20 : patience_ns))
         return;
     tl__sim_worker_kill(worker);
     if (worker->record.verdict != TL_SIM_PASSED)

@@ -64,7 +64,8 @@ static bool may_draw(const tl_sim_host *host, uint32_t kind)
 {
     const tl_sim *sim = host->sim;
     return sim->faults.kinds & kind & ~host->opts.without &&
-           sim->chronicle.record->faults.count < FAULT_LIMIT;
+           sim->chronicle.record->faults.count <
+               (kind & TIMED_FAULTS ? FAULT_LIMIT : FAULT_LIMIT / 2);
 }
 
 static void draw_details(tl_sim *sim, struct fault *fault)

@@ -12,7 +12,7 @@
 
 enum {
     FAULT_KINDS = 16,
-    FAULT_LIMIT = 1 << 16, /* a run draws no more than this */
+    FAULT_LIMIT = 1 << 16, /* a run draws no more than this, and from half of it only timed ones */
     EVERY_PEER = UINT16_MAX,
 };
 
@@ -103,7 +103,7 @@ void tl__sim_tempt(tl_sim_host *host, enum trigger trigger);
 
 /* inject.c */
 
-/* Whether a timed fault would do anything now; and brings it about. */
+/* Whether a timed fault that has been drawn would do anything now; and brings it about. */
 bool tl__sim_fault_applies(const tl_sim *sim, const struct fault *fault);
 void tl__sim_fault_apply(tl_sim *sim, const struct fault *fault);
 

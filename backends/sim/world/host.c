@@ -27,10 +27,12 @@ static void end_program(tl_sim_host *host, const char *how)
     host->loops_opened = 0;
 }
 
+/* A second fault never brings the start forward. */
 static void plan_start(tl_sim_host *host, int64_t span_ns)
 {
     tl_sim *sim = host->sim;
-    tl__sim_alarm_set(sim, &host->start, end_of(sim, span_ns), start);
+    host->down_until = MAX(host->down_until, end_of(sim, span_ns));
+    tl__sim_alarm_set(sim, &host->start, host->down_until, start);
     if (running_host(sim) == host)
         tl__sim_thread_vanish(sim);
 }
@@ -49,8 +51,9 @@ static void run_program(void *arg)
     host->has_finished = host->opts.flags & TL_SIM_RUN_ONCE;
     end_program(host, "exit");
     int64_t interval = sim->opts.fault_interval_ns;
-    plan_start(host, host->has_finished ? TL_FOREVER
-                                        : roll_magnitude(&host->dice, interval / 16, interval / 2));
+    if (host->has_finished)
+        tl__sim_thread_vanish(sim);
+    plan_start(host, roll_magnitude(&host->dice, interval / 16, interval / 2));
 }
 
 static void start(struct alarm *alarm)
@@ -85,6 +88,7 @@ void tl__sim_host_stop(tl_sim_host *host, const struct fault *fault)
 void tl__sim_host_revive(tl_sim_host *host)
 {
     bool has_program = host->opts.start && !host->has_finished;
+    host->down_until = 0;
     if (host->state == HOST_OFF || (host->state == HOST_IDLE && has_program))
         tl__sim_alarm_set(host->sim, &host->start, host->sim->now, start);
 }

@@ -32,7 +32,8 @@ static void break_route(tl_sim_host *host, tl_sim_host *peer, const struct fault
         lengthen(&tl__sim_route(peer, host)->blocked_until, end);
 }
 
-static void break_routes(tl_sim_host *host, const struct fault *fault, const char *span)
+static void break_routes(tl_sim_host *host, const struct fault *fault, const char *span,
+                         bool is_drawn)
 {
     tl_sim *sim = host->sim;
     const char *name = host->name;
@@ -46,11 +47,12 @@ static void break_routes(tl_sim_host *host, const struct fault *fault, const cha
     else
         TELL(sim, "the connections between %s and %s are reset", name, other);
     for (size_t i = 0; i < sim->host_count; i++)
-        if (i != host->index && (fault->peer == EVERY_PEER || fault->peer == i))
+        if (i != host->index && (fault->peer == EVERY_PEER || fault->peer == i) &&
+            !(is_drawn && sim->hosts[i]->opts.without & fault->kind))
             break_route(host, sim->hosts[i], fault);
 }
 
-void tl__sim_fault_apply(tl_sim *sim, const struct fault *fault)
+static void apply(tl_sim *sim, const struct fault *fault, bool is_drawn)
 {
     tl_sim_host *host = sim->hosts[fault->host];
     struct span_text text;
@@ -59,11 +61,16 @@ void tl__sim_fault_apply(tl_sim *sim, const struct fault *fault)
     if (fault->kind & TL_SIM_HOST_FAULTS) {
         tl__sim_host_stop(host, fault);
     } else if (fault->kind & LINK_FAULTS) {
-        break_routes(host, fault, span);
+        break_routes(host, fault, span, is_drawn);
     } else {
         TELL(sim, "the disk of %s is full for %s", host->name, span);
         lengthen(&host->disk.full_until, end_of(sim, fault->span));
     }
+}
+
+void tl__sim_fault_apply(tl_sim *sim, const struct fault *fault)
+{
+    apply(sim, fault, true);
 }
 
 static bool is_well_formed(const tl_sim_host *host, uint32_t kind, const tl_sim_host *peer,
@@ -89,7 +96,7 @@ int tl_sim_inject(tl_sim_host *host, tl_sim_fault fault, tl_sim_host *peer, int6
                              .host = host->index,
                              .peer = peer ? peer->index : EVERY_PEER};
     if (fault & TIMED_FAULTS) {
-        tl__sim_fault_apply(sim, &scripted);
+        apply(sim, &scripted, false);
         return 0;
     }
     struct pending_fault *pending = NEW(struct pending_fault);

@@ -23,8 +23,9 @@ void tl__sim_alarm_set(tl_sim *sim, struct alarm *alarm, int64_t time, alarm_fn 
 
 static void advance_clock(tl_sim *sim, int64_t time)
 {
-    if (time > sim->now)
-        sim->scheduler.turns_at_this_time = 0;
+    if (time <= sim->now)
+        return;
+    sim->scheduler.turns_at_this_time = 0;
     sim->now = time;
 }
 
@@ -200,7 +201,7 @@ static bool schedule(tl_sim *sim, struct goal *goal)
         } else if (is_stuck(sim, goal)) {
             return false;
         } else if (sim->faults.next_time <= sim->alarms.first->deadline) {
-            advance_clock(sim, MAX(sim->faults.next_time, sim->now));
+            advance_clock(sim, sim->faults.next_time);
             has_changed = tl__sim_faults_strike(sim);
         } else {
             ring_first(sim);
@@ -235,6 +236,7 @@ int tl__sim_sleep_on(tl_sim *sim, const void *key, int64_t deadline)
 {
     struct thread *self = sim->scheduler.running;
     self->key = key;
+    self->asleep_since = sim->now;
     list_append(&sim->scheduler.sleepers, &self->queue);
     /* The library's blocking calls have no way to fail like this. */
     if (!tl__sim_wait(sim, deadline)) {
@@ -252,7 +254,11 @@ int tl_sim_run(tl_sim *sim, int64_t span_ns)
         return -EINVAL;
     if (sim->scheduler.is_scheduling && sim->scheduler.running == &sim->scheduler.scenario)
         return -EBUSY;
-    (void)wait_for(sim, MIN(end_of(sim, span_ns), NEVER - 1), &goal);
+    int64_t end = MIN(end_of(sim, span_ns), NEVER - 1);
+    bool had_failed = has_failed(&sim->chronicle);
+    (void)wait_for(sim, end, &goal);
+    if (had_failed) /* so that a scenario which watches the clock comes to its end */
+        advance_clock(sim, end);
     return has_failed(&sim->chronicle) ? -ECANCELED : 0;
 }
 
@@ -260,7 +266,11 @@ int tl_sim_run(tl_sim *sim, int64_t span_ns)
  */
 static void explain_stall(tl_sim *sim, bool is_stuck, int64_t limit_ns)
 {
-    const struct thread *blocked = FIRST(struct thread, &sim->scheduler.sleepers, queue);
+    const struct thread *blocked = NULL;
+    FOR_EACH (struct thread, thread, &sim->scheduler.sleepers, queue)
+        if (!blocked && !is_set(&thread->alarm) &&
+            (is_stuck || sim->now - thread->asleep_since >= limit_ns / 2))
+            blocked = thread;
     if (blocked)
         tl__sim_conclude(sim, TL_SIM_DEADLOCK,
                          "the condition never came true, and a thread of %s waits for another",

@@ -31,6 +31,7 @@ struct thread {
     tl_thread_state state; /* the library's, while another runs */
     struct alarm alarm;
     const void *key;
+    int64_t asleep_since; /* on that */
     bool is_waiting;
     tl_thread_fn *run;
     void *arg;

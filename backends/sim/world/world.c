@@ -42,6 +42,13 @@ static void at_crash(tl_runtime *runtime, void *memory, tl_release_fn *release)
     tl__sim_memory_at_crash(world_of(runtime), memory, release);
 }
 
+static void on_refusal(tl_runtime *runtime, const char *call)
+{
+    tl_sim_host *host = running_host(world_of(runtime));
+    if (host)
+        (void)tl__sim_unsupported(host, "%s", call);
+}
+
 static int read_opts(const tl_sim_opts *opts, tl_sim_opts *out)
 {
     int error = tl_opts_read(out, sizeof *out, opts);
@@ -78,7 +85,8 @@ int tl__sim_open(const tl_sim_opts *opts, struct run_record *record, const struc
                                 .sleep = sleep_on,
                                 .wake = wake_all_on,
                                 .track = track,
-                                .at_crash = at_crash};
+                                .at_crash = at_crash,
+                                .on_refusal = on_refusal};
     sim->opts = read;
     sim->now = TL_SIM_EPOCH;
     sim->users_dice.state = mix(read.seed, 0);

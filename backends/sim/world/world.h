@@ -44,6 +44,7 @@ struct tl_sim_host {
     tl_sim_host_opts opts;
     tl_loop_opts loop_opts;
     struct alarm start;
+    int64_t down_until; /* by a fault */
     /* Faults have dice of their own, so that taking one away changes no other host's luck. */
     struct dice dice, users_dice;
     struct host_faults faults;

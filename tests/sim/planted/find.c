@@ -7,9 +7,8 @@
 
 #include "tests/support/test.h"
 
-#ifndef SYMPTOM /* as for the linters */
-#define SYMPTOM "no symptom is defined"
-#define CAUSE "no cause is defined"
+#ifndef EVIDENCE /* as for the linters */
+#define EVIDENCE "no evidence is defined"
 #endif
 
 tl_sim_search_opts SEARCH(void);
@@ -29,6 +28,6 @@ TEST(the_bug_is_found_within_1000_seeds_and_shrunk_to_5_faults)
     ck_assert_int_eq(result, 1);
     ck_assert_int_eq(found.verdict, TL_SIM_BROKEN);
     EXPECT(found.faults_left >= 1 && found.faults_left <= 5);
-    EXPECT(strstr(found.why, SYMPTOM) && strstr(report, CAUSE));
+    EXPECT(strstr(report, EVIDENCE));
     free(report);
 }

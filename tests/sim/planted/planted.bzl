@@ -2,7 +2,7 @@
 
 load("//tools/rules:cc.bzl", "tl_binary", "tl_test")
 
-def planted_bug(name, example, source, symptom, cause):
+def planted_bug(name, example, source, evidence):
     """Makes that test, and NAME_sim, which is the example's `sim` program with the bug.
 
     The patched file comes first in the link, so the example's own is left out of it.
@@ -11,8 +11,7 @@ def planted_bug(name, example, source, symptom, cause):
       name: of the test, and of its patch.
       example: its folder in tools/examples.
       source: the file that the patch changes.
-      symptom: part of the failure's message.
-      cause: part of the story that is left after shrinking.
+      evidence: part of the report, which shows that it is of this bug.
     """
     folder = "//tools/examples/" + example
     original = folder + ":" + source
@@ -35,8 +34,7 @@ def planted_bug(name, example, source, symptom, cause):
         srcs = ["find.c", name + ".c"],
         local_defines = [
             "SEARCH=%s_search" % example,
-            "SYMPTOM='\"%s\"'" % symptom,
-            "CAUSE='\"%s\"'" % cause,
+            "EVIDENCE='\"%s\"'" % evidence,
         ],
         tags = ["planted"],
         deps = [folder + ":scenario", "//tests/support:harness"],

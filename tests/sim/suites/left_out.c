@@ -1,4 +1,5 @@
 /* What the suites do not run on the simulator, and why. Each such test prints a line with N/A. */
+#include <stdarg.h>
 #include <sys/types.h>
 
 #include "tests/conformance/ops/kinds.h"
@@ -39,11 +40,17 @@ WRAP(int, tl__sim_unsupported, tl_sim_host *caller UNUSED, const char *format, .
         {"tl_spawn", "processes are not simulated"},
         {"tl_child_add", "processes are not simulated"},
         {"tl_socket_open", "only Unix streams are simulated"},
+        {"TL_EMBEDDED", "a simulated loop cannot be embedded"},
     };
+    char call[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(call, sizeof call, format, arguments);
+    va_end(arguments);
     for (int i = 0; i < COUNT_OF(refusals); i++)
-        if (strstr(format, refusals[i][0]))
+        if (strstr(call, refusals[i][0]))
             not_applicable(refusals[i][1]);
-    fail_at(__FILE__, __LINE__, format, "it cannot be simulated");
+    fail_at(__FILE__, __LINE__, call, "it cannot be simulated");
 }
 
 /* The rules that hold of every kind are still tested, on all the others. */

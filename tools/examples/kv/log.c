@@ -40,12 +40,14 @@ static void on_cut(tl_ctx *ctx, void *self, tl_op *op, const tl_result *result)
     commit_soon(ctx, log);
 }
 
-/* The batch is cut off again: after a failed sync it may read back well and yet not be on disk. */
+/* The batch is cut off again: after a failed sync it may read back well and yet not be on disk. Its
+ * mark stays, as the seal. */
 void log_fail(tl_ctx *ctx, commit_log *log, const char *action, int error)
 {
     log->error = error;
     warnx("cannot %s the log %s: %s", action, log->file.path, strerror(-error));
-    int refusal = tl_ftruncate(ctx, log->file_sub, &log->cut, log->file.size);
+    int64_t kept = log->file.size + (log->writing.size ? (int64_t)sizeof log->file.mark : 0);
+    int refusal = tl_ftruncate(ctx, log->file_sub, &log->cut, kept);
     if (refusal)
         on_cut(ctx, NULL, &log->cut, &(tl_result){.error = refusal});
 }

@@ -111,11 +111,29 @@ static span read_chunk(recovery *self, int64_t offset, int64_t end)
     return (span){self->chunk, has_read ? (size_t)size : 0};
 }
 
+/* Where the file ends without its final zeros, which may be more than memory holds. No record ends
+ * in one, but the header does. -1 on failure. */
+static int64_t find_end(recovery *self)
+{
+    int64_t end = self->file->size, least = (int64_t)record_file_header().size + 1;
+    while (end > least) {
+        int64_t start = MAX(end - CHUNK_SIZE, least);
+        span part = read_chunk(self, start, end);
+        if (part.size == 0 || start + (int64_t)part.size < end)
+            return part.size ? self->file->size : -1;
+        while (end > start && part.data[end - start - 1] == 0)
+            end--;
+        if (end > start)
+            break;
+    }
+    return end;
+}
+
 /* What could not be replayed yet is looked at again only once it has doubled. */
 static bool replay(recovery *self, table *keys)
 {
     tl_buffer rest = {0};
-    int64_t offset = 0, end = self->file->size;
+    int64_t offset = 0, end = find_end(self);
     for (size_t left_over = 0; offset < end && self->replayed.status == REPLAY_OK;) {
         span more = read_chunk(self, offset, end);
         if (more.size == 0)
@@ -147,14 +165,25 @@ static bool cut_torn_tail(recovery *self)
 
 /* The directory. */
 
+static bool has_symbolic_link(recovery *self, const char *path)
+{
+    char prefix[PATH_MAX];
+    struct statx named;
+    for (size_t length = strlen(path); length > 0; length--) {
+        if (path[length] && path[length] != '/')
+            continue;
+        (void)snprintf(prefix, sizeof prefix, "%.*s", (int)length, path);
+        if (examine(self, prefix, AT_SYMLINK_NOFOLLOW, &named) == 0 && S_ISLNK(named.stx_mode))
+            return true;
+    }
+    return false;
+}
+
 /* realpath fails for a relative path if a directory above the working one cannot be searched. */
 static void find_paths(recovery *self)
 {
     log_file *file = self->file;
-    struct statx named;
-    bool is_link =
-        examine(self, file->path, AT_SYMLINK_NOFOLLOW, &named) == 0 && S_ISLNK(named.stx_mode);
-    if (!is_link || !realpath(file->path, file->real))
+    if (!has_symbolic_link(self, file->path) || !realpath(file->path, file->real))
         (void)snprintf(file->real, sizeof file->real, "%s%s", *file->path == '/' ? "" : "./",
                        file->path);
     stpcpy(stpcpy(file->temporary, file->real), REWRITE_SUFFIX);
@@ -212,19 +241,22 @@ static bool repeat_last_write(recovery *self)
 }
 
 /* For a log that is new, or of version 1. Its first mark is synced alone, because until there is
- * one, a gap counts as damage. */
+ * one, a gap counts as damage. The version changes only once that mark has its room. */
 static bool begin_marking(recovery *self, const table *keys)
 {
     log_file *file = self->file;
     span header = record_file_header();
+    bool upgrades = self->replayed.version == 1;
     file->mark = record_make_mark(siphash(keys->seed, header));
     file->size = MAX(file->size, (int64_t)header.size);
     file->is_sealed = true;
-    if (!write_at(self, header, 0) || !sync_file(self))
+    if ((upgrades && !write_at(self, span_of_mark(&(log_mark){0}), file->size)) ||
+        !write_at(self, header, 0) || !sync_file(self) ||
+        !write_at(self, span_of_mark(&file->mark), file->size) || !sync_file(self))
         return false;
-    if (self->replayed.version == 1)
+    if (upgrades)
         warnx("%s: upgraded the log from version 1 to %d", file->path, LOG_VERSION);
-    return write_at(self, span_of_mark(&file->mark), file->size);
+    return true;
 }
 
 /* A killed kv leaves records that were written but never synced, and they are about to show. */
@@ -233,7 +265,7 @@ static bool make_durable(recovery *self, const table *keys)
     log_file *file = self->file;
     const replay_result *replayed = &self->replayed;
     if (!replayed->last_mark)
-        return begin_marking(self, keys) && sync_file(self);
+        return begin_marking(self, keys);
     if (!repeat_last_write(self))
         return false;
     file->mark = replayed->mark;

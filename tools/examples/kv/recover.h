@@ -15,7 +15,7 @@
 /* A log that is locked, wholly synced, and ends with an intact record. */
 typedef struct {
     const char *path;    /* as it was given */
-    char real[PATH_MAX]; /* not a symbolic link, so that a rewrite replaces the file itself */
+    char real[PATH_MAX]; /* with no symbolic links, so that a rewrite replaces the file itself */
     char temporary[PATH_MAX + sizeof REWRITE_SUFFIX]; /* the path of a rewrite's file */
     int fd;
     int64_t size; /* without the seal, which is where the next batch begins */

@@ -18,7 +18,10 @@ static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
 {
     node *self = *(node **)payload = arg;
     self->upstream = conn;
-    send_line(ctx, conn, "FOLLOW", self->journal.count, span_of(""));
+    int64_t count = self->journal.count;
+    digits hash;
+    send_line(ctx, conn, "FOLLOW", count,
+              span_of_integer(journal_hash(&self->journal, count), &hash));
     on_durable(ctx, &self->journal);
 }
 
@@ -31,7 +34,7 @@ static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
             journal_append(ctx, &self->journal, rest);
         } else if (line.size > 0) {
             warnx(
-                "%s will not lead this node: it is a follower, has fewer entries, or is no replog",
+                "%s will not lead this node: it is a follower, lacks its entries, or is no replog",
                 self->leader);
             tl_conn_abort(ctx, conn, -EPROTO);
             return;

@@ -12,15 +12,7 @@
 /* Where the first `count` lines end. */
 static size_t end_of(const journal *self, int64_t count)
 {
-    return count ? self->ends[count - 1] : 0;
-}
-
-static void count_line(journal *self, size_t end)
-{
-    size_t count = (size_t)self->count++;
-    if (!(count & (count + 1)))
-        self->ends = must_realloc(self->ends, 2 * (count + 1) * sizeof *self->ends);
-    self->ends[count] = end;
+    return count ? self->ends[count - 1].offset : 0;
 }
 
 span journal_entry(const journal *self, int64_t number)
@@ -30,6 +22,22 @@ span journal_entry(const journal *self, int64_t number)
     take_word(&line);
     take_word(&line);
     return line;
+}
+
+int64_t journal_hash(const journal *self, int64_t count)
+{
+    return count ? self->ends[count - 1].hash : 0;
+}
+
+/* Counts the line that has just been added to `lines`. */
+static void count_line(journal *self)
+{
+    size_t count = (size_t)self->count;
+    if (!(count & (count + 1)))
+        self->ends = must_realloc(self->ends, 2 * (count + 1) * sizeof *self->ends);
+    hash_seed before = {{(uint64_t)journal_hash(self, self->count++)}};
+    self->ends[count].offset = self->lines.size;
+    self->ends[count].hash = (int64_t)(siphash(before, journal_entry(self, self->count)) / 2);
 }
 
 /* Appending. Entries that come during one write share the next. */
@@ -84,29 +92,31 @@ void journal_append(tl_ctx *ctx, journal *self, span entry)
     must_append(&self->lines, span_in(&checked));
     must_append(&self->lines, span_of("\n"));
     tl_buffer_free(&checked);
-    count_line(self, self->lines.size);
+    count_line(self);
     write_more(ctx, self);
 }
 
 /* Opening. */
 
-/* Keeps the lines before the first bad one. A power cut may leave good ones after that, but none
- * which says that the bad one had been durable. */
+/* Keeps the lines before the first bad one, if a power cut can explain that. It leaves zeros where
+ * bytes are missing. It may leave good lines after those, but none which says that the bad one had
+ * been durable. */
 static bool keep_intact(journal *self, span contents)
 {
     bool is_past_gap = false;
-    size_t end = 0;
-    for (span line; find_line(span_from(contents, end), &line);) {
-        end += line.size + 1;
-        int64_t checksum = take_number(&line);
-        bool is_good = line.size > 0 && checksum == crc32c(line);
-        is_past_gap |= !is_good;
-        if (!is_past_gap)
-            count_line(self, end);
-        else if (is_good && take_number(&line) > self->count)
+    for (span rest = contents, line; find_line(rest, &line);
+         rest = span_from(rest, line.size + 1)) {
+        span words = line;
+        int64_t checksum = take_number(&words);
+        bool is_good = words.size > 0 && checksum == crc32c(words);
+        if (is_good ? take_number(&words) > self->count : !memchr(line.data, 0, line.size))
             return false;
+        is_past_gap |= !is_good;
+        if (!is_past_gap) {
+            must_append(&self->lines, (span){line.data, line.size + 1});
+            count_line(self);
+        }
     }
-    must_append(&self->lines, (span){contents.data, end_of(self, self->count)});
     if (self->lines.size < contents.size)
         warnx(JOURNAL_NAME ": dropped a torn tail of %zu bytes", contents.size - self->lines.size);
     return true;
@@ -166,8 +176,10 @@ bool journal_open(tl_ctx *ctx, journal *self, const char *folder)
     self->durable = self->count;
     self->write = (tl_op){.on_done = on_written, .arg = self};
     if (error == -EBADMSG)
-        warnx("%s/" JOURNAL_NAME " is damaged in line %jd: copy it from another node", folder,
-              (intmax_t)self->count + 1);
+        warnx(
+            "%s/" JOURNAL_NAME
+            " is damaged in line %jd: copy it, byte for byte, from the node with the most entries",
+            folder, (intmax_t)self->count + 1);
     else if (error)
         warnx("cannot open %s/" JOURNAL_NAME ": %s", folder,
               error == -ETIMEDOUT ? "another node is using it" : strerror(-error));

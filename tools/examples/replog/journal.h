@@ -23,7 +23,10 @@ struct journal {
     int error; /* of a write, which has been told on stderr and has made the loop quit */
 
     tl_buffer lines;
-    size_t *ends; /* of each line */
+    struct line_end {
+        size_t offset;
+        int64_t hash; /* of the entries up to here */
+    } * ends;
     tl_sub file;
     tl_op write;
     tl_buffer writing;
@@ -38,6 +41,9 @@ void journal_free(journal *self);
 
 /* Adds an entry, which has no newline, and starts to make it durable. */
 void journal_append(tl_ctx *ctx, journal *self, span entry);
+
+/* The same on two nodes whose first `count` entries are. It is not negative. */
+int64_t journal_hash(const journal *self, int64_t count);
 
 /* It lasts until the next append. */
 span journal_entry(const journal *self, int64_t number);

@@ -3,9 +3,8 @@
 
 #include "tools/examples/replog/roles.h"
 
-enum {
-    MOST_QUEUED = 65536 /* for one follower */
-};
+/* A client that is paused is not seen to leave, so it cannot be kept for ever. */
+#define LONGEST_WAIT_NS (5 * TL_SEC)
 
 /* An entry is "ID TEXT". */
 static void note_id(node *self, int64_t number)
@@ -55,6 +54,7 @@ const char *leader_append(tl_ctx *ctx, peer *from, span words)
         return "an entry with another text has that id";
     }
     from->state = WAITING;
+    from->waits_until = tl_now(ctx) + LONGEST_WAIT_NS;
     tl_conn_pause(ctx, from->conn);
     LIST_INSERT_HEAD(&self->waiting, from, link);
     if (from->number <= self->committed)
@@ -73,9 +73,11 @@ void leader_catch_up(tl_ctx *ctx, peer *follower)
 
 const char *leader_follow(tl_ctx *ctx, peer *from, span words)
 {
+    const journal *own = &from->node->journal;
     from->number = take_number(&words);
-    if (from->number < 0 || from->number > from->node->journal.durable)
-        return "the leader has fewer entries than that";
+    if (from->number < 0 || from->number > own->durable ||
+        take_number(&words) != journal_hash(own, from->number))
+        return "the leader does not have those entries";
     from->state = FOLLOWING;
     LIST_INSERT_HEAD(&from->node->followers, from, link);
     leader_catch_up(ctx, from);
@@ -111,6 +113,14 @@ static void on_heartbeat(tl_ctx *ctx, void *arg, const tl_tick *tick)
     node *self = arg;
     for (peer *one = LIST_FIRST(&self->followers); one; one = LIST_NEXT(one, link))
         send_line(ctx, one->conn, "", -1, span_of(""));
+    for (peer *one = LIST_FIRST(&self->waiting), *next; one; one = next) {
+        next = LIST_NEXT(one, link);
+        if (one->waits_until > tl_now(ctx))
+            continue;
+        leader_forget(ctx, one);
+        one->state = ASKING;
+        peer_refuse(ctx, one, "no follower has the entry yet: ask again");
+    }
 }
 
 int leader_start(tl_ctx *ctx, node *self)

@@ -36,22 +36,26 @@ static const char *serve(tl_ctx *ctx, peer *from, span line)
 }
 
 /* What follows a bad request is not run, or a mistake would leave a hole in a client's entries. */
-static void refuse(tl_ctx *ctx, tl_conn conn, const char *why)
+void peer_refuse(tl_ctx *ctx, const peer *from, const char *why)
 {
-    send_line(ctx, conn, "ERROR", -1, span_of(why));
-    tl_conn_close(ctx, conn);
+    send_line(ctx, from->conn, "ERROR", -1, span_of(why));
+    tl_conn_close(ctx, from->conn);
 }
 
 static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
 {
     peer *from = payload;
     for (span line; from->state != WAITING; tl_buffer_consume(input, line.size + 1)) {
+        if (from->state == ASKING && tl_conn_queued(ctx, conn) >= MOST_QUEUED) {
+            tl_conn_pause(ctx, conn);
+            return;
+        }
         bool is_whole = find_line(span_in(input), &line);
         const char *wrong = line.size > LINE_LIMIT ? "a line may have 4096 bytes"
                             : is_whole             ? serve(ctx, from, line)
                                                    : NULL;
         if (wrong)
-            refuse(ctx, conn, wrong);
+            peer_refuse(ctx, from, wrong);
         from->is_inside_line = !is_whole && line.size > 0;
         if (wrong || !is_whole)
             return;
@@ -61,7 +65,7 @@ static void on_data(tl_ctx *ctx, void *payload, tl_conn conn, tl_buffer *input)
 static void on_end(tl_ctx *ctx, void *payload, tl_conn conn)
 {
     if (((peer *)payload)->is_inside_line)
-        refuse(ctx, conn, "the last line has no newline");
+        peer_refuse(ctx, payload, "the last line has no newline");
     else
         tl_conn_close(ctx, conn);
 }
@@ -74,9 +78,11 @@ static void on_open(tl_ctx *ctx, void *payload, tl_conn conn, void *arg)
 
 static void on_drained(tl_ctx *ctx, void *payload, tl_conn conn)
 {
-    (void)conn;
-    if (((peer *)payload)->state == FOLLOWING)
-        leader_catch_up(ctx, payload);
+    peer *to = payload;
+    if (to->state == FOLLOWING)
+        leader_catch_up(ctx, to);
+    else if (to->state == ASKING)
+        tl_conn_resume(ctx, conn);
 }
 
 static void on_stopping(tl_ctx *ctx, void *payload, tl_conn conn)

@@ -4,6 +4,10 @@
 
 #include "tools/examples/replog/node.h"
 
+enum {
+    MOST_QUEUED = 65536 /* for one peer, before it must read */
+};
+
 /* Whoever has connected to this node: a client, or a follower. */
 typedef struct peer {
     node *node;
@@ -14,9 +18,13 @@ typedef struct peer {
         FOLLOWING,
     } state;
     int64_t number; /* of the entry that it waits for, or of the last that it has been sent */
+    int64_t waits_until;
     bool is_inside_line;
     LIST_ENTRY(peer) link;
 } peer;
+
+/* Sends it an error, and closes its connection. */
+void peer_refuse(tl_ctx *ctx, const peer *from, const char *why);
 
 int leader_start(tl_ctx *ctx, node *self);
 

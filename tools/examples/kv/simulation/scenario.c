@@ -25,6 +25,14 @@ static void on_log_failure(void)
     tl_server_stop(ctx, ((program *)tl_user_data(ctx))->server, TL_SEC);
 }
 
+/* As a signal would. */
+static void maybe_stop(tl_ctx *ctx, void *arg, const tl_tick *tick)
+{
+    (void)tick;
+    if (tl_sim_point("SIGTERM"))
+        tl_server_stop(ctx, ((program *)arg)->server, TL_SEC);
+}
+
 static void on_stopped(tl_ctx *ctx, void *arg)
 {
     log_seal_and_quit(ctx, &((program *)arg)->db.log);
@@ -56,6 +64,8 @@ static int start_kv(tl_loop *loop, void *arg)
         check_that_the_log_is_readable();
         return -EIO;
     }
+    tl_timer_opts timer = tl_timer_make(maybe_stop, self);
+    tl_timer_every(ctx, &timer, 50 * TL_MSEC, NULL);
     tl_address address;
     tl_address_parse("0.0.0.0:6379", &address, NULL);
     tl_conn_opts clients = client_opts(&self->db);

@@ -76,7 +76,8 @@ static int finish_write(int error)
     take_turns();
     if (error) {
         pending = tl_mock_find(ctx, db.log.file.fd, TL_REQ_FTRUNCATE);
-        EXPECT(pending && pending->offset == db.log.file.size && failures == 0);
+        EXPECT(pending && failures == 0);
+        ck_assert_int_eq(pending->offset, db.log.file.size + (int64_t)sizeof(log_mark));
         MUST(tl_mock_complete(ctx, pending, 0));
         take_turns();
     }

@@ -101,6 +101,20 @@ TEST_EACH(a_rewrite_leaves_one_record_for_each_key_in_the_same_place, CHILD_BACK
     child_stop(&kv);
 }
 
+TEST(a_rewrite_stays_in_its_directory_when_a_link_to_that_is_changed)
+{
+    live_in(make_folder());
+    char link[PATH_MAX], through[PATH_MAX + 8];
+    SYS(snprintf(link, sizeof link, "%s", fresh_path()));
+    SYS(symlink(home.path, link));
+    SYS(snprintf(through, sizeof through, "%s/log", link));
+    child kv = start_kv("epoll", through);
+    SYS(unlink(link));
+    converse(&kv, "BGREWRITEAOF\n", STARTED);
+    await_rewrite(&kv, "status:ok\r\naof_rewrites:1");
+    child_stop(&kv);
+}
+
 TEST(there_is_no_rewrite_without_a_log)
 {
     child kv = start_kv("epoll", NULL);

@@ -319,6 +319,32 @@ TEST_EACH(damage_to_the_last_acknowledged_record_is_not_taken_for_a_torn_tail, 2
     expect_refused_log(file_of(size), "is damaged in the record at byte 38");
 }
 
+TEST(an_upgrade_that_has_no_room_leaves_version_1)
+{
+    size_t size = load_version_1();
+    const char *path = file_of(size);
+    struct rlimit usual;
+    SYS(getrlimit(RLIMIT_FSIZE, &usual));
+    child kv;
+    SYS(setrlimit(RLIMIT_FSIZE, &(struct rlimit){size, usual.rlim_max}));
+    int output = close_at_end(child_open(ARGS(KV, "--port", "0", "--log", path), &kv));
+    SYS(setrlimit(RLIMIT_FSIZE, &usual));
+    char said[PATH_MAX] = "", after[sizeof contents];
+    SYS(recv(output, said, sizeof said - 1, MSG_WAITALL));
+    EXPECT(child_kill(&kv, 0) != 0 && strstr(said, "File too large") && !strstr(said, "upgraded"));
+    EXPECT(read_file(path, after) == size && memcmp(after, contents, size) == 0);
+}
+
+TEST(a_long_tail_of_zeros_takes_no_memory)
+{
+    const char *path = file_of(load_version_1());
+    SYS(truncate(path, (off_t)(SANITIZED ? 8 : 128) * MIB));
+    child kv = start_kv("epoll", path);
+    converse(&kv, "GET hits\n", "$2\r\n42\r\n");
+    expect_resident_under(&kv, 16);
+    child_stop(&kv);
+}
+
 TEST(a_log_that_cannot_be_had_is_an_error)
 {
     expect_refused_log(".", "cannot open the log .: Is a directory");
