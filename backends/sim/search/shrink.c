@@ -13,7 +13,7 @@ enum {
     MANY_NUDGES = 160,
     FEW_FAULTS = 2, /* a story with so few is short enough */
     MOST_KEPT = 8,
-    MOST_TO_NUDGE = 48, /* faults in a list */
+    MOST_TO_NUDGE = 128, /* faults in a list */
 };
 
 struct shrinker {
