@@ -12,11 +12,11 @@ compile_each() {
 }
 
 # build_library FOLDER COMPILER [FLAG...]: builds FOLDER/libthinloop.so.1, with every backend, from
-# the tree in the current folder. It fails if libc and liburing leave any symbol undefined. TLS is
-# a library of its own, and is left out.
+# the tree in the current folder. It fails if libc and liburing leave any symbol undefined. TLS and
+# the simulator are libraries of their own, and are left out.
 build_library() {
     local folder=$1 objects
-    find core backends -name '*.c' ! -path 'core/tls/*' |
+    find core backends -name '*.c' ! -path 'core/tls/*' ! -path 'backends/sim/*' |
         compile_each "$@" -fPIC -DWITH_EPOLL -DWITH_IO_URING -DWITH_POLL || return
     mapfile -t objects < <(find "$folder"/{core,backends} -name '*.o')
     ln -s libthinloop.so.1 "$folder/libthinloop.so"

@@ -5,6 +5,10 @@
 
 #include "backends/sim/net/socket.h"
 
+#ifndef IPV6_MULTICAST_ALL /* it is newer than glibc 2.28 */
+#define IPV6_MULTICAST_ALL 29
+#endif
+
 /* About what Linux has by default. A TCP connection between two hosts draws its own. */
 enum {
     DEFAULT_BUFFER = 212992,

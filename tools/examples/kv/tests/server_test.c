@@ -321,6 +321,8 @@ TEST_EACH(damage_to_the_last_acknowledged_record_is_not_taken_for_a_torn_tail, 2
 
 TEST(an_upgrade_that_has_no_room_leaves_version_1)
 {
+    if (SANITIZED)
+        not_applicable("a sanitizer's own start needs more room than the limit leaves");
     size_t size = load_version_1();
     const char *path = file_of(size);
     struct rlimit usual;
