@@ -56,8 +56,9 @@ static void check_input(struct end *end, const tl_buffer *input)
     REQUIRE(!conn->paused && input->size > 0 && received <= end->peer->sent);
     REQUIRE(received >= end->received);
     REQUIRE(received > end->received ? !end->saw_end : conn->may_repeat);
-    /* After a resume, bytes that are new to on_data may have come long ago. */
-    if (!conn->may_repeat)
+    /* After a resume, bytes that are new to on_data may have come long ago. A filter gives up
+     * those that it held only after the repeat. */
+    if (!conn->may_repeat && received > conn->filter_held)
         conn->heard_at = world.turn_began;
     conn->may_repeat &= received > end->received;
     /* However long it was paused, it has read no further ahead than its cap allows. */

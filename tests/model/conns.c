@@ -225,6 +225,8 @@ void resume_conn(void)
         return;
     end->conn.resumed |= end->conn.paused;
     end->conn.may_repeat |= end->conn.paused;
+    if (end->conn.paused && has_filter(end))
+        end->conn.filter_held = end->peer->sent;
     end->conn.may_have_finished |= may_finish_paused(end);
     end->conn.paused = end->conn.relayed = false;
 }

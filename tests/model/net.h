@@ -28,6 +28,7 @@ struct conn {
     uint64_t closed;       /* the turn of its on_close */
     uint64_t produced;     /* bytes that count as sent, and that the producer has yet to queue */
     uint64_t adopted_with; /* the bytes sent when it was adopted, which no cap of its own bounds */
+    uint64_t filter_held;  /* its filter may have held the input up to here through a pause */
     uint64_t flush_from;   /* TL_CONN_FLUSH must write the byte at this position, */
     uint64_t flush_after;  /* after the callback with this number, unless that is 0 */
     size_t read_ahead;     /* input that it may have taken in before it was detached */
