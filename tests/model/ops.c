@@ -60,6 +60,7 @@ static struct op {
     uint64_t serial, moment;
     atomic_bool worked, gave_up;
     bool cancelled, never_started;
+    bool left_lane; /* it was cancelled while it waited behind another */
 } ops[24];
 
 static struct buffer *retired;
@@ -97,12 +98,13 @@ static void count_in_flight(const struct op *op, int change)
     op->sub->outbound += is_outbound(op) ? change : 0;
 }
 
-/* Whether an earlier operation in the same direction has yet to end. */
+/* Whether an earlier operation in the same direction has yet to end, or to leave the lane. */
 static bool is_behind_another(const struct op *op)
 {
     foreach (struct op, other, ops)
         if (other->real && other->sub == op->sub && other->serial < op->serial &&
-            is_inbound(other) == is_inbound(op) && is_outbound(other) == is_outbound(op))
+            !other->left_lane && is_inbound(other) == is_inbound(op) &&
+            is_outbound(other) == is_outbound(op))
             return true;
     return false;
 }
@@ -118,6 +120,7 @@ static void check_error(const struct op *op, const tl_result *result)
     else
         EXPECT(result->error, 0);
     REQUIRE(!result->late || (op->kind == QUIET && !result->error));
+    REQUIRE(!op->left_lane || (result->error && !result->bytes));
     REQUIRE(!op->never_started || (result->error && !result->bytes));
     REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS ||
                                                  op->kind == CUSTOM_ACCEPTS)));
@@ -401,6 +404,7 @@ void cancel_op(void)
     note("cancel op %d", (int)(op - ops));
     WITHOUT_ALLOCATING(EXPECT(tl_op_cancel(world.ctx, op->real), 0));
     op->cancelled = true;
+    op->left_lane |= (is_inbound(op) || is_outbound(op)) && is_behind_another(op);
     op->never_started |= op->moment == world.moment && op->kind != QUIET;
 }
 

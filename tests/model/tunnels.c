@@ -19,7 +19,8 @@ struct side {
     uint64_t sent, consumed, received, drained;
     bool is_live, opened, filtered, started; /* the last two: it has one; its handshake is over */
     bool paused, shutting, closing, detaching, saw_end;
-    bool is_cut; /* it has ended in some way that its peer may take for an error */
+    bool relayed; /* another connection's on_high_water has paused it */
+    bool is_cut;  /* it has ended in some way that its peer may take for an error */
 };
 
 /* What has been lent: bytes of the sequence, or a file of them. */
@@ -131,7 +132,7 @@ static void on_data(tl_ctx *ctx, void *self, tl_conn id, tl_buffer *input)
 static void on_end(tl_ctx *ctx, void *self, tl_conn id)
 {
     struct side *side = enter_open(ctx, self, id, "on_end");
-    REQUIRE(!side->saw_end && !side->paused);
+    REQUIRE(!side->saw_end && (!side->paused || (side->relayed && side->shutting)));
     REQUIRE(side->filtered ? side->started && (side->peer->shutting || side->peer->closing) &&
                                  side->received == side->peer->sent
                            : side->peer->is_cut);
@@ -309,6 +310,7 @@ static void set_paused(struct side *side, bool paused)
         return;
     EXPECT(NET_CALL((paused ? tl_conn_pause : tl_conn_resume)(world.ctx, side->id)), 0);
     side->paused = paused;
+    side->relayed = paused && (side->relayed || net.in_high_water);
 }
 
 static void pause_side(void)
@@ -378,7 +380,7 @@ static void adopt_side(struct side *side)
     side->detached = NULL;
     side->received = side->consumed;
     side->is_live = true;
-    side->opened = side->paused = side->detaching = side->saw_end = false;
+    side->opened = side->paused = side->relayed = side->detaching = side->saw_end = false;
 }
 
 static void adopt_any_side(void)
