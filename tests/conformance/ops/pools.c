@@ -344,10 +344,13 @@ LOOP_TEST_EACH(bulk_senders_do_not_starve_a_quiet_one, 2)
         put(quiet, "x");
         REPEAT_UNTIL(a.bytes == sent, (release_all(), turn(10 * TL_MSEC)));
     }
-    /* Without fair turns, it would have been served only once the others had run out. */
+    /* A wrapper may have put one's start off for all of that time. */
+    for (int i = 0; i < COUNT_OF(bulk); i++)
+        REPEAT_UNTIL(bulk[i].bytes > 0, (release_all(), turn(10 * TL_MSEC)));
+    /* Without fair turns, some would have been served only once others had run out. */
     for (int i = 0; i < COUNT_OF(bulk); i++) {
-        ck_assert_msg(bulk[i].bytes > 0 && bulk[i].bytes < 32 * KIB,
-                      "bulk stream %d has had %zu bytes", i, bulk[i].bytes);
+        ck_assert_msg(bulk[i].bytes < 32 * KIB, "bulk stream %d has had %zu bytes", i,
+                      bulk[i].bytes);
         bulk[i].then = NULL;
     }
 }
