@@ -120,7 +120,6 @@ static void check_error(const struct op *op, const tl_result *result)
     else
         EXPECT(result->error, 0);
     REQUIRE(!result->late || (op->kind == QUIET && !result->error));
-    REQUIRE(!op->left_lane || (result->error && !result->bytes));
     REQUIRE(!op->never_started || (result->error && !result->bytes));
     REQUIRE(!result->more || (!result->error && (op->kind == STREAM || op->kind == ACCEPTS ||
                                                  op->kind == CUSTOM_ACCEPTS)));
@@ -405,7 +404,7 @@ void cancel_op(void)
     WITHOUT_ALLOCATING(EXPECT(tl_op_cancel(world.ctx, op->real), 0));
     op->cancelled = true;
     op->left_lane |= (is_inbound(op) || is_outbound(op)) && is_behind_another(op);
-    op->never_started |= op->moment == world.moment && op->kind != QUIET;
+    op->never_started |= op->left_lane || (op->moment == world.moment && op->kind != QUIET);
 }
 
 static bool pool_is_empty(void)
