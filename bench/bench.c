@@ -16,6 +16,7 @@
 enum {
     MAX_STARTS = 1000,
     MAX_SECONDS = 3600,
+    MAX_HEADLINE_PAGES = 4,
 };
 
 static const scenario *const scenarios[] = {
@@ -34,6 +35,7 @@ static const char USAGE[] =
     "  --list           print the names of the rows, and run nothing\n"
     "  --svg DIR        also draw charts into DIR\n"
     "  --markdown FILE  also write tables into FILE, in place of those that it has\n"
+    "  --headlines FILE the same for the table of headline figures; may be repeated\n"
     "  --precision P    go on until each ratio's 95% interval is within P percent (1)\n"
     "  --seconds N      but give no experiment more than N seconds (5 to 60, by experiment)\n"
     "  --starts N       instead of those two, start each subject and its baseline N times\n"
@@ -46,6 +48,8 @@ static const char USAGE[] =
 typedef struct {
     const char *charts;
     const char *page;
+    const char *headline_pages[MAX_HEADLINE_PAGES];
+    size_t headline_page_count;
     const char *served;
     bool csv, list;
 } outputs;
@@ -82,6 +86,13 @@ static double parse_precision(const char *text)
     return percent / 100;
 }
 
+static void add_headline_page(outputs *out, const char *path)
+{
+    if (out->headline_page_count == MAX_HEADLINE_PAGES)
+        refuse(labelled("--headlines may be given %d times at most", MAX_HEADLINE_PAGES));
+    out->headline_pages[out->headline_page_count++] = path;
+}
+
 static outputs parse_options(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -89,6 +100,7 @@ static outputs parse_options(int argc, char **argv)
         {"list", no_argument, NULL, 'l'},
         {"svg", required_argument, NULL, 's'},
         {"markdown", required_argument, NULL, 'm'},
+        {"headlines", required_argument, NULL, 'H'},
         {"starts", required_argument, NULL, 'n'},
         {"quick", no_argument, NULL, 'q'},
         {"dir", required_argument, NULL, 'd'},
@@ -109,6 +121,7 @@ static outputs parse_options(int argc, char **argv)
         case 'l': out.list = true; break;
         case 's': out.charts = optarg; break;
         case 'm': out.page = optarg; break;
+        case 'H': add_headline_page(&out, optarg); break;
         case 'n': settings.starts = parse_count("--starts", optarg, MAX_STARTS); break;
         case 't': settings.seconds = parse_count("--seconds", optarg, MAX_SECONDS); break;
         case 'p': settings.precision = parse_precision(optarg); break;
@@ -135,6 +148,14 @@ static void need_directory(const char *option, const char *path)
         refuse(labelled("%s %s: %s", option, path, strerror(ENOTDIR)));
 }
 
+static void need_page(const char *option, const char *path)
+{
+    FILE *page = fopen(path, "ae");
+    if (!page)
+        refuse(labelled("%s %s: %s", option, path, strerror(errno)));
+    close_file(page, path);
+}
+
 /* Before the run, so that a slip does not cost minutes. */
 static void check_paths(const outputs *out)
 {
@@ -144,12 +165,10 @@ static void check_paths(const outputs *out)
         refuse(labelled("--svg %s: %s", out->charts, strerror(errno)));
     if (out->charts)
         need_directory("--svg", out->charts);
-    if (out->page) {
-        FILE *page = fopen(out->page, "ae");
-        if (!page)
-            refuse(labelled("--markdown %s: %s", out->page, strerror(errno)));
-        close_file(page, out->page);
-    }
+    if (out->page)
+        need_page("--markdown", out->page);
+    for (size_t i = 0; i < out->headline_page_count; i++)
+        need_page("--headlines", out->headline_pages[i]);
 }
 
 static void choose_rows(char **prefixes)
@@ -236,6 +255,8 @@ int bench_main(int argc, char **argv, const tl_backend *outside)
     for (size_t i = 0; i < COUNT(scenarios); i++)
         if (next_row(scenarios[i], NULL))
             passed &= run_scenario(scenarios[i], &out);
+    for (size_t i = 0; i < out.headline_page_count; i++)
+        update_headlines(out.headline_pages[i]);
     SYS(fflush(stdout));
     return passed ? 0 : 1;
 }

@@ -40,6 +40,7 @@ bad_arguments_get_one_line_and_status_2() {
     refused "cannot be given with" --starts 3 --seconds 3
     refused "No such file" --dir "$TEST_TMPDIR/none"
     refused "No such file" --markdown "$TEST_TMPDIR/none/page.md"
+    refused "No such file" --headlines "$TEST_TMPDIR/none/page.md"
     refused "directory" --svg "$out"
 }
 
@@ -78,6 +79,20 @@ a_sweep_is_drawn_with_a_line_for_each_subject() {
     fi
     [[ $(grep -cE "points='([-0-9.]+,[-0-9.]+ ){2}'" "$TEST_TMPDIR/sweep/load.svg") == 2 ]] ||
         fail "$(<"$TEST_TMPDIR/sweep/load.svg")"
+}
+
+# The cell must be the ratio that the full table has for the same pair.
+the_headlines_are_those_of_the_run() {
+    local pages=("$TEST_TMPDIR"/{one,two}.md) ratio
+    printf '%s\n' before '<!-- bench headlines -->' stale '<!-- /bench headlines -->' >"${pages[0]}"
+    quick --csv --headlines "${pages[0]}" --headlines "${pages[1]}" files/cached-read/epoll
+    ratio=$(awk -F, '$1 == "files/cached-read/epoll" { print $5 }' "$out")
+    [[ $(grep -xE 'before|stale' "${pages[0]}") == before ]] || fail "$(<"${pages[0]}")"
+    for page in "${pages[@]}"; do
+        awk -F'|' -v ratio="$ratio" '/^\| [A-Z].*libuv,/ { rows++; off = $5 - ratio; uring = $4 }
+            END { exit !(rows == 1 && uring == " " && off * off < 0.006 ^ 2) }' "$page" ||
+            fail "$(<"$page")"
+    done
 }
 
 # The number of starts behind a row's ratio, from a text report.
@@ -153,6 +168,7 @@ if [[ -n $peers ]]; then
         tcp/{echo-1,echo-256,bulk,idle-bytes}/lib \
         tcp/{reply-p50,fanout,fanout-bytes,file}/lib udp/{echo,bulk}/lib kv/{get,incr-logged}/epoll \
         tls/{echo-256,bulk,handshake,idle-bytes}
+    the_headlines_are_those_of_the_run
 else
     bad_arguments_get_one_line_and_status_2
     a_name_selects_its_rows_and_their_baselines

@@ -8,6 +8,7 @@ UNLESS_LINKED const peer libev_peer = {.name = "libev", .lacks = "libev-dev"};
 UNLESS_LINKED const peer libevent_peer = {.name = "libevent", .lacks = "libevent-dev"};
 UNLESS_LINKED const peer libuv_peer = {.name = "libuv", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_write_peer = {.name = "libuv-write", .lacks = "libuv1-dev"};
+UNLESS_LINKED const peer libuv_spin_peer = {.name = "libuv-spin", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_dsync_peer = {.name = "libuv-dsync", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_fs_peer = {.name = "libuv-fs", .lacks = "libuv1-dev"};
 UNLESS_LINKED const peer libuv_mmsg_peer = {.name = "libuv-mmsg", .lacks = "libuv1-dev"};

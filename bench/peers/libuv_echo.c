@@ -1,6 +1,7 @@
-/* libuv's echo server comes twice, both times with one shared read buffer. `libuv` is the fastest
+/* libuv's echo server comes in three forms, all with one shared read buffer. `libuv` is the fastest
  * way to write it, with uv_try_write before anything is queued. `libuv-write` is the more usual,
- * with a uv_write for each read. */
+ * with a uv_write for each read. `libuv-spin` is `libuv` with an idle handle, which is libuv's way
+ * to poll without sleeping. */
 #include "bench/scenarios/service.h"
 
 #ifdef HAVE_LIBUV
@@ -93,6 +94,19 @@ void libuv_echo(int listener)
     libuv_serve(listener, accept_to_echo);
 }
 
+static void on_idle(uv_idle_t *idle)
+{
+    (void)idle;
+}
+
+static void echo_spinning(int listener)
+{
+    uv_idle_t idle;
+    MUST(uv_idle_init(uv_default_loop(), &idle));
+    MUST(uv_idle_start(&idle, on_idle));
+    libuv_echo(listener);
+}
+
 static void on_request(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
     if (size > 0)
@@ -112,4 +126,5 @@ void libuv_reply(int listener)
 }
 
 const peer libuv_write_peer = {.name = "libuv-write", .echo = echo_by_writing};
+const peer libuv_spin_peer = {.name = "libuv-spin", .echo = echo_spinning};
 #endif

@@ -41,7 +41,7 @@ extern const peer liburing_peer, liburing_edge_peer, liburing_op_peer, liburing_
 extern const peer copy_peer, copy_64k_peer, sendfile_peer, bare_udp_peer, offload_peer;
 
 /* Libraries. */
-extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer;
+extern const peer libev_peer, libevent_peer, libuv_peer, libuv_write_peer, libuv_spin_peer;
 extern const peer libuv_dsync_peer, libuv_fs_peer, libuv_mmsg_peer, libuv_queue_peer,
     libuv_gso_peer;
 

@@ -1,7 +1,4 @@
 /* A scenario's part of a Markdown page: its targets, and a table for each figure. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "bench/report/report.h"
 
 static void write_targets(FILE *out, const scenario *of)
@@ -72,41 +69,9 @@ static void write_results(FILE *out, const scenario *of)
     print_absences(out, of, "- ");
 }
 
-/* Makes the file if there is none. */
-static char *read_whole(const char *path)
-{
-    FILE *file = open_file(path, "a+e");
-    SYS(fseek(file, 0, SEEK_END));
-    size_t size = (size_t)SYS(ftell(file));
-    SYS(fseek(file, 0, SEEK_SET));
-    char *text = NEW(char, size + 1);
-    if (fread(text, 1, size, file) != size)
-        fail("%s: cannot read it", path);
-    close_file(file, path);
-    return text;
-}
-
 void update_page(const scenario *of, const char *path)
 {
-    label opening = labelled("<!-- bench %s -->", of->name);
-    label closing = labelled("<!-- /bench %s -->", of->name);
-    char *page = read_whole(path);
-    char *from = strstr(page, opening.text);
-    const char *to = from ? strstr(from, closing.text) : NULL;
-    if (from && !to)
-        fail("%s has %s without %s", path, opening.text, closing.text);
-    if (from)
-        *from = '\0';
-
-    /* Renamed into place, so that a failure cannot lose the prose around the figures. */
-    char *draft = NULL;
-    SYS(asprintf(&draft, "%s.new", path));
-    FILE *out = open_file(draft, "we");
-    (void)fprintf(out, "%s%s\n", page, opening.text);
-    write_results(out, of);
-    (void)fprintf(out, "%s%s", to ? "" : closing.text, to ? to : "\n");
-    close_file(out, draft);
-    SYS(rename(draft, path));
-    free(draft);
-    free(page);
+    page_part part = open_part(path, of->name);
+    write_results(part.out, of);
+    close_part(&part);
 }

@@ -21,7 +21,22 @@ void draw_heading(FILE *out, const char *title, const char *key, size_t width, s
 /* Replaces what stands between the scenario's marks in a Markdown file, or appends it. */
 void update_page(const scenario *of, const char *path);
 
+/* The same for the table of headline figures, which has those that this run has measured. */
+void update_headlines(const char *path);
+
 /* What the forms share. */
+
+/* A marked part of a page, while it is being replaced by what is written to `out`. */
+typedef struct {
+    FILE *out;
+    const char *path;
+    char *draft, *text;
+    const char *rest; /* of `text`, from the closing mark; NULL if the part is new */
+    label closing;
+} page_part;
+
+page_part open_part(const char *path, const char *name);
+void close_part(page_part *part);
 
 /* Three significant digits, and more only for whole numbers. */
 label format_number(double number);

@@ -98,6 +98,7 @@ static void plan(void)
         .rounds = 3,
     });
     add_peer(e, &libuv_peer, run);
+    add_peer(e, &libuv_spin_peer, run);
     add_peer(e, &libevent_peer, run);
     add_peer(e, &bare_peer, run);
     add_peer(e, &bare_spin_peer, run);
