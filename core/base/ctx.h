@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include <thinloop/extension.h>
-#include <thinloop/stats.h>
+#include <thinloop/layer.h>
 
 #include "core/base/cpus.h"
 #include "core/base/deadline.h"

@@ -24,7 +24,7 @@ tl_runtime *tl_runtime_current(void)
     return tl__runtime;
 }
 
-void tl_thread_state_swap(tl_thread_state *old, const tl_thread_state *next)
+void tl_thread_state_swap(const tl_thread_state *next, tl_thread_state *old)
 {
     old->runtime = tl__runtime;
     old->opaque.number = tl__thread;
@@ -76,7 +76,7 @@ void tl_free(void *memory)
     free(memory);
 }
 
-void tl_at_crash(void *memory, tl_release_fn *release)
+void tl_at_crash(void *memory, tl_crash_fn *release)
 {
     if (tl__runtime)
         tl__runtime->at_crash(tl__runtime, memory, release);

@@ -24,7 +24,7 @@ const char *tl_backend_reason(const tl_ctx *ctx)
     return ctx->reason;
 }
 
-size_t tl_loop_index(const tl_ctx *ctx)
+size_t tl_index_in_pool(const tl_ctx *ctx)
 {
     return ctx->index;
 }

@@ -29,8 +29,8 @@ static const tl_wrapped *as_wrapped(const tl_backend *backend)
     return is_wrapped ? (const tl_wrapped *)(const void *)backend : NULL;
 }
 
-const tl_backend *tl_wrap(tl_wrapped *room, const tl_backend *inner, const tl_wrapper *wrapper,
-                          const void *arg)
+const tl_backend *tl_wrap(const tl_backend *inner, const tl_wrapper *wrapper, const void *arg,
+                          tl_wrapped *room)
 {
     if (as_wrapped(&room->backend) && room->inner == inner && room->wrapper == wrapper &&
         room->arg == arg)

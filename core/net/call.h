@@ -2,7 +2,7 @@
 #ifndef THINLOOP_CORE_NET_CALL_H
 #define THINLOOP_CORE_NET_CALL_H
 
-#include <thinloop/stats.h>
+#include <thinloop/layer.h>
 
 /* Runs the statement `call`, which calls `function` on behalf of `sub`. */
 #define TIMED(ctx, kind, sub, function, call)                                                      \

@@ -28,7 +28,7 @@ typedef struct {
 
 /* How much input a filter may leave unconsumed when it asks for more. Past that, the connection
  * closes with -EMSGSIZE. */
-#define TL_FILTER_MAX_INPUT (1024u * 1024u)
+#define TL_FILTER_INPUT_LIMIT (1024u * 1024u)
 
 /* Queues a copy of bytes for the socket. Any function that is given the wire may call it.
  * -ENOMEM. -EPIPE: the farewell has been sent. -ENOBUFS: the peer is not reading, and `handshake`

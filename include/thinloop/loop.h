@@ -118,19 +118,6 @@ int tl_set_user_data(tl_ctx *ctx, void *data, tl_drop_fn *on_drop);
 /* That pointer, or NULL. */
 void *tl_user_data(tl_ctx *ctx);
 
-/* The place on a loop of a layer that is built on it, such as the TCP layer. It is the layer's
- * memory, and `key` is any address that no other layer has. */
-typedef struct tl_layer {
-    const void *key;
-    struct tl_layer *next; /* the library's */
-} tl_layer;
-
-/* Keep a layer with the loop; find it, or NULL; and remove it, which must be done before
- * tl_loop_free returns. -EEXIST: the loop has one with that key. -ENOENT: it is not on the loop. */
-int tl_layer_add(tl_ctx *ctx, tl_layer *layer);
-tl_layer *tl_layer_find(tl_ctx *ctx, const void *key);
-int tl_layer_remove(tl_ctx *ctx, tl_layer *layer);
-
 /* Memory from the loop's allocator, for layers built on the loop: NULL on failure. Give it back,
  * before tl_loop_free returns, with tl_dealloc, which allows NULL. */
 void *tl_alloc(tl_ctx *ctx, size_t size);

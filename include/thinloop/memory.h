@@ -17,12 +17,12 @@ void *tl_realloc(void *memory, size_t size);
 void tl_free(void *memory);
 
 /* Frees what `memory` refers to outside the host's heap, such as another library's objects. */
-typedef void tl_release_fn(void *memory);
+typedef void tl_crash_fn(void *memory);
 
 /* If a simulated crash frees `memory`, which came from the calls above, `release` is called first.
  * All of the host's memory is still there, but it has no loop. In a real process this does nothing.
  */
-void tl_at_crash(void *memory, tl_release_fn *release);
+void tl_at_crash(void *memory, tl_crash_fn *release);
 
 TL_END_DECLS_
 

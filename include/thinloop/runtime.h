@@ -37,7 +37,7 @@ struct tl_runtime {
     /* A block of <thinloop/memory.h> has been made, if `before` is 0; is about to be freed, if
      * `now` is NULL; or has moved. */
     void (*track)(tl_runtime *self, uintptr_t before, void *now);
-    void (*at_crash)(tl_runtime *self, void *memory, tl_release_fn *release);
+    void (*at_crash)(tl_runtime *self, void *memory, tl_crash_fn *release);
 
     /* A call gets -EOPNOTSUPP because this thread has a runtime. */
     void (*on_refusal)(tl_runtime *self, const char *call);
@@ -55,7 +55,7 @@ typedef struct {
 } tl_thread_state;
 
 /* Saves the calling thread's state in `old`, and makes it the thread that `next` describes. */
-void tl_thread_state_swap(tl_thread_state *old, const tl_thread_state *next);
+void tl_thread_state_swap(const tl_thread_state *next, tl_thread_state *old);
 
 /* The calling thread's runtime, or NULL for a real thread. */
 tl_runtime *tl_runtime_current(void);

@@ -27,7 +27,7 @@ typedef void tl_server_error_fn(tl_ctx *ctx, void *arg, int error);
 typedef struct {
     int fd;          /* for setsockopt; it stays the server's */
     tl_address peer; /* of size 0 if the peer has reset it already */
-    /* The tl_loop_index of the pool's loop that is to serve it. The callback may put any number
+    /* The tl_index_in_pool of the pool's loop that is to serve it. The callback may put any number
      * here, such as a hash, which is taken modulo tl_pool_size. */
     size_t loop;
 } tl_accepted;

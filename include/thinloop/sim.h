@@ -70,7 +70,7 @@ static inline tl_sim_opts tl_sim_make(uint64_t seed)
 }
 
 /* Makes a world. Until it is freed, the thread's real loops are out of reach, as another thread's
- * would be. -EBUSY: this thread has a world. */
+ * would be. -EEXIST: this thread has a world. */
 int tl_sim_new(const tl_sim_opts *opts, tl_sim **out);
 
 /* Ends every host as a kill does, and frees the world. NULL is allowed. -EBUSY from a host's code.

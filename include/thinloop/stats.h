@@ -87,17 +87,6 @@ typedef void tl_slow_turn_fn(tl_ctx *ctx, void *arg, const tl_turn_report *repor
  * read for each phase, and up to three system calls for each sleep. A NULL `on_slow` stops it. */
 int tl_report_slow_turns(tl_ctx *ctx, int64_t threshold_ns, tl_slow_turn_fn *on_slow, void *arg);
 
-/* For a layer that calls its user's functions from a callback of its own. */
-typedef struct {
-    uint64_t opaque[8];
-} tl_stopwatch;
-
-/* Call these around such a call, so that tl_report_slow and the trace name the user's function.
- * The first returns false if neither is on, and then the second must be left out. */
-bool tl_stopwatch_start(tl_ctx *ctx, tl_stopwatch *watch, tl_callback_kind kind, tl_sub sub,
-                        tl_any_fn *function);
-void tl_stopwatch_stop(tl_ctx *ctx, tl_stopwatch *watch);
-
 TL_END_DECLS_
 
 #endif

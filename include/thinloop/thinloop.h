@@ -17,6 +17,7 @@
 #include <thinloop/handler.h>
 #include <thinloop/hook.h>
 #include <thinloop/io_uring.h>
+#include <thinloop/layer.h>
 #include <thinloop/loop.h>
 #include <thinloop/memory.h>
 #include <thinloop/metrics.h>

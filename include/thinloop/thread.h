@@ -80,7 +80,7 @@ tl_remote *tl_pool_next(tl_pool *pool);
 tl_remote *tl_pool_by_hash(const tl_pool *pool, uint64_t hash);
 
 /* A loop's place in its pool, from 0; and 0 for any other loop. Any thread. */
-size_t tl_loop_index(const tl_ctx *ctx);
+size_t tl_index_in_pool(const tl_ctx *ctx);
 
 /* Runs `fn` on each loop in order, one at a time, and blocks until all have. So it may gather into
  * `arg` with no lock. A negative result ends the round and is returned; other errors as for

@@ -26,7 +26,7 @@ void tl_trace_release(tl_trace *trace);
 /* Has the loop record its turns, waits, spins, callbacks and operations in a new track, from the
  * next turn on at the latest. `name` is copied, and may be NULL. If a loop of that name has left,
  * its track is continued instead.
- * -EBUSY: the loop is in a trace. -ENAMETOOLONG. */
+ * -EEXIST: the loop is in a trace. -ENAMETOOLONG. */
 int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name);
 
 /* Stops recording, as tl_loop_free does. The track stays in the trace. */
@@ -42,12 +42,12 @@ int tl_trace_span(tl_ctx *ctx, const char *name, int64_t start);
 int tl_trace_write(tl_trace *trace, FILE *file);
 
 /* The end of a tl_trace_save: `error` is 0, the file's error, or -ECANCELED from tl_loop_free. */
-typedef void tl_saved_fn(tl_ctx *ctx, void *arg, int error);
+typedef void tl_trace_saved_fn(tl_ctx *ctx, void *arg, int error);
 
 /* Copies every track of the loop's trace now, and has a background worker write them to `path`,
  * which is copied too. Call it from a tl_slow_turn_fn to catch slow turns. `on_saved` may be NULL.
  * -ENOENT: the loop has no trace. -EBUSY: its last save has yet to end. */
-int tl_trace_save(tl_ctx *ctx, const char *path, tl_saved_fn *on_saved, void *arg);
+int tl_trace_save(tl_ctx *ctx, const char *path, tl_trace_saved_fn *on_saved, void *arg);
 
 TL_END_DECLS_
 

@@ -97,9 +97,9 @@ int tl_udp_open(tl_ctx *ctx, const tl_udp_opts *opts, tl_udp *udp);
 int tl_udp_adopt(tl_ctx *ctx, const tl_udp_opts *opts, int fd, tl_udp *udp);
 
 /* Opens an endpoint on every loop of a pool or on none, all with TL_UDP_REUSEPORT on one port. Each
- * lasts until its own loop closes it or ends. `each` gets tl_pool_size ids, by tl_loop_index, and
- * `bound` the address; either may be NULL. It blocks, with the threads and errors of tl_pool_call.
- * -EINVAL: `peer` is set. */
+ * lasts until its own loop closes it or ends. `each` gets tl_pool_size ids, by tl_index_in_pool,
+ * and `bound` the address; either may be NULL. It blocks, with the threads and errors of
+ * tl_pool_call. -EINVAL: `peer` is set. */
 int tl_udp_open_on_pool(tl_pool *pool, const tl_udp_opts *opts, tl_udp *each, tl_address *bound);
 
 /* The address that it is bound to, with the port that was picked. */

@@ -8,7 +8,7 @@ TL_BEGIN_DECLS_
 
 /* The version of these headers. */
 #define TL_VERSION_MAJOR 1
-#define TL_VERSION_MINOR 0
+#define TL_VERSION_MINOR 1
 #define TL_VERSION_PATCH 0
 
 /* A version as one ordered number, as in #if TL_VERSION >= TL_VERSION_OF(1, 2, 0). */

@@ -62,8 +62,8 @@ typedef struct {
  * place while a loop uses it, and `inner` may be a wrapped backend
  * itself. tl_driver_of gives the wrapper's state for the result, and the driver inside for `inner`.
  * A loop fails to open with -ENOENT if `inner` is NULL, and with -EINVAL on a copied table. */
-const tl_backend *tl_wrap(tl_wrapped *room, const tl_backend *inner, const tl_wrapper *wrapper,
-                          const void *arg);
+const tl_backend *tl_wrap(const tl_backend *inner, const tl_wrapper *wrapper, const void *arg,
+                          tl_wrapped *room);
 
 /* The backend inside all of the wrappers, or `backend` itself if it has none. Any thread. */
 const tl_backend *tl_unwrap(const tl_backend *backend);

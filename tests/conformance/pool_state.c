@@ -23,7 +23,7 @@ static void drop_state(tl_ctx *ctx, void *data)
 
 static int init_state(tl_ctx *ctx, void *arg UNUSED, size_t index)
 {
-    EXPECT(tl_loop_index(ctx) == index && !tl_user_data(ctx));
+    EXPECT(tl_index_in_pool(ctx) == index && !tl_user_data(ctx));
     return tl_set_user_data(ctx, &states[index], drop_state);
 }
 
@@ -36,7 +36,7 @@ static void start_pool(size_t threads)
 /* Fails on the loop that `arg` points to the index of. */
 static int visit(tl_ctx *ctx, void *arg, size_t index)
 {
-    EXPECT(tl_user_data(ctx) == &states[index] && tl_loop_index(ctx) == index);
+    EXPECT(tl_user_data(ctx) == &states[index] && tl_index_in_pool(ctx) == index);
     states[index].visits++;
     return arg && *(size_t *)arg == index ? -EPROTO : 1;
 }

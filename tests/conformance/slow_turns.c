@@ -171,7 +171,7 @@ TEST(work_inside_a_wait_that_could_have_slept_is_the_backends_time)
     static const tl_wrapper wrapper = {sizeof wrapper, "busy", .wait = work_in_place_of_sleep};
     static tl_wrapped room;
     tl_loop_opts opts = fixture_opts();
-    opts.backend = tl_wrap(&room, bare_backend(), &wrapper, NULL);
+    opts.backend = tl_wrap(bare_backend(), &wrapper, NULL, &room);
     open_loop(opts);
     MUST(tl_report_slow_turns(fx.ctx, TL_MSEC, on_slow_turn, &last));
     MUST(tl_loop_run(fx.loop));

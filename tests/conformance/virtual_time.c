@@ -28,7 +28,7 @@ tl_loop_opts virtual_time_opts(void)
                                        .clock = read_clock};
     static tl_wrapped room;
     tl_loop_opts opts = fixture_opts();
-    opts.backend = tl_wrap(&room, bare_backend(), &wrapper, NULL);
+    opts.backend = tl_wrap(bare_backend(), &wrapper, NULL, &room);
     opts.spin_ns = 0;
     return opts;
 }

@@ -96,7 +96,7 @@ static tl_loop_opts opts_on(const tl_backend *backend)
 
 static tl_driver *open_counted(void)
 {
-    open_loop(opts_on(tl_wrap(&rooms[0], bare_backend(), &counter, NULL)));
+    open_loop(opts_on(tl_wrap(bare_backend(), &counter, NULL, &rooms[0])));
     return tl_driver_of(fx.ctx, &rooms[0].backend);
 }
 
@@ -132,8 +132,8 @@ static int check_wrapped(tl_ctx *ctx, void *arg UNUSED, size_t index UNUSED)
 TEST(the_backend_inside_keeps_its_options_calls_and_modes_through_two_wrappers_and_in_a_pool)
 {
     static const tl_wrapper nothing = {.struct_size = sizeof nothing, .name = "nothing"};
-    const tl_backend *inner = tl_wrap(&rooms[0], bare_backend(), &counter, NULL);
-    const tl_backend *outer = tl_wrap(&rooms[1], inner, &nothing, NULL);
+    const tl_backend *inner = tl_wrap(bare_backend(), &counter, NULL, &rooms[0]);
+    const tl_backend *outer = tl_wrap(inner, &nothing, NULL, &rooms[1]);
     fx.ring.sq_entries = 4;
     open_loop(opts_on(outer));
     EXPECT(tl_backend_of(fx.ctx) == outer && tl_unwrap(outer) == bare_backend());
@@ -162,17 +162,17 @@ static int open_error(const tl_backend *backend)
 TEST(a_wrapper_that_cannot_open_fails_the_loop_and_those_inside_are_closed)
 {
     static const int error = -EDOM;
-    const tl_backend *inner = tl_wrap(&rooms[0], bare_backend(), &counter, NULL);
-    ck_assert_int_eq(open_error(tl_wrap(&rooms[1], inner, &counter, &error)), -EDOM);
+    const tl_backend *inner = tl_wrap(bare_backend(), &counter, NULL, &rooms[0]);
+    ck_assert_int_eq(open_error(tl_wrap(inner, &counter, &error, &rooms[1])), -EDOM);
     ck_assert_int_eq(closes, 1);
-    ck_assert_int_eq(open_error(tl_wrap(&rooms[1], NULL, &counter, NULL)), -ENOENT);
-    ck_assert_int_eq(open_error(tl_wrap(&rooms[1], inner, NULL, NULL)), -EINVAL);
-    ck_assert_int_eq(open_error(tl_wrap(&rooms[1], &rooms[1].backend, &counter, NULL)), -EINVAL);
+    ck_assert_int_eq(open_error(tl_wrap(NULL, &counter, NULL, &rooms[1])), -ENOENT);
+    ck_assert_int_eq(open_error(tl_wrap(inner, NULL, NULL, &rooms[1])), -EINVAL);
+    ck_assert_int_eq(open_error(tl_wrap(&rooms[1].backend, &counter, NULL, &rooms[1])), -EINVAL);
     tl_backend copy = *inner;
     ck_assert_int_eq(open_error(&copy), -EINVAL);
     tl_injector_opts bad = tl_injector_defaults();
     bad.cut_steps = 25;
-    ck_assert_int_eq(open_error(tl_wrap(&rooms[1], inner, tl_injector(), &bad)), -EINVAL);
+    ck_assert_int_eq(open_error(tl_wrap(inner, tl_injector(), &bad, &rooms[1])), -EINVAL);
 }
 
 TEST(a_step_can_be_failed_and_its_result_changed_but_a_close_still_closes)
@@ -271,8 +271,8 @@ TEST(the_injector_delays_and_cuts_and_loses_nothing)
     opts = tl_injector_defaults();
     opts.delayed_steps = opts.cut_steps = 1;
     opts.max_delay_ns = TL_MSEC;
-    const tl_backend *counted = tl_wrap(
-        &rooms[1], tl_wrap(&rooms[0], bare_backend(), tl_injector(), &opts), &counter, NULL);
+    const tl_backend *counted = tl_wrap(tl_wrap(bare_backend(), tl_injector(), &opts, &rooms[0]),
+                                        &counter, NULL, &rooms[1]);
     open_loop(opts_on(counted));
     fd_pair pair = make_socket_pair();
     int64_t start = monotonic_ns();

@@ -120,7 +120,7 @@ static int open_wrapped_loop(tl_loop **loop, bool with_napi)
     tl_io_uring_opts ring = fx.ring;
     epoll.busy_poll_us = ring.napi_us = with_napi ? 20 : 0;
     tl_loop_opts opts = variant_opts();
-    opts.backend = tl_wrap(&room, variant.backend(), tl_injector(), NULL);
+    opts.backend = tl_wrap(variant.backend(), tl_injector(), NULL, &room);
     opts.backend_opts = backend_is("epoll")      ? &epoll.base
                         : backend_is("io_uring") ? &ring.base
                                                  : NULL;

@@ -25,7 +25,7 @@ static void stop_pool(void)
 
 static int keep_data(tl_ctx *ctx, void *arg, size_t index)
 {
-    CHECK(index == tl_loop_index(ctx));
+    CHECK(index == tl_index_in_pool(ctx));
     int result = tl_set_user_data(ctx, arg, finished_on_drop);
     CHECK(tl_user_data(ctx) == (started(result) ? arg : NULL));
     return result;

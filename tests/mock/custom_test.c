@@ -42,7 +42,7 @@ TEST(the_mocks_calls_work_through_a_wrapper)
     static char bytes[64];
     static tl_injector_opts always = {.struct_size = sizeof always, .cut_steps = 1};
     tl_loop_opts opts = fixture_opts();
-    opts.backend = tl_wrap(&room, tl_mock_backend(), tl_injector(), &always);
+    opts.backend = tl_wrap(tl_mock_backend(), tl_injector(), &always, &room);
     open_loop(opts);
     MUST(tl_send(fx.ctx, add_paused(FD), &op, "0123456789", 10, 0));
     int steps = 0;

@@ -58,7 +58,7 @@ static const tl_backend *injected(const tl_backend *inner)
     opts = tl_injector_defaults();
     opts.seed = world.random;
     opts.max_delay_ns = 50 * TL_USEC;
-    return tl_wrap(&room, inner, tl_injector(), &opts);
+    return tl_wrap(inner, tl_injector(), &opts, &room);
 }
 
 static int open_loop(void)

@@ -244,6 +244,6 @@ LOOP_TEST_EACH(a_filter_that_hoards_input_or_swallows_output_is_stopped, 2)
     if (_i)
         say(&a, "swallowed");
     else
-        RUN_UNTIL(write_pattern(peer, &written, TL_FILTER_MAX_INPUT + 1));
+        RUN_UNTIL(write_pattern(peer, &written, TL_FILTER_INPUT_LIMIT + 1));
     EXPECT_CLOSE(&a, _i ? -EINVAL : -EMSGSIZE);
 }

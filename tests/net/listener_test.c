@@ -197,7 +197,7 @@ LOOP_TEST_EACH(on_accept_refuses_or_chooses_the_loop, 3)
         int peer = connect_to_server();
         RUN_UNTIL(served[i].opened);
         ck_assert_int_eq(last_port, ntohs(address_of(peer).sin_port));
-        ck_assert_uint_eq(tl_loop_index(served[i].ctx), _i ? 2 : 0);
+        ck_assert_uint_eq(tl_index_in_pool(served[i].ctx), _i ? 2 : 0);
     }
     ck_assert_uint_eq(tl_server_conn_count(fx.ctx, server.id), 8);
     if (_i == 2)

@@ -192,13 +192,13 @@ static int sockets_allowed;
 
 static void count_and_reply(tl_ctx *ctx, void *arg UNUSED, tl_udp udp, const tl_datagram *datagram)
 {
-    heard[tl_loop_index(ctx)]++;
+    heard[tl_index_in_pool(ctx)]++;
     MUST(tl_udp_reply(ctx, udp, datagram->data, datagram->size, datagram));
 }
 
 static void count_close(tl_ctx *ctx, void *arg UNUSED, tl_udp udp, int reason UNUSED)
 {
-    EXPECT(udp.sub.bits == each[tl_loop_index(ctx)].sub.bits);
+    EXPECT(udp.sub.bits == each[tl_index_in_pool(ctx)].sub.bits);
     closes++;
 }
 

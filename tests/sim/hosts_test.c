@@ -137,7 +137,7 @@ TEST(bad_hosts_and_faults_are_refused)
     ck_assert_int_eq(tl_sim_inject(a, TL_SIM_DELAY, b, TL_FOREVER), -EINVAL);
     ck_assert_int_eq(tl_sim_enter(a), -EBUSY);
     tl_sim_opts second = tl_sim_make(2);
-    ck_assert_int_eq(tl_sim_new(&second, &(tl_sim *){NULL}), -EBUSY);
+    ck_assert_int_eq(tl_sim_new(&second, &(tl_sim *){NULL}), -EEXIST);
 }
 
 /* What cannot be simulated. */

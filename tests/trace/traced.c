@@ -173,7 +173,7 @@ int main(int argc UNUSED, char **argv)
     EXPECT(tl_trace_new(TL_TRACE_RECORD_LIMIT + 1, &trace) == -EINVAL);
     MUST(tl_trace_new(is_small ? 1 : 0, &trace));
     MUST(tl_trace_join(ctx, trace, "main"));
-    EXPECT(tl_trace_join(ctx, trace, "again") == -EBUSY);
+    EXPECT(tl_trace_join(ctx, trace, "again") == -EEXIST);
     if (strcmp(argv[1], "everything") == 0)
         do_everything();
     else if (strcmp(argv[1], "pool") == 0)

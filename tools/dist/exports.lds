@@ -199,6 +199,7 @@ global:
     tl_host_extend;
     tl_host_spin_in_kernel;
     tl_host_wrapped;
+    tl_index_in_pool;
     tl_injector;
     tl_inner_add;
     tl_inner_clock;
@@ -214,7 +215,6 @@ global:
     tl_listing_next;
     tl_loan_release;
     tl_loan_retain;
-    tl_loop_index;
     tl_malloc;
     tl_metrics_histogram;
     tl_metrics_release;

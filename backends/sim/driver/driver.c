@@ -80,14 +80,14 @@ static void leave_trace(const tl_driver *driver, const char *how)
     tl_thread_state own, *other = &driver->thread->state;
     bool is_other = driver->thread != sim->scheduler.running;
     if (is_other)
-        tl_thread_state_swap(&own, other);
+        tl_thread_state_swap(other, &own);
     tl_ctx *ctx = loop_of(driver);
     if (ctx) {
         (void)tl_trace_span(ctx, how, sim->now);
         (void)tl_trace_leave(ctx);
     }
     if (is_other)
-        tl_thread_state_swap(other, &own);
+        tl_thread_state_swap(&own, other);
 }
 
 void tl__sim_drivers_abandon(tl_sim_host *host, const char *how)

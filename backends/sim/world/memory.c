@@ -2,7 +2,7 @@
 
 struct block {
     void *start; /* NULL in a vacant slot */
-    tl_release_fn *release;
+    tl_crash_fn *release;
 };
 
 static size_t home_of(const struct host_memory *memory, uintptr_t start)
@@ -79,7 +79,7 @@ void tl__sim_memory_track(tl_sim *sim, uintptr_t before, void *now)
         insert(&owner->memory, block);
 }
 
-void tl__sim_memory_at_crash(tl_sim *sim, void *memory, tl_release_fn *release)
+void tl__sim_memory_at_crash(tl_sim *sim, void *memory, tl_crash_fn *release)
 {
     tl_sim_host *owner = NULL;
     struct block *slot = find_anywhere(sim, (uintptr_t)memory, &owner);

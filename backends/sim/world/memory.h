@@ -15,7 +15,7 @@ struct host_memory {
 
 /* The runtime's entries. A block belongs to the host that made it, whoever moves or frees it. */
 void tl__sim_memory_track(tl_sim *sim, uintptr_t before, void *now);
-void tl__sim_memory_at_crash(tl_sim *sim, void *memory, tl_release_fn *release);
+void tl__sim_memory_at_crash(tl_sim *sim, void *memory, tl_crash_fn *release);
 
 void tl__sim_memory_free(struct host_memory *memory);
 

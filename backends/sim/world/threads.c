@@ -47,7 +47,7 @@ static void switch_to(tl_sim *sim, struct thread *next)
 {
     struct thread *last = sim->scheduler.running;
     sim->scheduler.running = next;
-    tl_thread_state_swap(&last->state, &next->state);
+    tl_thread_state_swap(&next->state, &last->state);
     tl__sim_fiber_switch(last->fiber, next->fiber);
 }
 
@@ -113,7 +113,7 @@ void tl__sim_threads_open(tl_sim *sim)
     list_init(&self->runnable);
     list_init(&self->sleepers);
     list_init(&self->spare);
-    tl_thread_state_swap(&self->outside, &self->scenario.state);
+    tl_thread_state_swap(&self->scenario.state, &self->outside);
 }
 
 void tl__sim_threads_close(tl_sim *sim)
@@ -124,7 +124,7 @@ void tl__sim_threads_close(tl_sim *sim)
         free(thread);
     }
     tl__sim_fiber_free(self->scenario.fiber, self->scenario.fiber);
-    tl_thread_state_swap(&self->scenario.state, &self->outside);
+    tl_thread_state_swap(&self->outside, &self->scenario.state);
 }
 
 /* Waking. */

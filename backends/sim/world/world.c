@@ -37,7 +37,7 @@ static void track(tl_runtime *runtime, uintptr_t before, void *now)
     tl__sim_memory_track(world_of(runtime), before, now);
 }
 
-static void at_crash(tl_runtime *runtime, void *memory, tl_release_fn *release)
+static void at_crash(tl_runtime *runtime, void *memory, tl_crash_fn *release)
 {
     tl__sim_memory_at_crash(world_of(runtime), memory, release);
 }
@@ -76,7 +76,7 @@ int tl__sim_open(const tl_sim_opts *opts, struct run_record *record, const struc
     tl_sim_opts read;
     int error = read_opts(opts, &read);
     if (error || tl_runtime_current())
-        return error ? error : -EBUSY;
+        return error ? error : -EEXIST;
     tl_sim *sim = *out = NEW(tl_sim);
     sim->runtime = (tl_runtime){.struct_size = sizeof sim->runtime,
                                 .backend = &tl__sim_backend,

@@ -19,7 +19,7 @@ struct save {
     tl_op op;
     tl_sub self;
     struct snapshot *snapshot;
-    tl_saved_fn *on_saved;
+    tl_trace_saved_fn *on_saved;
     void *arg;
     char path[];
 };
@@ -54,7 +54,7 @@ static void on_written(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resu
         save->on_saved(ctx, save->arg, result->error);
 }
 
-int tl_trace_save(tl_ctx *ctx, const char *path, tl_saved_fn *on_saved, void *arg)
+int tl_trace_save(tl_ctx *ctx, const char *path, tl_trace_saved_fn *on_saved, void *arg)
 {
     int error = check_open(ctx);
     if (error || !path)

@@ -85,7 +85,7 @@ int tl_trace_join(tl_ctx *ctx, tl_trace *trace, const char *name)
     if (error || !trace)
         return error ? error : -EINVAL;
     if (ctx->instruments.trace)
-        return -EBUSY;
+        return -EEXIST;
     if (name && is_too_long(name))
         return -ENAMETOOLONG;
     struct track *track = take_vacant_track(trace, name);

@@ -47,7 +47,7 @@ static void end_call(const tl__wire_call *call, tl_buffer *source, int64_t resul
         tl_buffer_free(source);
     if (result < 0 && result != -EAGAIN)
         tl__filter_fail(conn, (int)result, call->wire.why);
-    else if (result < 0 && source->size > TL_FILTER_MAX_INPUT)
+    else if (result < 0 && source->size > TL_FILTER_INPUT_LIMIT)
         tl__filter_fail(conn, -EMSGSIZE, "The peer sent more than its filter could hold.");
 }
 

@@ -12,6 +12,7 @@
 
 #include <thinloop/buffer.h>
 #include <thinloop/bufpool.h>
+#include <thinloop/layer.h>
 #include <thinloop/loop.h>
 #include <thinloop/task.h>
 

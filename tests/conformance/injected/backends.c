@@ -17,8 +17,8 @@ __attribute__((constructor)) static void wrap(void)
     opts.max_delay_ns = WRAPPER_DELAY_LIMIT / 2;
     opts.seed = (uint64_t)env_number("THINLOOP_SEED", 0);
     opts.min_bytes = 16;
-    tl_wrap(&on_epoll, tl_backend_find("epoll"), tl_injector(), &opts);
-    tl_wrap(&on_io_uring, tl_backend_find("io_uring"), tl_injector(), &opts);
+    tl_wrap(tl_backend_find("epoll"), tl_injector(), &opts, &on_epoll);
+    tl_wrap(tl_backend_find("io_uring"), tl_injector(), &opts, &on_io_uring);
 }
 
 const tl_backend *injected_epoll(void)

@@ -29,5 +29,5 @@ const tl_backend *coalescing_backend(void)
         .wait = wait_after_nap,
     };
     static tl_wrapped room;
-    return tl_wrap(&room, tl_backend_find("epoll"), &wrapper, NULL);
+    return tl_wrap(tl_backend_find("epoll"), &wrapper, NULL, &room);
 }
