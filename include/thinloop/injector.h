@@ -1,7 +1,9 @@
-/* The injector: a wrapper that delays steps and events, and cuts transfers short. It does only what
- * Linux might, so a correct program gives the same results through it.
+/* The injector, a wrapper that delays steps and events and cuts transfers short.
  *
- * The installed library has it; in Bazel, link //:injector beside thinloop. */
+ * It does only what Linux itself might do, so a correct program gives the same results with the
+ * injector as without it.
+ *
+ * The installed library includes the injector. With Bazel, link //:injector as well as thinloop. */
 #ifndef THINLOOP_INJECTOR_H
 #define THINLOOP_INJECTOR_H
 
@@ -9,19 +11,28 @@
 
 TL_BEGIN_DECLS_
 
-/* The argument of tl_wrap. Shares are from 0 to 1. Anything out of range makes the loop fail to
- * open with -EINVAL. */
+/* The injector's options. Pass their address as the `arg` of tl_wrap. Each fraction is from 0 to 1.
+ * If any member is out of range, the loop fails to open with -EINVAL. */
 typedef struct {
     size_t struct_size;
+    /* The seed of the injector's random choices. */
     uint64_t seed;
-    double delayed_steps; /* the share of steps that start late */
-    double delayed_waits; /* and of waits with events that return late, which holds up the loop */
-    int64_t max_delay_ns; /* each delay is random, up to this, which is at most a second */
-    double cut_steps;     /* the share of transfers that move a random part of their bytes */
-    size_t min_bytes;     /* none is cut to fewer than this, or to none */
+    /* The fraction of steps that start late. */
+    double delayed_steps;
+    /* The fraction of waits that return late, among those that have events. Such a delay blocks the
+     * whole loop. */
+    double delayed_waits;
+    /* The longest delay, which may be one second at most. Each delay is random up to this limit. */
+    int64_t max_delay_ns;
+    /* The fraction of transfers that move only a random part of their bytes. */
+    double cut_steps;
+    /* No transfer is cut to fewer bytes than this, and none is ever cut to zero bytes. */
+    size_t min_bytes;
 } tl_injector_opts;
 
-/* Options that delay a quarter of the steps by up to 200 us, and cut a quarter of the transfers. */
+/* Returns the injector's default options.
+ *
+ * They delay a quarter of the steps by up to 200 us, and cut a quarter of the transfers short. */
 static inline tl_injector_opts tl_injector_defaults(void)
 {
     tl_injector_opts opts = TL_ZERO_;
@@ -31,7 +42,10 @@ static inline tl_injector_opts tl_injector_defaults(void)
     return opts;
 }
 
-/* The wrapper, called "injector". With a NULL argument it has the default options. Any thread. */
+/* Returns the injector's wrapper, for use with tl_wrap.
+ *
+ * The wrapper is named "injector". The `arg` of tl_wrap points to a tl_injector_opts, or is NULL
+ * for the default options. It may be called from any thread. */
 const tl_wrapper *tl_injector(void);
 
 TL_END_DECLS_
