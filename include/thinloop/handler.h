@@ -1,25 +1,29 @@
-/* Handlers that take only the parameters they use, with the payload already typed. */
+/* Lets a handler take only the parameters that it uses, with a typed payload. */
 #ifndef THINLOOP_HANDLER_H
 #define THINLOOP_HANDLER_H
 
 #include <thinloop/sub.h>
 
-/* Defines `name`, a static tl_event_fn that calls `function`. That returns void and takes any of
+/* Defines a subscriber's handler that calls a function of yours.
  *
- *     Payload *           the payload
+ * The macro defines `name` as a static tl_event_fn that calls `function`. `function` must return
+ * void. It may take any of these parameters, in any order, and each at most once:
+ *
+ *     Payload *           the subscriber's payload
  *     const tl_event *    the event
- *     uint32_t            the interest
+ *     uint32_t            the subscriber's interest
  *     tl_ctx *            the loop
  *
- * at most once each, in any order. Any other signature is a compile error. For example:
+ * Any other signature is a compile error. For example:
  *
  *     static void count(struct counter *counter, const tl_event *event) { ... }
  *     TL_HANDLER(on_event, struct counter, count);
  *
- * The call is direct and through no cast, so it optimises to what one would write by hand. */
+ * `function` is called directly, with no cast of a function pointer, so the handler optimises to
+ * the code that you would write by hand. */
 #define TL_HANDLER(name, Payload, function) TL_HANDLER_(name, Payload, function)
 
-/* The rest is how, and no part of the API. */
+/* The rest of this header implements TL_HANDLER, and is not part of the API. */
 
 #define TL_HANDLER_RULE_                                                                           \
     "a TL_HANDLER function returns void and takes Payload *, const tl_event *, uint32_t and "      \
@@ -79,7 +83,7 @@ template <typename Payload> struct tl_arguments_ {
 
 /* clang-format off */
 
-/* The four parameters, as their types and their values. */
+/* These give the type and the value of each of the four parameters. */
 #define TL_TYPE_SELF_(Payload) Payload *
 #define TL_TYPE_EVENT_(Payload) const tl_event *
 #define TL_TYPE_INTEREST_(Payload) uint32_t
@@ -89,7 +93,7 @@ template <typename Payload> struct tl_arguments_ {
 #define TL_VALUE_TL_TYPE_INTEREST_ tl_event_->interest
 #define TL_VALUE_TL_TYPE_CTX_ tl_ctx_
 
-/* X(f, pointer type, arguments) for one signature. */
+/* Each of these expands to X(f, pointer type, arguments) for one signature. */
 #define TL_FORM1_(X, f, P, a) X(f, void (*)(a(P)), (TL_VALUE_##a))
 #define TL_FORM2_(X, f, P, a, b) X(f, void (*)(a(P), b(P)), (TL_VALUE_##a, TL_VALUE_##b))
 #define TL_FORM3_(X, f, P, a, b, c) \
@@ -97,7 +101,7 @@ template <typename Payload> struct tl_arguments_ {
 #define TL_FORM4_(X, f, P, a, b, c, d) \
     X(f, void (*)(a(P), b(P), c(P), d(P)), (TL_VALUE_##a, TL_VALUE_##b, TL_VALUE_##c, TL_VALUE_##d))
 
-/* The 5 signatures that begin with a and b, the 16 that begin with a, and all 65. */
+/* These list the 5 signatures that begin with a and b, the 16 that begin with a, and all 65. */
 #define TL_FORMS_AB_(X, f, P, a, b, c, d) \
     TL_FORM2_(X, f, P, a, b), \
     TL_FORM3_(X, f, P, a, b, c), TL_FORM4_(X, f, P, a, b, c, d), \
@@ -114,8 +118,8 @@ template <typename Payload> struct tl_arguments_ {
     TL_FORMS_A_(X, f, P, TL_TYPE_INTEREST_, TL_TYPE_SELF_, TL_TYPE_EVENT_, TL_TYPE_CTX_), \
     TL_FORMS_A_(X, f, P, TL_TYPE_CTX_, TL_TYPE_SELF_, TL_TYPE_EVENT_, TL_TYPE_INTEREST_)
 
-/* The branches that _Generic discards must compile too, so there a null pointer of the branch's
- * own type stands in for the function. */
+/* The branches that _Generic discards must compile too, so in those branches a null pointer of the
+ * branch's own type stands in for the function. */
 #define TL_CALL_(f, Pointer, arguments) \
     Pointer: _Generic(&(f), Pointer: (f), default: (Pointer){0}) arguments
 #define TL_SUITS_(f, Pointer, arguments) Pointer: 1

@@ -1,7 +1,9 @@
-/* Reaching a loop from other threads.
+/* Lets other threads reach a loop.
  *
- * Apart from tl_remote_acquire, any thread that holds a reference may make these calls, even after
- * the loop has gone. Once tl_loop_free has begun they get -EPIPE. */
+ * A remote is a handle on a loop that any thread may use. Get it with tl_remote_acquire, on the
+ * loop's thread. Any thread that holds a reference may make the other calls in this header, even
+ * after the loop has been freed. Once tl_loop_free has begun, the calls that need the loop fail
+ * with -EPIPE. */
 #ifndef THINLOOP_REMOTE_H
 #define THINLOOP_REMOTE_H
 
@@ -9,39 +11,73 @@
 
 TL_BEGIN_DECLS_
 
-/* A counted handle on a loop. It comes from malloc, and owns the fd that wakes the loop. */
+/* A reference-counted handle on a loop. Its memory comes from malloc, and it owns the fd that wakes
+ * the loop. */
 typedef struct tl_remote tl_remote;
 
-/* Gives a new reference to the loop's remote, which the first call makes. */
+/* Gets a loop's remote, the handle through which other threads reach it.
+ *
+ * It stores a new reference in `out`, which you release with tl_remote_release. The first call
+ * makes the remote. It must be called on the loop's thread. */
 int tl_remote_acquire(tl_ctx *ctx, tl_remote **out);
 
-/* Adds a reference and returns `remote`; gives one up, allowing NULL. */
+/* Adds a reference to a remote.
+ *
+ * Returns `remote`. It may be called from any thread that already holds a reference. */
 tl_remote *tl_remote_retain(tl_remote *remote);
+
+/* Releases a reference to a remote.
+ *
+ * `remote` may be NULL. It may be called from any thread, even after the loop has been freed. */
 void tl_remote_release(tl_remote *remote);
 
-/* Queues a task, with no lock and no allocation, and with a system call only if the loop is
- * asleep. One thread's tasks run in the order posted, and a turn runs at most 4096 of all.
- * -EAGAIN: tl_loop_opts.max_posted are waiting. -EBUSY: the task is already queued. */
+/* Queues a task on a loop from any thread.
+ *
+ * Posting takes no lock and allocates no memory, and it makes a system call only if the loop is
+ * asleep. The tasks from one thread run in the order in which that thread posted them. A turn runs
+ * at most 4096 posted tasks in total.
+ *
+ * Errors:
+ *
+ *     -EAGAIN  As many tasks as tl_loop_opts.max_posted allows are waiting.
+ *     -EBUSY   The task is already queued.
+ *     -EPIPE   The loop is being freed or has been freed. */
 int tl_remote_post(tl_remote *remote, tl_task *task);
 
-/* Runs the task at once if this is the loop's thread, and otherwise posts it. */
+/* Runs a task at once on the loop's thread, or posts it from any other.
+ *
+ * On the loop's thread, the task's callback runs before this call returns. On any other thread, the
+ * call is the same as tl_remote_post. It can fail with the errors of tl_remote_post. */
 int tl_remote_run(tl_remote *remote, tl_task *task);
 
-/* Ends the loop's wait, or its next one. Safe in a signal handler. */
+/* Wakes a loop from any thread.
+ *
+ * It ends the loop's current wait, or the next wait if the loop is not waiting. It is safe to call
+ * in a signal handler. Fails with -EPIPE once tl_loop_free has begun. */
 int tl_remote_wake(tl_remote *remote);
 
-/* Has the loop call tl_quit, after the tasks that this thread has posted. Safe in a signal
- * handler. */
+/* Asks a loop to quit, from any thread.
+ *
+ * The loop calls tl_quit after it has run the tasks that the calling thread has already posted. It
+ * is safe to call in a signal handler. Fails with -EPIPE once tl_loop_free has begun. */
 int tl_remote_quit(tl_remote *remote);
 
-/* A function for tl_remote_call. */
+/* A function that tl_remote_call runs on the loop's thread. */
 typedef int64_t tl_call_fn(tl_ctx *ctx, void *arg);
 
-/* Runs `fn` on the loop's thread and blocks until it has returned; `result` may be NULL.
+/* Runs a function on a loop's thread, and blocks until it has returned.
  *
- * -ETIMEDOUT: it had not begun within `timeout_ns` (TL_FOREVER: no limit) and now never will. Once
- * begun it is always waited for, so `arg` may point into the caller's stack.
- * -ECANCELED: the loop was freed first. -EDEADLK: this is the loop's thread. -EAGAIN: as above. */
+ * The value that `fn` returns is stored in `result`, which may be NULL. `timeout_ns` limits only
+ * the wait for `fn` to begin, and may be TL_FOREVER for no limit. Once `fn` has begun, the call
+ * always waits for it to return, so `arg` may point into the caller's stack.
+ *
+ * Errors:
+ *
+ *     -ETIMEDOUT  `fn` did not begin within the timeout, and will never run.
+ *     -ECANCELED  The loop was freed while `fn` was waiting to run.
+ *     -EPIPE      tl_loop_free had already begun.
+ *     -EDEADLK    The calling thread is the loop's thread.
+ *     -EAGAIN     As many tasks as tl_loop_opts.max_posted allows are waiting. */
 int tl_remote_call(tl_remote *remote, tl_call_fn *fn, void *arg, int64_t timeout_ns,
                    int64_t *result);
 

@@ -1,4 +1,4 @@
-/* Seeing inside a loop: counters, and reports of slow callbacks and slow turns. */
+/* Reads a loop's counters, and reports slow callbacks and slow turns. */
 #ifndef THINLOOP_STATS_H
 #define THINLOOP_STATS_H
 
@@ -6,27 +6,27 @@
 
 TL_BEGIN_DECLS_
 
-/* Counts since the loop was made, and gauges. */
+/* A loop's counters and gauges. The counters, from `turns` to `completions`, are totals since the
+ * loop was made. The gauges, from `subscribers` on, are current values. */
 typedef struct {
     size_t struct_size;
     uint64_t turns;
-    uint64_t events;      /* handler calls */
-    uint64_t waits;       /* times the backend was asked for events, other than in a spin */
-    uint64_t syscalls;    /* made on the loop's thread to wait, register and run operations */
+    uint64_t events;      /* calls of subscribers' handlers */
+    uint64_t waits;       /* times that the backend was asked for events, other than in a spin */
+    uint64_t syscalls;    /* system calls on the loop's thread to wait, register, run operations */
     uint64_t spins;       /* rounds of busy-polling */
     uint64_t wakeups;     /* system calls made to wake the loop */
     uint64_t overflows;   /* times that a wait filled the batch, or a kernel ring overflowed */
-    int64_t idle_ns;      /* spent sleeping and spinning; only with TL_TIME_IDLE */
-    uint64_t completions; /* operations' callbacks, final or not */
+    int64_t idle_ns;      /* time spent sleeping and spinning; measured only with TL_TIME_IDLE */
+    uint64_t completions; /* calls of operations' callbacks, whether final or not */
 
-    /* How many there are now. */
-    uint64_t subscribers;
-    uint64_t operations;   /* in flight */
-    uint64_t queued_work;  /* steps, such as tl_work's, for which no worker is free */
-    uint64_t free_buffers; /* in all of the loop's pools */
+    uint64_t subscribers;  /* live subscribers */
+    uint64_t operations;   /* operations in flight */
+    uint64_t queued_work;  /* blocking jobs, such as tl_work's, that are waiting for a worker */
+    uint64_t free_buffers; /* free buffers in all of the loop's buffer pools */
 } tl_stats;
 
-/* Room for tl_stats_get to fill. */
+/* Returns an empty tl_stats for tl_stats_get or tl_metrics_stats to fill. */
 static inline tl_stats tl_stats_make(void)
 {
     tl_stats stats = TL_ZERO_;
@@ -34,10 +34,13 @@ static inline tl_stats tl_stats_make(void)
     return stats;
 }
 
-/* Reads the counters and gauges. */
+/* Reads a loop's counters and gauges.
+ *
+ * `stats` must have come from tl_stats_make. To read them from another thread, use
+ * tl_metrics_stats. */
 int tl_stats_get(tl_ctx *ctx, tl_stats *stats);
 
-/* The kinds of callback. */
+/* The kinds of callback that a report can name. */
 typedef enum {
     TL_CALLBACK_EVENT,
     TL_CALLBACK_COMPLETION,
@@ -47,44 +50,68 @@ typedef enum {
     TL_CALLBACK_DROP,
 } tl_callback_kind;
 
-/* Any function, to be compared or given to dladdr but not called. */
+/* Stands for a function of any type. You may compare a pointer to it or pass the pointer to dladdr,
+ * but you must not call it. */
 typedef void tl_any_fn(void);
 
-/* A callback that ran too long. Its time includes any on_drop that it caused, but not the callbacks
- * that it made as a layer: those of a connection, for instance, have their own reports. */
+/* The report of a callback that ran for too long.
+ *
+ * The duration includes any `on_drop` that the callback caused. If the callback belongs to a layer,
+ * the duration excludes the user's callbacks that the layer made. For example, a connection's
+ * callbacks have reports of their own. */
 typedef struct {
-    tl_sub sub; /* its subscriber or owner, perhaps deleted by now; or the zero id */
+    /* The callback's subscriber or owner, which may have been deleted since. It is the zero id if
+     * the callback has neither. */
+    tl_sub sub;
     tl_any_fn *function;
     int64_t duration_ns;
     tl_callback_kind kind;
 } tl_slow_report;
 
-/* Called just after the slow callback has returned. */
+/* Receives the report of a slow callback, just after that callback has returned. */
 typedef void tl_slow_fn(tl_ctx *ctx, void *arg, const tl_slow_report *report);
 
-/* Reports each callback that takes longer than `threshold_ns`, for two clock reads per callback,
- * from the next turn on at the latest. A NULL `on_slow` stops it. */
+/* Reports each callback that runs for longer than a threshold.
+ *
+ * The loop calls `on_slow` for each callback that takes more than `threshold_ns`. Reporting starts
+ * no later than the next turn, and costs two clock reads per callback. Pass NULL as `on_slow` to
+ * stop it.
+ *
+ * Fails with -EINVAL if `threshold_ns` is negative. */
 int tl_report_slow(tl_ctx *ctx, int64_t threshold_ns, tl_slow_fn *on_slow, void *arg);
 
-/* A turn that took too long. The times of its phases add up to `duration_ns`. */
+/* The report of a turn that took too long. The times of its phases, from `hooks_ns` to `tasks_ns`,
+ * add up to `duration_ns`. */
 typedef struct {
     int64_t duration_ns;
-    int64_t hooks_ns;   /* of every phase; connections and endpoints write from one */
-    int64_t starts_ns;  /* starting operations, with the system calls of emulated ones */
-    int64_t backend_ns; /* in the backend and not idle: submitting, reaping, letting go of fds */
-    int64_t events_ns;  /* handlers, late quiet sends, and the callbacks of emulated streams */
-    int64_t completions_ns; /* the other callbacks of operations */
+    /* The time in hooks of every phase. Connections and UDP endpoints write from a hook. */
+    int64_t hooks_ns;
+    /* The time spent starting operations, including the system calls of emulated operations. */
+    int64_t starts_ns;
+    /* The time that the backend spent working, not idle: submitting requests, collecting
+     * completions and releasing fds. */
+    int64_t backend_ns;
+    /* The time in subscribers' handlers, in the late callbacks of tl_send_quietly, and in the
+     * callbacks of emulated streams. */
+    int64_t events_ns;
+    int64_t completions_ns; /* the time in all other callbacks of operations */
     int64_t timers_ns;
     int64_t tasks_ns;
-    int64_t idle_ns;    /* asleep or spinning, which is no part of the duration */
-    uint64_t callbacks; /* as tl_loop_run_once counts them */
+    int64_t idle_ns;    /* the time asleep or spinning, which is not part of `duration_ns` */
+    uint64_t callbacks; /* the number of callbacks, as tl_loop_run_once counts them */
 } tl_turn_report;
 
-/* Called just after the slow turn. Its own time belongs to no turn. */
+/* Receives the report of a slow turn, just after that turn. The time that this callback takes is
+ * not counted in any turn. */
 typedef void tl_slow_turn_fn(tl_ctx *ctx, void *arg, const tl_turn_report *report);
 
-/* Reports each turn that takes longer than `threshold_ns`, from the next on. That costs a clock
- * read for each phase, and up to three system calls for each sleep. A NULL `on_slow` stops it. */
+/* Reports each turn that takes longer than a threshold.
+ *
+ * The loop calls `on_slow` for each turn that takes more than `threshold_ns`, not counting the time
+ * that it was idle. Reporting starts with the next turn. It costs one clock read per phase, and up
+ * to three system calls per sleep. Pass NULL as `on_slow` to stop it.
+ *
+ * Fails with -EINVAL if `threshold_ns` is negative. */
 int tl_report_slow_turns(tl_ctx *ctx, int64_t threshold_ns, tl_slow_turn_fn *on_slow, void *arg);
 
 TL_END_DECLS_

@@ -1,5 +1,21 @@
-/* All of thinloop, apart from what is for backends: backend.h, extension.h, runtime.h, wrapper.h,
- * injector.h and mock.h. TLS and the simulator are libraries of their own, with tls.h and sim.h. */
+/* Includes every header that an ordinary program needs.
+ *
+ * It includes these headers, and base.h through them:
+ *
+ *     The loop           loop.h, spin.h, epoll.h, io_uring.h, version.h
+ *     Readiness          sub.h, handler.h, channel.h
+ *     Scheduling         timer.h, hook.h, task.h
+ *     Threads            remote.h, thread.h
+ *     Processes          process.h, spawn.h
+ *     Operations         op.h, socket.h, file.h, fs.h, bufpool.h, custom.h
+ *     Networking         address.h, conn.h, server.h, client.h, udp.h,
+ *                        buffer.h, piece.h, producer.h, filter.h
+ *     Observing a loop   stats.h, metrics.h, trace.h
+ *     Support            layer.h, memory.h, system.h
+ *
+ * It leaves out the headers for writing, wrapping or replacing a backend: backend.h, extension.h,
+ * runtime.h, wrapper.h, injector.h and mock.h. It also leaves out tls.h and sim.h, because TLS and
+ * the simulator are separate libraries, libthinloop-tls and libthinloop-sim. */
 #ifndef THINLOOP_THINLOOP_H
 #define THINLOOP_THINLOOP_H
 
