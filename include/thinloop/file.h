@@ -1,14 +1,15 @@
-/* Operations on files and block devices, held by a paused subscriber. <thinloop/op.h> has the
- * rules.
+/* Operations on open files and block devices.
  *
- * They run side by side and end in any order: on io_uring in the kernel, elsewhere on the loop's
- * workers. Buffers are never copied, so O_DIRECT works. A negative offset gets -EINVAL, as does a
- * `count` above IOV_MAX. Under RLIMIT_FSIZE ignore SIGXFSZ, which io_uring may raise as write(2)
- * does.
+ * A paused subscriber holds the file, and the rules in <thinloop/op.h> apply. To open a file, see
+ * <thinloop/fs.h>.
  *
- * A read or write of an fd that has no position, such as a pipe, a socket or a terminal, ends with
- * -ESPIPE. Any operation ends with -EAGAIN if no thread can be started for it. <thinloop/fs.h>
- * opens files. */
+ * File operations run concurrently and end in any order. With io_uring they run in the kernel, and
+ * with other backends on the loop's worker threads. Buffers are never copied, so O_DIRECT works. If
+ * you run under RLIMIT_FSIZE, ignore SIGXFSZ, because io_uring may raise it as write(2) does.
+ *
+ * A call fails with -EINVAL if its offset is negative or its `count` exceeds IOV_MAX. A read or
+ * write ends with -ESPIPE if the fd has no file position, as with a pipe, a socket or a terminal.
+ * Any operation ends with -EAGAIN if no thread can be started for it. */
 #ifndef THINLOOP_FILE_H
 #define THINLOOP_FILE_H
 
@@ -20,95 +21,154 @@ TL_BEGIN_DECLS_
 
 struct statx;
 
-/* Read as pread(2) and preadv(2) do: fewer bytes than asked at the end of the file. */
+/* Submits a read of a file at an offset.
+ *
+ * As with pread(2), the result has fewer than `size` bytes if the file ends first. */
 int tl_pread(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int64_t offset);
+
+/* Submits a read of a file at an offset into several buffers.
+ *
+ * As with preadv(2), the result has fewer bytes than requested if the file ends first. Fails with
+ * -EINVAL if `count` exceeds IOV_MAX. */
 int tl_preadv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
               int64_t offset);
 
-/* tl_pread of a file that need not be any subscriber's, for bytes that must be changed on their way
- * to a socket. One of tl_sendfile's workers makes the call. `file` must stay open until the
- * callback, and the subscriber needs no fd. */
+/* Submits a read of a file that need not belong to any subscriber.
+ *
+ * Like tl_pread, but it reads `file`, and the subscriber does not need an fd. Use it for bytes that
+ * must be transformed on their way to a socket. The read runs on one of the workers that serve
+ * tl_sendfile. `file` must stay open until the callback. */
 int tl_pread_fd(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, void *data, size_t size,
                 int64_t offset);
 
-/* Write every byte, through short writes, or fail and say how many were written. With TL_OP_DSYNC,
- * or on a file with O_SYNC or O_DSYNC, they are durable writes, and share failures as
- * tl_pwrite_sync does. */
+/* Submits a write to a file at an offset.
+ *
+ * The operation continues after short writes until every byte is written. If it fails, the result's
+ * `bytes` says how many were written.
+ *
+ * With TL_OP_DSYNC, or on a file that has O_SYNC or O_DSYNC, it is a durable write, and shares
+ * failures as described for tl_pwrite_sync. */
 int tl_pwrite(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int64_t offset);
+
+/* Submits a write of several buffers to a file at an offset.
+ *
+ * Like tl_pwrite, but it gathers the bytes from `iov`. Fails with -EINVAL if `count` exceeds
+ * IOV_MAX. */
 int tl_pwritev(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
                int64_t offset);
 
-/* Write every byte and then have fdatasync called. Success means that the bytes are durable.
+/* Submits a write to a file, followed by fdatasync(2).
  *
- * Linux reports a failed write-back to one sync only, whoever's bytes were lost. So a subscriber's
- * syncs take turns, and a failure is the result of all its syncs that are in flight and of all its
- * durable writes that have begun. Later ones run normally, and say nothing of earlier writes. That
- * holds only if nothing else syncs the same open file, as through a duplicate of the fd. */
+ * The operation writes every byte before it syncs. Success means that the bytes are durable.
+ *
+ * Linux reports a failed write-back to only one sync, regardless of whose bytes were lost. The loop
+ * therefore runs a subscriber's syncs one at a time and shares failures: a failure becomes the
+ * result of all the subscriber's syncs that are in flight, and of all its durable writes that have
+ * begun. Later operations run normally, and their success says nothing about earlier writes.
+ *
+ * These guarantees hold only if nothing else syncs the same open file, for example through a
+ * duplicate of the fd. */
 int tl_pwrite_sync(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size,
                    int64_t offset);
+
+/* Submits a write of several buffers to a file, followed by fdatasync(2).
+ *
+ * Like tl_pwrite_sync, but it gathers the bytes from `iov`. Fails with -EINVAL if `count` exceeds
+ * IOV_MAX. */
 int tl_pwritev_sync(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count,
                     int64_t offset);
 
-/* fsync(2) and fdatasync(2), covering the writes whose callbacks have run. They take turns and
- * share failures as tl_pwrite_sync does, and one call may serve several. Never retried. */
+/* Submits an fsync(2) of the subscriber's file.
+ *
+ * The sync covers the writes whose callbacks have already run. A subscriber's syncs run one at a
+ * time and share failures, as described for tl_pwrite_sync, and one system call may serve several
+ * of them. A failed sync is never retried. */
 int tl_fsync(tl_ctx *ctx, tl_sub sub, tl_op *op);
+
+/* Submits an fdatasync(2) of the subscriber's file.
+ *
+ * Apart from the system call, it behaves like tl_fsync: it covers the writes whose callbacks have
+ * already run, shares failures, and is never retried. */
 int tl_fdatasync(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
-/* fallocate(2). */
+/* Submits a fallocate(2) of the subscriber's file. */
 int tl_fallocate(tl_ctx *ctx, tl_sub sub, tl_op *op, int mode, int64_t offset, int64_t size);
 
-/* ftruncate(2). */
+/* Submits an ftruncate(2) of the subscriber's file. */
 int tl_ftruncate(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t size);
 
-/* sync_file_range(2), which makes nothing durable. With a flag that waits it can be the one that is
- * told of a failed write-back, so it then shares failures as tl_pwrite_sync does. */
+/* Submits a sync_file_range(2) of the subscriber's file.
+ *
+ * It makes nothing durable. If `flags` asks it to wait, Linux may report a failed write-back to
+ * this call instead of to a sync, so it then shares failures as described for tl_pwrite_sync. */
 int tl_sync_file_range(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t offset, int64_t size,
                        unsigned flags);
 
-/* posix_fadvise(3). */
+/* Submits a posix_fadvise(3) for the subscriber's file. */
 int tl_fadvise(tl_ctx *ctx, tl_sub sub, tl_op *op, int64_t offset, int64_t size, int advice);
 
-/* tl_stat of the subscriber's own file. */
+/* Submits a statx(2) of the subscriber's file.
+ *
+ * Like tl_stat, it asks for STATX_BASIC_STATS and STATX_BTIME. */
 int tl_fstat(tl_ctx *ctx, tl_sub sub, tl_op *op, struct statx *out);
 
-/* flock(2). With LOCK_NB, a lock that another open file holds is -EAGAIN. Without it the loop tries
- * again at intervals that grow to 32 ms, so the wait holds no thread and can be cancelled. */
+/* Submits a flock(2) of the subscriber's file.
+ *
+ * If another open file holds the lock and `operation` has LOCK_NB, the operation ends with -EAGAIN.
+ * Without LOCK_NB, the loop retries at intervals that grow to 32 ms, so the wait occupies no thread
+ * and can be cancelled. */
 int tl_flock(tl_ctx *ctx, tl_sub sub, tl_op *op, int operation);
 
-/* Deletes a subscriber as tl_delete does, but lets its operations finish, and then closes its fd
- * without making the loop wait. The result is that of close(2). It comes after those operations'
- * callbacks and before on_drop, and by then the fd is closed. A lock from tl_flock has been given
- * up too, even if there is a duplicate of the fd.
+/* Deletes a subscriber, and closes its fd once its operations finish.
  *
- * A close that is cancelled, passes its deadline or gets no thread becomes a tl_delete: the other
- * operations are cancelled, and the loop closes the fd itself after on_drop.
+ * Like tl_delete, but the subscriber's operations run to completion, and the close does not block
+ * the loop. The result is that of close(2). The callback comes after the callbacks of the other
+ * operations and before on_drop. By then the fd is closed, and any lock from tl_flock has been
+ * released, even if the fd has a duplicate.
  *
- * -EBADF: the subscriber does not own an fd. -EBUSY: it has an operation of <thinloop/socket.h>, or
- * a custom one that is multishot or in a lane. */
+ * If the close is cancelled, passes its deadline or cannot get a thread, it becomes a tl_delete:
+ * the other operations are cancelled, and the loop closes the fd itself after on_drop.
+ *
+ * Errors:
+ *
+ *     -EBADF    The subscriber does not own an fd.
+ *     -EBUSY    The subscriber has an operation from <thinloop/socket.h> in flight, or a custom
+ *               operation that is multishot or in a lane. */
 int tl_close(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
-/* What O_DIRECT asks of a file's reads and writes, which otherwise end with -EINVAL. */
+/* The alignment that O_DIRECT requires of a file's reads and writes. A misaligned read or write
+ * ends with -EINVAL. */
 typedef struct {
-    uint32_t memory; /* each buffer's address is a multiple of this */
-    uint32_t offset; /* and the offset, and each buffer's size, of this */
+    uint32_t memory; /* each buffer's address must be a multiple of this */
+    uint32_t offset; /* the file offset and each buffer's size must be multiples of this */
 } tl_alignment;
 
-/* Gives that at once, whether or not `fd` has O_DIRECT. Where the kernel does not say, as before
- * Linux 6.1, both are the size of a page. -EOPNOTSUPP: it says that the file has no direct I/O. */
+/* Gets the alignment that O_DIRECT requires for a file.
+ *
+ * This is not an operation: it fills in `out` before it returns, whether or not `fd` has O_DIRECT.
+ * If the kernel does not report the alignment, as before Linux 6.1, both values are the page size.
+ *
+ * Fails with -EOPNOTSUPP if the kernel reports that the file does not support direct I/O. */
 int tl_direct_alignment(tl_ctx *ctx, int fd, tl_alignment *out);
 
-/* Names one region of up to 1 GiB, mapped until the loop is freed, that file buffers come from.
- * io_uring pins it once, instead of for each plain read or write inside it. If it cannot, as when
- * RLIMIT_MEMLOCK is too low, the region works without that saving. Other backends need nothing.
+/* Registers the region of memory that your file buffers come from.
  *
- * The region must keep its pages until the loop is freed, and the library cannot check that. Do not
- * unmap or remap any of it, discard it with madvise (MADV_DONTNEED, MADV_FREE or MADV_REMOVE), or
- * truncate or punch a hole in a file under it; nor give it to free(3), which may do those. io_uring
- * would go on reading and writing the old pages, with no error, and other backends the new.
+ * A loop can have one region, of up to 1 GiB. io_uring pins the region once, instead of pinning the
+ * buffer of each plain read or write inside it. If io_uring cannot pin the region, as when
+ * RLIMIT_MEMLOCK is too low, the region works without that saving. Other backends need no pinning.
  *
- * -EINVAL, on every backend: part of it is not mapped, is not writable, or is a shared mapping of a
- * file other than shared memory. The check reads /proc, and without that only io_uring refuses.
- * -EEXIST: the loop has a region. */
+ * The region must stay mapped and keep its pages until the loop is freed, and the library cannot
+ * check that it does. Do not unmap or remap any of it, discard it with madvise (MADV_DONTNEED,
+ * MADV_FREE or MADV_REMOVE), or truncate or punch a hole in a file that backs it. Do not pass it to
+ * free(3), which may unmap or discard it. If the pages are replaced, io_uring continues to read and
+ * write the old pages with no error, while other backends use the new ones.
+ *
+ * Errors:
+ *
+ *     -EINVAL    Part of the region is not mapped, is not writable, or is a shared mapping of a
+ *                file other than shared memory. Every backend checks this by reading /proc.
+ *                Without /proc, only io_uring refuses such a region.
+ *     -EEXIST    The loop already has a region. */
 int tl_register_region(tl_ctx *ctx, void *data, size_t size);
 
 TL_END_DECLS_

@@ -1,8 +1,14 @@
-/* Operations on sockets, pipes and the like, which must be non-blocking. <thinloop/op.h> has the
- * rules.
+/* Operations on sockets, pipes and similar fds.
  *
- * A subscriber's inbound operations run one at a time in the order submitted, and so do its
- * outbound ones. One that fails or is cancelled does not stop those behind it. */
+ * The fd must be non-blocking, and the rules in <thinloop/op.h> apply.
+ *
+ * Accepts, reads and receives are inbound operations. Connects, writes, sends and shutdowns are
+ * outbound operations. A subscriber's inbound operations run one at a time in the order submitted,
+ * and so do its outbound operations. An operation that fails or is cancelled does not stop the ones
+ * queued behind it.
+ *
+ * No operation raises SIGPIPE on a socket. A tl_write to a pipe with no reader does raise it, as
+ * write(2) does. */
 #ifndef THINLOOP_SOCKET_H
 #define THINLOOP_SOCKET_H
 
@@ -14,82 +20,137 @@
 
 TL_BEGIN_DECLS_
 
-/* Inbound. */
-
-/* Accepts one connection, or one after another until an error or a cancel. Each is non-blocking and
- * close-on-exec. One that arrives for a deleted subscriber is closed. */
+/* Submits an operation that accepts one connection.
+ *
+ * The result's `fd` is the new socket, which is non-blocking and close-on-exec, and which the
+ * callback owns. If the subscriber has been deleted when a connection arrives, the loop closes the
+ * connection. */
 int tl_accept(tl_ctx *ctx, tl_sub sub, tl_op *op);
+
+/* Submits an operation that accepts one connection after another.
+ *
+ * Like tl_accept, but it makes a callback for each connection, and continues until an error or a
+ * cancel. */
 int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
-/* Closes the listening socket that a paused subscriber owns, and cancels its accepts. When this
- * returns, even inside a callback, the address and the fd's number are free. The subscriber lives
- * on with no fd, so an accept that had already taken a connection still delivers it.
- * -EBADF: it owns no fd. -EBUSY: it is not paused, or has other operations than accepts. */
+/* Closes a subscriber's listening socket and cancels its accepts.
+ *
+ * The subscriber must be paused and must own the socket. When the call returns, even inside a
+ * callback, the address and the fd's number are free. The subscriber stays alive with no fd, so an
+ * accept that had already taken a connection still delivers it.
+ *
+ * Fails with -EBADF if the subscriber owns no fd, and with -EBUSY if it is not paused or has
+ * operations other than accepts. */
 int tl_close_listener(tl_ctx *ctx, tl_sub sub);
 
-/* The same, but it returns the fd, open and listening, which is now the caller's. */
+/* Takes a listening socket from its subscriber and cancels its accepts.
+ *
+ * Like tl_close_listener, and with the same errors, but the socket stays open and listening.
+ * Returns the fd, which the caller now owns. */
 int tl_take_listener(tl_ctx *ctx, tl_sub sub);
 
-/* Reads up to `size` bytes, which must not be 0, as soon as there are any. tl_recv is for sockets,
- * and its `flags` may have MSG_PEEK, MSG_TRUNC and MSG_OOB. */
+/* Submits a read from a socket, a pipe or a similar fd.
+ *
+ * The operation reads up to `size` bytes, and ends as soon as any are available. Fails with -EINVAL
+ * if `size` is 0. */
 int tl_read(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size);
+
+/* Submits a receive from a socket.
+ *
+ * The operation receives up to `size` bytes, and ends as soon as any are available. `flags` may
+ * contain MSG_PEEK, MSG_TRUNC and MSG_OOB. Fails with -EINVAL if `size` is 0 or any other flag is
+ * set. */
 int tl_recv(tl_ctx *ctx, tl_sub sub, tl_op *op, void *data, size_t size, int flags);
 
-/* Receives one message, updating `message` as recvmsg(2) does. `flags` as for tl_recv. Any fds
- * that it carries are close-on-exec. */
+/* Submits a receive of one message from a socket.
+ *
+ * The operation updates `message` as recvmsg(2) does. Any fds that the message carries are
+ * close-on-exec. `flags` may contain MSG_PEEK, MSG_TRUNC and MSG_OOB. */
 int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int flags);
 
-/* Receives from a stream socket into buffers from `pool`, with a callback for each. The final
- * callback carries no bytes: it is the end of input, an error or a cancel. While the pool is empty,
- * streams wait their turn and the bytes wait in the kernel. */
+/* Submits a continuous receive from a stream socket into a pool's buffers.
+ *
+ * The operation makes a callback for each buffer that it receives into. The final callback carries
+ * no bytes, and reports the end of input, an error or a cancel. While `pool` has no free buffer,
+ * its streams queue for one and the bytes stay in the kernel. */
 int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
 
-/* tl_recv_stream may fill every buffer of its pool before the first callback. This takes at most
- * `ahead` bytes, plus one buffer, from the socket ahead of its callbacks, so no more than that
- * follows a tl_op_cancel. With 0 it takes one buffer at a time. A backend from elsewhere, and the
- * mock, may ignore the bound. */
+/* Submits a continuous receive that limits how far it reads ahead.
+ *
+ * tl_recv_stream may fill every buffer of its pool before the first callback. This operation works
+ * like tl_recv_stream, but takes at most `ahead` bytes plus one buffer from the socket ahead of its
+ * callbacks, so no more than that is delivered after a tl_op_cancel. If `ahead` is 0, it takes one
+ * buffer at a time.
+ *
+ * The mock backend and third-party backends may ignore the limit. */
 int tl_recv_stream_bounded(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool, size_t ahead);
 
-/* tl_recv_stream for a pipe, an eventfd or the like, with one read(2) to each buffer. */
+/* Submits a continuous read from a pipe, an eventfd or a similar fd.
+ *
+ * Like tl_recv_stream, but it makes one read(2) into each buffer. */
 int tl_read_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);
 
-/* Outbound. None raises SIGPIPE on a socket; tl_write to a pipe with no reader does, as ever. */
-
-/* Connects. A Unix socket whose listener's backlog is full gives -EAGAIN. */
+/* Submits an operation that connects a socket to an address.
+ *
+ * On a Unix socket, the operation ends with -EAGAIN if the listener's backlog is full. */
 int tl_connect(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct sockaddr *address, socklen_t size);
 
-/* Write every byte, through short writes, or fail. tl_send and tl_sendv are for sockets, and their
- * `flags` may have MSG_MORE, MSG_EOR and MSG_OOB. `count` is at most IOV_MAX. */
+/* Submits a write to a socket, a pipe or a similar fd.
+ *
+ * The operation continues after short writes until every byte is written or an error occurs. It
+ * never raises SIGPIPE on a socket, but does raise it on a pipe that has no reader. */
 int tl_write(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size);
+
+/* Submits a send on a socket.
+ *
+ * The operation continues after short writes until every byte is sent or an error occurs. It never
+ * raises SIGPIPE. `flags` may contain MSG_MORE, MSG_EOR and MSG_OOB. */
 int tl_send(tl_ctx *ctx, tl_sub sub, tl_op *op, const void *data, size_t size, int flags);
+
+/* Submits a send of several buffers on a socket.
+ *
+ * Like tl_send, but it gathers the bytes from `iov`.
+ *
+ * Fails with -EINVAL if `count` exceeds IOV_MAX. */
 int tl_sendv(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count, int flags);
 
-/* What tl_send_quietly returns when it has nothing left to do. */
+/* tl_send_quietly returns this value if it has sent every byte and no callback will follow. */
 #define TL_SENT 1
 
-/* tl_sendv on a stream socket, for a caller that is in no hurry to hear of success. It spares the
- * loop a completion and a turn whenever the socket takes every byte at once.
+/* Sends on a stream socket, and reports success late or with no callback.
  *
- * It may start during this call, and then cannot be cancelled. If it also ends there, under
- * tl_loop_run, the call returns TL_SENT and there is no callback. Otherwise there is the usual one,
- * but tl_loop_run may sleep on until something else wakes it before it reports a success. A
- * failure, a cancel, a delete, an operation that waits behind this one and a stream that waits for
- * a buffer all wake it.
+ * Like tl_sendv, but for a caller that does not need prompt notice of success. Whenever the socket
+ * takes every byte at once, it saves the loop a completion and a turn.
  *
- * It is an ordinary tl_sendv if it has a deadline or has to wait its turn, and on a backend that
- * has no shorter way. */
+ * The send may start during this call, and then cannot be cancelled. If it also ends during the
+ * call, and the loop is being run by tl_loop_run, the call returns TL_SENT and there is no
+ * callback. Otherwise the call returns 0, or a negative errno if the send could not be submitted.
+ *
+ * After a return of 0 the usual callback follows, but tl_loop_run may delay reporting a success
+ * until something else wakes the loop. The loop wakes promptly for a failure, a cancel, a delete,
+ * an operation that is queued behind this send, or a stream that is waiting for a buffer.
+ *
+ * The send is an ordinary tl_sendv if it has a deadline, if it has to wait behind another outbound
+ * operation, or if the backend has no faster way to send. */
 int tl_send_quietly(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct iovec *iov, size_t count);
 
-/* Sends one message. On a stream socket any rest follows, without the ancillary data. */
+/* Submits a send of one message on a socket.
+ *
+ * If a stream socket takes only part of the message, the remaining bytes follow without the
+ * ancillary data. `flags` may contain MSG_MORE, MSG_EOR and MSG_OOB. */
 int tl_sendmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, const struct msghdr *message, int flags);
 
-/* Sends `size` bytes of `file` from `offset` to a socket, with sendfile(2). That call blocks on
- * pages that are not cached, so a worker makes it, though none waits for the socket. `file` must
- * stay open until the callback. As results, -ENODATA: the file ended first; -EINVAL: it is open
- * with O_DIRECT. */
+/* Submits a send of a range of a file on a socket.
+ *
+ * The operation sends `size` bytes of `file`, starting at `offset`, with sendfile(2). That system
+ * call blocks on pages that are not cached, so a worker thread makes it. No worker waits for room
+ * in the socket. `file` must stay open until the callback.
+ *
+ * The operation ends with -ENODATA if the file ends before the range does, and with -EINVAL if the
+ * file is open with O_DIRECT. */
 int tl_sendfile(tl_ctx *ctx, tl_sub sub, tl_op *op, int file, int64_t offset, size_t size);
 
-/* Calls shutdown(2) once the outbound operations before it have ended. */
+/* Submits a shutdown(2), which runs after earlier outbound operations end. */
 int tl_shutdown(tl_ctx *ctx, tl_sub sub, tl_op *op, int how);
 
 TL_END_DECLS_
