@@ -1,9 +1,15 @@
-/* Socket addresses, read and written as people write them:
+/* Parsing, formatting and resolving socket addresses.
  *
- *     127.0.0.1:80   [::1]:80   [fe80::1%eth0]:80   :80 (every IPv4 interface)   localhost:80
- *     /run/app.sock   ./app.sock   unix:app.sock   @app (an abstract Unix socket)
+ * An address is written in one of these forms:
  *
- * All but tl_resolve may be called from any thread. */
+ *     127.0.0.1:80                                IPv4
+ *     :80                                         every IPv4 interface
+ *     [::1]:80, [fe80::1%eth0]:80                 IPv6
+ *     localhost:80                                a host name
+ *     /run/app.sock, ./app.sock, unix:app.sock    a Unix socket
+ *     @app                                        an abstract Unix socket
+ *
+ * Every function except tl_resolve may be called from any thread. */
 #ifndef THINLOOP_ADDRESS_H
 #define THINLOOP_ADDRESS_H
 
@@ -15,7 +21,7 @@
 
 TL_BEGIN_DECLS_
 
-/* An address, ready for the system's calls as `&address.as.any, address.size`. */
+/* A socket address. Pass it to a system call as `&address.as.any, address.size`. */
 typedef struct {
     union {
         struct sockaddr any;
@@ -26,52 +32,71 @@ typedef struct {
     socklen_t size;
 } tl_address;
 
-/* The longest text of an address, with any white space but without its NUL. */
+/* The maximum length of an address's text, including any white space but not the final NUL. */
 #define TL_ADDRESS_LIMIT 263u
 
-/* Reads an address, ignoring white space around it, and never blocks. After an error `*why`, unless
- * `why` is NULL, is a static phrase that names what is wrong.
- * -EINVAL: malformed. -ENXIO: well formed, but its host is a name, which needs tl_resolve.
- * -EMFILE: it names an interface, and finding that takes an fd for a moment. */
+/* Parses the text of a numeric or Unix socket address.
+ *
+ * It ignores white space around the address, and never blocks. <thinloop/address.h> lists the
+ * forms. After an error, `*why` is a static phrase that says what is wrong. `why` may be NULL.
+ *
+ * Errors:
+ *
+ *     -EINVAL    The text is malformed.
+ *     -ENXIO     The text is well formed, but its host is a name, which needs tl_resolve.
+ *     -EMFILE    The text names an interface, and no fd was available to look the interface up. */
 int tl_address_parse(const char *text, tl_address *out, const char **why);
 
-/* Room for the text of any address. */
+/* A buffer that can hold the text that tl_address_name writes for any address. */
 typedef struct {
     char text[128];
 } tl_address_text;
 
-/* Writes an address as tl_address_parse reads it, or "unnamed", and returns the text. */
+/* Formats an address as text that tl_address_parse accepts.
+ *
+ * It writes the text to `out` and returns a pointer to it. For an address that has no such form, as
+ * with an unbound Unix socket, the text is "unnamed". */
 const char *tl_address_name(const tl_address *address, tl_address_text *out);
 
-/* The port, or 0 if the address is not IPv4 or IPv6. */
+/* Returns an address's port, or 0 if the address is not IPv4 or IPv6. */
 uint16_t tl_address_port(const tl_address *address);
 
-/* How many of a name's addresses are kept. They are the best, except that IPv4 and IPv6 each get
- * half of the room if they need it. Any more are dropped with no error. */
+/* The maximum number of addresses that tl_resolve keeps for a name. It keeps the best ones, except
+ * that IPv4 and IPv6 each get half of the places if they need them. Further addresses are dropped
+ * with no error. */
 #define TL_RESOLVED_LIMIT 8u
 
-/* What tl_resolve found. It needs no initialising, and must last until the operation ends. */
+/* The addresses that tl_resolve found. The struct needs no initialisation, and must stay valid
+ * until the operation ends. */
 typedef struct {
     tl_address addresses[TL_RESOLVED_LIMIT]; /* best first */
     size_t count;
-    const char *why; /* after a failure, a static phrase that names it */
+    const char *why; /* after a failure, a static phrase that describes the failure */
     struct {
         char text[TL_ADDRESS_LIMIT + 1];
         uint64_t reserved[8];
-    } opaque; /* the library's */
+    } opaque; /* private to the library */
 } tl_resolved;
 
-/* An operation that finds the addresses of `text`, which is copied. It takes any form above, and
- * the subscriber needs no fd.
+/* Submits an operation that resolves text to socket addresses.
  *
- * A numeric address needs no thread. Names are looked up on up to 32 threads of the loop's that do
- * nothing else, and wait their turn when all are busy. A cancel, a deadline, tl_delete and
- * tl_loop_free end the operation at once: they abandon the look-up, whose thread goes on until
- * getaddrinfo returns and touches neither `out` nor the loop.
+ * `text` is copied, and may have any form that <thinloop/address.h> lists. The subscriber does not
+ * need an fd.
  *
- * -EINVAL at the call, with `out->why` set: malformed. As the result, -ENXIO: no such host;
- * -EAGAIN: the name service failed for now, or no thread could be started; -EMFILE, -ENFILE or
- * -ENOMEM: the look-up failed while fds or memory were short. */
+ * A numeric address needs no thread. Names are looked up on up to 32 threads that the loop uses for
+ * nothing else, and are queued when all of those threads are busy. A cancel, a deadline, tl_delete
+ * or tl_loop_free ends the operation at once and abandons the look-up. The thread keeps running
+ * until getaddrinfo returns, but touches neither `out` nor the loop.
+ *
+ * If `text` is malformed, the call fails with -EINVAL and sets `out->why`. The errors below are
+ * results of the operation.
+ *
+ * Errors:
+ *
+ *     -ENXIO                       There is no such host.
+ *     -EAGAIN                      The name service failed temporarily, or no thread could be
+ *                                  started.
+ *     -EMFILE, -ENFILE, -ENOMEM    The look-up failed while fds or memory were short. */
 int tl_resolve(tl_ctx *ctx, tl_sub sub, tl_op *op, const char *text, tl_resolved *out);
 
 TL_END_DECLS_

@@ -1,6 +1,8 @@
-/* Byte buffers for framing: bytes go in at either end and are consumed from the front.
+/* Byte buffers for splitting a stream into lines or frames.
  *
- * A buffer made on a loop is for that loop's thread; any other is for one thread at a time. */
+ * You can add bytes at either end of a buffer, and consume them from the front. A buffer that was
+ * made with a loop must be used on that loop's thread. Any other buffer may be used by one thread
+ * at a time. */
 #ifndef THINLOOP_BUFFER_H
 #define THINLOOP_BUFFER_H
 
@@ -8,7 +10,8 @@
 
 TL_BEGIN_DECLS_
 
-/* A buffer, owned by the caller, who may move it. To peek, read `data` and `size`. */
+/* A byte buffer. The caller owns the struct and may move it. To look at the bytes without consuming
+ * them, read `data` and `size`. */
 typedef struct {
     const char *data; /* valid until the next append, prepend or free; may be NULL if empty */
     size_t size;
@@ -19,8 +22,10 @@ typedef struct {
     } opaque;
 } tl_buffer;
 
-/* An empty buffer that takes memory from a loop's allocator, or with NULL from malloc. Zeroed
- * memory, such as a new payload, is the latter. */
+/* Returns an empty buffer.
+ *
+ * The buffer takes its memory from the loop's allocator, or from malloc if `ctx` is NULL. A zeroed
+ * tl_buffer, such as one in a new payload, is an empty buffer that uses malloc. */
 static inline tl_buffer tl_buffer_make(tl_ctx *ctx)
 {
     tl_buffer buffer = TL_ZERO_;
@@ -28,29 +33,46 @@ static inline tl_buffer tl_buffer_make(tl_ctx *ctx)
     return buffer;
 }
 
-/* Gives back the buffer's memory, leaving it empty and usable. */
+/* Frees a buffer's memory, and leaves the buffer empty and usable. */
 void tl_buffer_free(tl_buffer *buffer);
 
-/* Copies bytes, which may be among the buffer's own, to the back or to the front. Prepending a
- * header of up to 16 bytes to what was appended to an empty buffer moves nothing. -ENOMEM. */
+/* Copies bytes to the back of a buffer.
+ *
+ * `data` may point into the buffer itself. Fails with -ENOMEM if the buffer cannot grow. */
 int tl_buffer_append(tl_buffer *buffer, const void *data, size_t size);
+
+/* Copies bytes to the front of a buffer.
+ *
+ * `data` may point into the buffer itself. If you append a body to an empty buffer and then prepend
+ * a header of up to 16 bytes, the body is not moved.
+ *
+ * Fails with -ENOMEM if the buffer cannot grow. */
 int tl_buffer_prepend(tl_buffer *buffer, const void *data, size_t size);
 
-/* Removes `size` bytes from the front, or all if there are fewer. */
+/* Removes bytes from the front of a buffer.
+ *
+ * If the buffer has fewer than `size` bytes, it removes them all. */
 void tl_buffer_consume(tl_buffer *buffer, size_t size);
 
-/* The size of the first line with its "\n" or "\r\n", or 0 if no line is complete. `length`, unless
- * NULL, gets the size without that ending. */
+/* Finds the first complete line in a buffer.
+ *
+ * Returns the size of the line including its LF or CRLF ending, or 0 if no line is complete. If it
+ * finds a line, it sets `*length` to the size without the ending. `length` may be NULL. */
 size_t tl_buffer_find_line(const tl_buffer *buffer, size_t *length);
 
-/* The same for a line that arrives in pieces: it looks at each byte once, where tl_buffer_find_line
- * starts again every time. Keep `*searched` with the buffer, starting at 0. It counts the bytes
- * known to have no line's end, and is 0 again once a line is found. Set it to 0 yourself if you
- * consume or prepend anything but a line that was found. */
+/* Finds the first complete line in a buffer, resuming an earlier search.
+ *
+ * It gives the same return value and `*length` as tl_buffer_find_line. Use it for lines that arrive
+ * in pieces: it looks at each byte once, whereas tl_buffer_find_line starts from the front on every
+ * call.
+ *
+ * Keep `*searched` with the buffer, and initialise it to 0. It counts the bytes that are known to
+ * contain no line ending, and is reset to 0 when a line is found. Set it to 0 yourself if you
+ * prepend bytes, or consume anything other than a line that was found. */
 size_t tl_buffer_find_line_from(const tl_buffer *buffer, size_t *searched, size_t *length);
 
-/* How a frame's length is written in front of it: an unsigned integer of so many bits, big-endian
- * or little-endian, which counts the body alone. */
+/* The format of the length in front of a frame. The length is an unsigned integer with the given
+ * number of bits, either big-endian (BE) or little-endian (LE). It counts only the frame's body. */
 typedef enum {
     TL_PREFIX_8,
     TL_PREFIX_16_BE,
@@ -64,12 +86,16 @@ typedef enum {
 /* A frame at the front of a buffer. */
 typedef struct {
     const char *body;
-    size_t length; /* of the body, which may be 0 */
-    size_t size;   /* with the prefix: what to consume */
+    size_t length; /* the length of the body, which may be 0 */
+    size_t size;   /* the size including the prefix, which is the amount to consume */
 } tl_frame;
 
-/* Returns 1 and fills in `frame` if the first frame is complete, or else 0. -EMSGSIZE: its body is
- * longer than `limit`, which is known as soon as the prefix has come. -EINVAL: no such prefix. */
+/* Finds the length-prefixed frame at the front of a buffer.
+ *
+ * Returns 1 and fills in `frame` if the frame is complete, or returns 0 if it is not.
+ *
+ * Fails with -EMSGSIZE if the body is longer than `limit`, which it detects as soon as the prefix
+ * has arrived. Fails with -EINVAL if `prefix` is not a tl_prefix value. */
 int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit, tl_frame *frame);
 
 TL_END_DECLS_

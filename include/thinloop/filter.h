@@ -1,11 +1,23 @@
-/* Filters: a layer between a connection's callbacks and its socket, such as TLS or compression.
+/* Filters, which transform the bytes between a connection and its socket.
+ *
+ * TLS and compression are examples. Input passes through the filter's `read` function, and output
+ * through its `write` function:
  *
  *     on_data       <--  read   <--  socket
  *     tl_conn_send  -->  write  -->  socket
  *
- * A filter only turns bytes into bytes. The connection does the rest, so every call and callback of
- * <thinloop/conn.h> keeps its meaning, and counts the user's bytes and not those on the wire. To
- * the timeouts, though, any bytes on the wire are traffic. */
+ * A filter only turns bytes into other bytes, and the connection does everything else. Every call
+ * and callback of <thinloop/conn.h> therefore keeps its meaning, and counts the user's bytes, not
+ * the bytes on the wire. The timeouts are the exception: they treat any bytes on the wire as
+ * traffic.
+ *
+ * A filter's functions get a `state` that belongs to one connection, starts zeroed and never moves.
+ * They run on the connection's thread, which a detach may change. Some of them run inside calls on
+ * the connection, so they must not call the loop.
+ *
+ * If a function returns any error other than -EAGAIN, the connection closes with that error as its
+ * reason. Bytes that the filter has already sent are first offered to the socket, unless a write is
+ * in progress. */
 #ifndef THINLOOP_FILTER_H
 #define THINLOOP_FILTER_H
 
@@ -15,73 +27,87 @@
 
 TL_BEGIN_DECLS_
 
-/* The socket's side of a connection, for the length of one call of a filter's function. */
+/* The socket's side of a connection, as a filter sees it. It is valid during one call of a filter's
+ * function. */
 typedef struct {
-    /* What has arrived and has not been consumed. Only tl_buffer_consume may change it. It is empty
-     * for `write` and `farewell`. */
+    /* The bytes that have arrived and have not been consumed. Change the buffer only with
+     * tl_buffer_consume. It is empty in calls of `write` and `farewell`. */
     tl_buffer input;
-    bool has_ended; /* the peer's FIN follows that input */
-    /* With an error, the filter may put a sentence for tl_conn_why here. It must last until the
-     * filter's `close`. */
+    bool has_ended; /* true if the peer's FIN follows `input` */
+    /* When the filter returns an error, it may store a sentence here for tl_conn_why. The string
+     * must stay valid until the filter's `close`. */
     const char *why;
 } tl_wire;
 
-/* How much input a filter may leave unconsumed when it asks for more. Past that, the connection
- * closes with -EMSGSIZE. */
+/* The maximum number of input bytes that a filter may leave unconsumed when it asks for more. If it
+ * leaves more, the connection closes with -EMSGSIZE. */
 #define TL_FILTER_INPUT_LIMIT (1024u * 1024u)
 
-/* Queues a copy of bytes for the socket. Any function that is given the wire may call it.
- * -ENOMEM. -EPIPE: the farewell has been sent. -ENOBUFS: the peer is not reading, and `handshake`
- * and `read` have queued max_output bytes, or 1 MiB if that is more. */
+/* Queues a copy of a filter's bytes for the socket.
+ *
+ * Any function of the filter that is given `wire` may call it.
+ *
+ * Errors:
+ *
+ *     -ENOMEM     There is no memory for the copy.
+ *     -EPIPE      The filter's farewell has already been sent.
+ *     -ENOBUFS    The peer is not reading, and the bytes queued by `handshake` and `read` would
+ *                 exceed max_output, or 1 MiB if that is more. */
 int tl_wire_send(tl_wire *wire, const void *data, size_t size);
 
-/* A filter's functions. `state` belongs to one connection, starts zeroed and never moves. They run
- * on the connection's thread, which a detach may change, and some run inside the connection's
- * calls. So they must not call the loop. Any error but -EAGAIN closes the connection with it as the
- * reason. What they have sent is first offered to the socket, unless a write is under way. */
-
-/* `name` is the host that a client is connecting to, as a name or an IP address, or NULL. It lasts
- * for the call. An error fails the call that makes the connection, and `close` does not follow. */
+/* A filter's `open` function, which sets up `state` for a new connection. `name` is the host that a
+ * client is connecting to, as a name or an IP address, or is NULL. It is valid only during the
+ * call. If the function returns an error, the call that makes the connection fails with that error,
+ * and `close` is not called. */
 typedef int tl_filter_open_fn(void *state, void *arg, const char *name);
 
-/* Returns 0 when the step is complete, or -EAGAIN to be called again when there is more input, if
- * not before. */
+/* A filter's `handshake` or `farewell` function. It returns 0 when the handshake or farewell is
+ * complete. If it returns -EAGAIN, it is called again when there is more input, and possibly
+ * sooner. */
 typedef int tl_filter_step_fn(void *state, tl_wire *wire);
 
-/* As read(2): puts up to `room` bytes for on_data at `data`, and returns how many. -EAGAIN: it
- * needs more input, which at the end of the wire closes the connection with -ECONNABORTED. 0: the
- * peer has ended its direction, which any later call must say again. */
+/* A filter's `read` function, which decodes input for on_data. Like read(2), it stores up to `room`
+ * bytes at `data` and returns how many it stored.
+ *
+ * It returns -EAGAIN if it needs more input. If the input on the wire has ended, -EAGAIN closes the
+ * connection with -ECONNABORTED. It returns 0 if the peer has ended its direction, and must then
+ * return 0 from every later call. */
 typedef int64_t tl_filter_read_fn(void *state, tl_wire *wire, void *data, size_t room);
 
-/* Sends all of the user's bytes in their form for the wire, which must not be empty, and returns 0.
- * It may keep none back. -EAGAIN: it has taken none, and is asked again once `read` has got
- * further. */
+/* A filter's `write` function, which encodes the user's output. It passes the encoded form of all
+ * the bytes to tl_wire_send, and returns 0. The encoded form must not be empty, and the function
+ * must not hold any bytes back.
+ *
+ * It may instead take none of the bytes and return -EAGAIN. It is then called again once `read` has
+ * made progress. */
 typedef int tl_filter_write_fn(void *state, tl_wire *wire, const struct iovec *vectors,
                                size_t count);
 
-/* Gives up what `state` or `arg` holds. It may run on any thread. */
+/* A filter's `close` or on_drop function, which releases whatever `state` or `arg` holds. It may
+ * run on any thread. */
 typedef void tl_filter_drop_fn(void *self);
 
-/* Filter flag: a simulated crash calls `close` and on_drop, which must do nothing but free memory.
- * It is for a filter whose memory is not from <thinloop/memory.h>. */
+/* A filter flag that makes a simulated crash call `close` and on_drop, which must then do nothing
+ * but free memory. Set it if the filter's memory does not come from <thinloop/memory.h>. */
 #define TL_FILTER_CLOSE_AT_CRASH 0x1u
 
-/* What a filter is made of. Only `read` and `write` are required. */
+/* The functions and settings of a filter. Only `read` and `write` are required. */
 typedef struct {
     size_t struct_size;
     tl_filter_open_fn *open;
-    tl_filter_step_fn *handshake; /* comes before on_open, `read` and `write` */
+    tl_filter_step_fn *handshake; /* runs before on_open, `read` and `write` */
     tl_filter_read_fn *read;
     tl_filter_write_fn *write;
-    tl_filter_step_fn *farewell; /* follows the last `write` of a close or a shutdown */
-    tl_filter_drop_fn *close;    /* gets `state`, and follows the connection's on_close */
-    tl_filter_drop_fn *on_drop;  /* gets `arg`, when the last reference has gone */
-    void *arg;
-    size_t size;    /* of `state`, which comes from malloc; may be 0 */
-    uint64_t flags; /* filter flags */
+    /* Sends the filter's closing message. It follows the last `write` of a close or shutdown. */
+    tl_filter_step_fn *farewell;
+    tl_filter_drop_fn *close;   /* called with `state` after the connection's on_close */
+    tl_filter_drop_fn *on_drop; /* called with `arg` when the last reference has been released */
+    void *arg;                  /* passed to `open` and on_drop */
+    size_t size;                /* the size of `state`, which comes from malloc; may be 0 */
+    uint64_t flags;             /* TL_FILTER_ flags */
 } tl_filter_opts;
 
-/* Options for a filter with no state, no handshake and no farewell. */
+/* Returns options for a filter with no state, no handshake and no farewell. */
 static inline tl_filter_opts tl_filter_make(tl_filter_read_fn *read, tl_filter_write_fn *write)
 {
     tl_filter_opts opts = TL_ZERO_;
@@ -91,35 +117,66 @@ static inline tl_filter_opts tl_filter_make(tl_filter_read_fn *read, tl_filter_w
     return opts;
 }
 
-/* Makes a filter for tl_conn_opts.filter, with one reference, which is the caller's. It serves any
- * number of connections on any loops. Those, and servers and clients, take references of their own.
- * Any thread. `opts` is copied. -EINVAL, -ENOMEM. */
+/* Makes a filter, for use as tl_conn_opts.filter.
+ *
+ * The filter starts with one reference, which belongs to the caller. It can serve any number of
+ * connections on any loops. Connections, servers and clients take references of their own. `opts`
+ * is copied. The function may be called from any thread.
+ *
+ * Fails with -EINVAL if the options are invalid, as when `read` or `write` is missing, and with
+ * -ENOMEM if memory runs out. */
 int tl_filter_new(const tl_filter_opts *opts, tl_filter **out);
 
-/* Add a reference, and give one up. Any thread; NULL is allowed. */
+/* Adds a reference to a filter, and returns the filter.
+ *
+ * `filter` may be NULL. It may be called from any thread. */
 tl_filter *tl_filter_retain(tl_filter *filter);
+
+/* Releases a reference to a filter.
+ *
+ * `filter` may be NULL. It may be called from any thread. */
 void tl_filter_release(tl_filter *filter);
 
-/* Puts a filter on a connection that is open, as a protocol's STARTTLS does. `name` is for the
- * filter's `open`, and may be NULL.
+/* Starts a filter on an open connection, as STARTTLS requires.
  *
- * Output that has been queued so far leaves as it is, and later output waits for the handshake.
- * handshake_ns runs from the call, so it covers that earlier output too.
- * All input that has not been consumed goes to the filter, and never to on_data. Inside on_data the
- * call empties `input`, so consume the command first. on_started, unless it is NULL, follows the
- * handshake and comes before any more input. If the handshake fails, on_close comes instead.
+ * `name` is passed to the filter's `open`, and may be NULL.
  *
- * -EALREADY: it has a filter. -ENOTCONN: it is not established. -EPIPE: either direction has ended.
- * -EBUSY: it is being detached. -EINVAL, -ENOMEM, and the errors of the filter's `open`. */
+ * Output that is already queued is sent unfiltered, and later output waits for the handshake.
+ * handshake_ns is measured from this call, so it includes the time to send the earlier output.
+ *
+ * All unconsumed input goes to the filter, and never reaches on_data unfiltered. Inside on_data the
+ * call empties `input`, so consume the protocol's command first.
+ *
+ * on_started, which may be NULL, is called after the handshake and before any further input is
+ * delivered. If the handshake fails, on_close is called instead.
+ *
+ * Besides the errors below, the call can fail with an error of the filter's `open`.
+ *
+ * Errors:
+ *
+ *     -EALREADY    The connection already has a filter.
+ *     -ENOTCONN    The connection is not established.
+ *     -EPIPE       The connection's input or output has ended.
+ *     -EBUSY       The connection is being detached.
+ *     -EINVAL      `filter` is NULL.
+ *     -ENOMEM      Memory ran out. */
 int tl_conn_start_filter(tl_ctx *ctx, tl_conn conn, tl_filter *filter, const char *name,
                          tl_conn_fn *on_started);
 
-/* The connection's `state`, if it has a filter with this `read`. Otherwise NULL. */
+/* Returns the state that a filter keeps for a connection.
+ *
+ * `read` identifies the kind of filter. Returns NULL unless the connection is alive and has a
+ * filter with that `read` function. */
 void *tl_conn_filter_state(tl_ctx *ctx, tl_conn conn, tl_filter_read_fn *read);
 
-/* Inside a connection's on_close, or the on_error or on_retry that reports its end: a sentence on
- * why its filter or its handshake failed, which lasts until the callback returns. Otherwise NULL.
- * `peer`, unless it is NULL, gets the peer's address, or one of size 0 if that is not known. */
+/* Returns a sentence that says why a connection's filter or handshake failed.
+ *
+ * Call it inside the connection's on_close, or inside the server's on_error or the client's
+ * on_retry that reports the connection's end. The string is valid until that callback returns.
+ * Returns NULL anywhere else, or if there is no such failure to explain.
+ *
+ * It stores the peer's address in `*peer`, or an address of size 0 if the peer is not known. `peer`
+ * may be NULL. */
 const char *tl_conn_why(tl_ctx *ctx, tl_address *peer);
 
 TL_END_DECLS_

@@ -1,6 +1,7 @@
-/* Pieces of a connection's output: bytes to copy, bytes that are lent, and ranges of files.
+/* Pieces of a connection's output, and the loans that keep them alive.
  *
- * Any thread may use all of this. */
+ * A piece is bytes to copy, bytes that are lent to the connection, or a range of a file. Everything
+ * in this header may be used from any thread. */
 #ifndef THINLOOP_PIECE_H
 #define THINLOOP_PIECE_H
 
@@ -10,32 +11,36 @@ TL_BEGIN_DECLS_
 
 typedef struct tl_loan tl_loan;
 
-/* Called once, by whichever thread gives up the last reference. When that is a connection's, it is
- * an ordinary callback of that loop, and comes before the connection's on_drained or on_close. It
- * may free the loan, or use it again as a new one. */
+/* A loan's release callback. It is called once, on the thread that releases the last reference. If
+ * a connection held that reference, the callback is an ordinary callback of the connection's loop,
+ * and comes before the connection's on_drained or on_close. It may free the loan, or reuse it as a
+ * new loan. */
 typedef void tl_loan_fn(tl_loan *loan);
 
-/* A count of those who still need some bytes or a file, in memory that the caller owns. A send
- * that succeeds holds a reference until the kernel has its bytes or the connection has ended, and
- * one that fails takes none. So one loan serves any number of pieces, connections and loops:
+/* A reference count for bytes or a file that you lend to connections. The caller owns the loan's
+ * memory.
+ *
+ * A send that succeeds holds a reference until the kernel has its bytes or the connection has
+ * ended. A send that fails takes no reference. One loan can therefore serve any number of pieces,
+ * connections and loops:
  *
  *     message->loan = tl_loan_make(free_message, message);
  *     for (size_t i = 0; i < count; i++)
  *         tl_conn_lend(ctx, conns[i], message->bytes, message->size, &message->loan);
  *     tl_loan_release(&message->loan);
  *
- * Until on_release the loan must not move, the bytes must not change, and the file must stay open.
- */
+ * Until on_release is called, the loan must not move, the bytes must not change, and the file must
+ * stay open. */
 struct tl_loan {
     tl_loan_fn *on_release; /* optional */
-    void *arg;              /* the caller's */
+    void *arg;              /* for the caller's use */
     union {
         uint64_t align;
         unsigned char bytes[32];
     } opaque;
 };
 
-/* A loan with one reference, which is the caller's. */
+/* Returns a loan with one reference, which belongs to the caller. */
 static inline tl_loan tl_loan_make(tl_loan_fn *on_release, void *arg)
 {
     tl_loan loan = TL_ZERO_;
@@ -44,17 +49,26 @@ static inline tl_loan tl_loan_make(tl_loan_fn *on_release, void *arg)
     return loan;
 }
 
-/* Add a reference, and give one up. If that was the last, on_release runs during the call. */
+/* Adds a reference to a loan.
+ *
+ * It may be called from any thread. */
 void tl_loan_retain(tl_loan *loan);
+
+/* Releases a reference to a loan.
+ *
+ * If the reference was the last, on_release runs during this call. It may be called from any
+ * thread. */
 void tl_loan_release(tl_loan *loan);
 
+/* The kinds of piece. */
 typedef enum {
     TL_PIECE_COPIED,
     TL_PIECE_LENT,
     TL_PIECE_FILE,
 } tl_piece_kind;
 
-/* A piece. It comes from one of the three makers below, and need last only for the send's call. */
+/* A piece of output. Make it with tl_piece_copied, tl_piece_lent or tl_piece_of_file. The struct
+ * itself needs to stay valid only during the call that sends it. */
 typedef struct {
     tl_piece_kind kind;
     int fd;
@@ -64,7 +78,7 @@ typedef struct {
     tl_loan *loan;
 } tl_piece;
 
-/* Bytes that the send copies. */
+/* Returns a piece whose bytes are copied by the call that sends it. */
 static inline tl_piece tl_piece_copied(const void *data, size_t size)
 {
     tl_piece piece = TL_ZERO_;
@@ -73,10 +87,13 @@ static inline tl_piece tl_piece_copied(const void *data, size_t size)
     return piece;
 }
 
-/* Fewer bytes than this are copied even if they are lent, since that costs less. */
+/* A lent piece with fewer bytes than this is copied anyway, because copying it is cheaper. */
 #define TL_LEAST_LENT 256u
 
-/* Bytes that are sent from where they are. */
+/* Returns a piece whose bytes are sent without being copied.
+ *
+ * The bytes must stay in place and unchanged until the loan's on_release is called. A piece that is
+ * smaller than TL_LEAST_LENT is copied anyway. */
 static inline tl_piece tl_piece_lent(const void *data, size_t size, tl_loan *loan)
 {
     tl_piece piece = tl_piece_copied(data, size);
@@ -85,10 +102,14 @@ static inline tl_piece tl_piece_lent(const void *data, size_t size, tl_loan *loa
     return piece;
 }
 
-/* What a range of a file counts for against max_output, which bounds memory. */
+/* A range of a file counts as this many bytes against max_output, whatever its size, because
+ * max_output limits memory. */
 #define TL_FILE_PIECE_COST 1024u
 
-/* A range of a file or a block device. The fd's own position is neither used nor moved. */
+/* Returns a piece that is a range of a file or a block device.
+ *
+ * The fd must stay open until the loan's on_release is called. Its file position is neither used
+ * nor changed. */
 static inline tl_piece tl_piece_of_file(int fd, int64_t offset, size_t size, tl_loan *loan)
 {
     tl_piece piece = TL_ZERO_;

@@ -1,7 +1,8 @@
 /* UDP endpoints, over IPv4 and IPv6.
  *
- * An endpoint belongs to one loop, where all of its callbacks run, none from inside a call declared
- * here. It ends in exactly one on_close. */
+ * An endpoint is a UDP socket with a send queue and a callback for each datagram that arrives. It
+ * belongs to one loop, and all its callbacks run on that loop. Apart from on_socket, no callback
+ * runs from inside a function in this header. An endpoint ends in exactly one on_close. */
 #ifndef THINLOOP_UDP_H
 #define THINLOOP_UDP_H
 
@@ -10,70 +11,109 @@
 
 TL_BEGIN_DECLS_
 
-/* The id of an endpoint, safe to keep and use after it has gone. `sub` can own timers, hooks, tasks
- * and tl_work, and tl_get_fd gives its socket for setsockopt. Leave the rest to the layer. */
+/* The id of an endpoint. It is safe to keep and use after the endpoint has gone.
+ *
+ * `sub` is the endpoint's subscriber. It can own timers, hooks, tasks and tl_work operations, and
+ * tl_get_fd on it gives the socket, for setsockopt. Leave every other use of the subscriber to the
+ * library. */
 typedef struct {
     tl_sub sub;
 } tl_udp;
 
-/* A datagram that has arrived. It and all that it points to last for the callback. A socket on [::]
- * gives IPv4 addresses in their mapped form, as ::ffff:127.0.0.1. */
+/* A datagram that has arrived. The struct and everything that it points to are valid only during
+ * the callback. A socket that is bound to [::] reports IPv4 addresses in their mapped form, such as
+ * ::ffff:127.0.0.1. */
 typedef struct {
     const char *data;
-    size_t size;       /* which may be 0 */
-    size_t whole_size; /* as it was sent; more than `size` if it has been cut to max_size */
+    size_t size;       /* the number of bytes at `data`, which may be 0 */
+    size_t whole_size; /* the size as sent; more than `size` if truncated to max_size */
     const tl_address *source;
-    const tl_address *destination; /* that it was sent to, which may be a group or a broadcast */
-    const tl_address
-        *local;         /* for a reply to leave from: mostly the same; [::] for an IPv6 group */
-    uint32_t interface; /* the index of the one that it came by; 0 if we are bound to one address */
+    /* The address that the datagram was sent to, which may be a group or a broadcast address. */
+    const tl_address *destination;
+    /* The address that a reply should be sent from. It usually equals `destination`, and is [::] if
+     * the destination is an IPv6 group. */
+    const tl_address *local;
+    /* The index of the interface that the datagram arrived on. It is 0 if the endpoint is bound to
+     * one specific address. */
+    uint32_t interface;
 } tl_datagram;
 
-/* An endpoint's callbacks. */
+/* An endpoint's on_drained callback. `arg` is tl_udp_opts.arg. */
 typedef void tl_udp_fn(tl_ctx *ctx, void *arg, tl_udp udp);
+
+/* An endpoint's on_datagram callback, which is called for each datagram that arrives. */
 typedef void tl_udp_datagram_fn(tl_ctx *ctx, void *arg, tl_udp udp, const tl_datagram *datagram);
 
-/* A datagram did not get to `to`, and the endpoint goes on. Either the network has said so by ICMP,
- * as with -ECONNREFUSED or -EHOSTUNREACH, or the system refused to send it, as with -ENETUNREACH or
- * -EACCES, or the device's queue was full, -ENOBUFS. `to` is NULL if the kernel did not say. */
+/* A callback which reports that a datagram did not reach `to`. The endpoint stays open. `to` is
+ * NULL if the kernel did not report the address.
+ *
+ * The error may come from the network through ICMP, as -ECONNREFUSED and -EHOSTUNREACH do. It may
+ * mean that the system refused to send the datagram, as -ENETUNREACH and -EACCES do. -ENOBUFS means
+ * that the device's queue was full. */
 typedef void tl_udp_error_fn(tl_ctx *ctx, void *arg, tl_udp udp, int error, const tl_address *to);
 
-/* The final callback. The id is already dead. `reason` is 0 after tl_udp_close, and the port is
- * then free; -ECANCELED if the loop is being freed; or the error that made the socket useless. */
+/* An endpoint's final callback. The id is already dead. After tl_udp_close, `reason` is 0 and the
+ * port is already free. Otherwise `reason` is -ECANCELED if the loop is being freed, or is the
+ * error that made the socket unusable. */
 typedef void tl_udp_close_fn(tl_ctx *ctx, void *arg, tl_udp udp, int reason);
 
-/* Endpoint flags. */
-#define TL_UDP_REUSEPORT 0x1u /* SO_REUSEPORT: the kernel shares out senders among the sockets */
-#define TL_UDP_REUSEADDR 0x2u /* SO_REUSEADDR: each of the sockets gets a group's datagrams */
-#define TL_UDP_BROADCAST 0x4u /* it may send to a broadcast address */
-#define TL_UDP_IPV6_ONLY 0x8u /* these two as for a server */
-#define TL_UDP_DUAL_STACK 0x10u
-#define TL_UDP_NO_OFFLOAD 0x20u /* neither GSO nor GRO */
+/* An endpoint flag that sets SO_REUSEPORT, so that the kernel distributes senders among the sockets
+ * that share the port. */
+#define TL_UDP_REUSEPORT 0x1u
 
-/* The largest datagram over IPv4, and over IPv6. */
+/* An endpoint flag that sets SO_REUSEADDR, so that each socket that shares the port gets a
+ * multicast group's datagrams. */
+#define TL_UDP_REUSEADDR 0x2u
+
+/* An endpoint flag that allows sending to a broadcast address. */
+#define TL_UDP_BROADCAST 0x4u
+
+/* An endpoint flag that sets IPV6_V6ONLY, so that an endpoint on [::] uses only IPv6. Without this
+ * flag or TL_UDP_DUAL_STACK, the sysctl net.ipv6.bindv6only decides. Setting both flags fails with
+ * -EINVAL. Neither has any effect on an IPv4 address. */
+#define TL_UDP_IPV6_ONLY 0x8u
+
+/* An endpoint flag that clears IPV6_V6ONLY, so that an endpoint on [::] uses IPv4 too. */
+#define TL_UDP_DUAL_STACK 0x10u
+
+/* An endpoint flag that turns off both segmentation offload (GSO) and receive offload (GRO). */
+#define TL_UDP_NO_OFFLOAD 0x20u
+
+/* The maximum size of a datagram over IPv4, in bytes. */
 #define TL_UDP_IPV4_LIMIT 65507u
+
+/* The maximum size of a datagram over IPv6, in bytes. */
 #define TL_UDP_IPV6_LIMIT 65527u
 
-/* How to open an endpoint. All of it is copied, every callback is optional, and zero always means
- * the default. It needs `address`, `peer` or both. */
+/* Options for opening an endpoint. Everything is copied, every callback is optional, and zero
+ * always selects the default. Set `address`, `peer` or both. */
 typedef struct {
     size_t struct_size;
-    const tl_address *address;       /* to bind to; port 0 picks one */
-    const tl_address *peer;          /* to connect to, so that nobody else is heard */
-    tl_udp_datagram_fn *on_datagram; /* without it, input is discarded */
+    const tl_address *address; /* the address to bind to; with port 0, the kernel picks a port */
+    const tl_address *peer;    /* the address to connect to; only its datagrams are received */
+    /* Called for each datagram that arrives. Without this callback, input is discarded. */
+    tl_udp_datagram_fn *on_datagram;
+    /* Called when a datagram did not reach its destination. */
     tl_udp_error_fn *on_error;
-    tl_udp_fn *on_drained; /* a send has got -ENOBUFS, and the queue is empty again */
+    /* Called when the queue is empty again after a send has failed with -ENOBUFS. */
+    tl_udp_fn *on_drained;
+    /* Called last, when the endpoint has ended. */
     tl_udp_close_fn *on_close;
     tl_socket_fn *on_socket; /* configures the socket before it is bound or connected */
-    void *arg;
-    size_t max_size;   /* of a datagram that is delivered whole (any) */
-    size_t max_output; /* bytes that may be queued, with about 100 for each datagram (4 MiB) */
-    uint32_t multicast_interface; /* the index of the one to send to groups by (the route's) */
-    uint32_t multicast_hops;      /* how far those go, up to 255 (1) */
-    uint64_t flags;               /* endpoint flags */
+    void *arg;               /* passed to the callbacks in this struct */
+    size_t max_size;         /* longer datagrams are truncated on arrival; default: no limit */
+    /* The number of bytes that may be queued. Each datagram counts for about 100 bytes more than
+     * its size. The default is 4 MiB. */
+    size_t max_output;
+    /* The index of the interface for sending to multicast groups. By default, the route decides. */
+    uint32_t multicast_interface;
+    uint32_t multicast_hops; /* the hop limit of multicast datagrams, up to 255; default: 1 */
+    uint64_t flags;          /* TL_UDP_ flags */
 } tl_udp_opts;
 
-/* Options for an endpoint that is bound to `address`, which may be NULL if `peer` is to be set. */
+/* Returns options for an endpoint that is bound to an address.
+ *
+ * `address` may be NULL if you then set `peer`. */
 static inline tl_udp_opts tl_udp_make(const tl_address *address, tl_udp_datagram_fn *on_datagram,
                                       void *arg)
 {
@@ -85,50 +125,102 @@ static inline tl_udp_opts tl_udp_make(const tl_address *address, tl_udp_datagram
     return opts;
 }
 
-/* Opens an endpoint; `udp` may be NULL. -EAFNOSUPPORT: an address is not IPv4 or IPv6. Other
- * errors: on_socket's, and those of socket, bind and connect, as -EADDRINUSE. */
+/* Opens a UDP endpoint.
+ *
+ * The id is stored in `*udp`, and `udp` may be NULL.
+ *
+ * Fails with -EAFNOSUPPORT if an address is not IPv4 or IPv6. It can also fail with an error from
+ * on_socket, or with the errors of socket(2), bind(2) and connect(2), such as -EADDRINUSE. */
 int tl_udp_open(tl_ctx *ctx, const tl_udp_opts *opts, tl_udp *udp);
 
-/* Makes an endpoint of a UDP socket that is bound already, which it then owns and makes
- * non-blocking and close-on-exec. It ignores `address`, `peer`, on_socket and the flags that
- * concern binding. It uses GRO only if the socket has that on. With an on_error or a connected
- * socket it sets IP_RECVERR for good. -ENOTSOCK, -EPROTOTYPE, -EAFNOSUPPORT: not a UDP socket.
- * -EINVAL: it is not bound. */
+/* Makes an endpoint from a UDP socket that is already bound.
+ *
+ * The endpoint takes ownership of `fd`, and makes it non-blocking and close-on-exec. The options
+ * `address`, `peer` and on_socket are ignored, and so are the flags that concern binding.
+ *
+ * The endpoint uses GRO only if the socket already has it on. If there is an on_error, or the
+ * socket is connected, the call sets IP_RECVERR on the socket and never clears it.
+ *
+ * Errors:
+ *
+ *     -ENOTSOCK, -EPROTOTYPE, -EAFNOSUPPORT    `fd` is not a UDP socket.
+ *     -EINVAL                                  The socket is not bound. */
 int tl_udp_adopt(tl_ctx *ctx, const tl_udp_opts *opts, int fd, tl_udp *udp);
 
-/* Opens an endpoint on every loop of a pool or on none, all with TL_UDP_REUSEPORT on one port. Each
- * lasts until its own loop closes it or ends. `each` gets tl_pool_size ids, by tl_index_in_pool,
- * and `bound` the address; either may be NULL. It blocks, with the threads and errors of
- * tl_pool_call. -EINVAL: `peer` is set. */
+/* Opens a UDP endpoint on every loop of a pool, all on the same port.
+ *
+ * The endpoints have TL_UDP_REUSEPORT. If any of them cannot be opened, none is. Each stays open
+ * until its own loop closes it or ends.
+ *
+ * The call stores tl_pool_size ids in `each`, indexed by tl_index_in_pool, and stores the bound
+ * address in `*bound`. Either output may be NULL.
+ *
+ * The call blocks. It may be made from the same threads as tl_pool_call, and can fail with the
+ * errors of tl_pool_call and tl_udp_open. Fails with -EINVAL if `peer` is set. */
 int tl_udp_open_on_pool(tl_pool *pool, const tl_udp_opts *opts, tl_udp *each, tl_address *bound);
 
-/* The address that it is bound to, with the port that was picked. */
+/* Gets the address that an endpoint is bound to.
+ *
+ * If the kernel picked the port, the address has that port. */
 int tl_udp_address(tl_ctx *ctx, tl_udp udp, tl_address *out);
 
-/* Queue a copy of a datagram: for the peer; for `to`, from our address `from` unless that is NULL;
- * and for the source of one that has arrived, from the address that it asked. What one turn queues
- * leaves together, in order, when the loop next waits. What goes wrong then goes to on_error.
+/* Queues a datagram to send to an endpoint's connected peer.
  *
- * After an error nothing is queued and the endpoint goes on. -ENOBUFS: the queue would pass
- * max_output, and on_drained follows. -EMSGSIZE: it is too large for UDP, or for max_output alone.
- * -EDESTADDRREQ: there is no peer. -EAFNOSUPPORT: the socket cannot use an address. -EINVAL: `to`
- * has port 0. -EPIPE: after tl_udp_close. */
+ * Like tl_udp_send_to, and with the same errors, but the destination is the peer. Fails with
+ * -EDESTADDRREQ if the endpoint has no peer. */
 int tl_udp_send(tl_ctx *ctx, tl_udp udp, const void *data, size_t size);
+
+/* Queues a datagram to send to an address.
+ *
+ * The bytes are copied. `from` is the local address to send from, and may be NULL. Everything that
+ * one turn queues is sent together, in order, when the loop next waits. Errors that occur then are
+ * reported to on_error.
+ *
+ * If the call itself fails, nothing is queued and the endpoint is unaffected.
+ *
+ * Errors:
+ *
+ *     -ENOBUFS         The queue would exceed max_output. on_drained follows when it is empty.
+ *     -EMSGSIZE        The datagram is too large for UDP, or exceeds max_output by itself.
+ *     -EDESTADDRREQ    `to` is NULL, and the endpoint has no peer.
+ *     -EAFNOSUPPORT    The socket cannot use the family of `to` or `from`.
+ *     -EINVAL          `to` has port 0.
+ *     -EPIPE           tl_udp_close has been called. */
 int tl_udp_send_to(tl_ctx *ctx, tl_udp udp, const void *data, size_t size, const tl_address *to,
                    const tl_address *from);
+
+/* Queues a reply to a datagram that has arrived.
+ *
+ * Like tl_udp_send_to, and with the same errors, but the reply goes to the datagram's `source`. It
+ * is sent from the datagram's `local` address, so that the sender sees it come from the address
+ * that it used. */
 int tl_udp_reply(tl_ctx *ctx, tl_udp udp, const void *data, size_t size, const tl_datagram *to);
 
-/* How many datagrams are queued; 0 for a dead id. */
+/* Returns how many datagrams an endpoint has queued.
+ *
+ * Returns 0 for a dead id. */
 size_t tl_udp_queued(tl_ctx *ctx, tl_udp udp);
 
-/* Join and leave a multicast group, whose port is ignored, on the interface with that index or with
- * 0 on the route's. An endpoint gets only the groups that it has joined itself, and must be bound
- * to the group or to every address. Errors: those of setsockopt, as -ENODEV. */
+/* Makes an endpoint join a multicast group.
+ *
+ * The port in `group` is ignored. `interface` is the index of the interface to join on, or 0 to let
+ * the route decide. The endpoint must be bound to the group's address or to the wildcard address.
+ * It receives only the groups that it has joined itself.
+ *
+ * Fails with the errors of setsockopt(2), such as -ENODEV. */
 int tl_udp_join(tl_ctx *ctx, tl_udp udp, const tl_address *group, uint32_t interface);
+
+/* Makes an endpoint leave a multicast group.
+ *
+ * `group` and `interface` mean the same as for tl_udp_join.
+ *
+ * Fails with the errors of setsockopt(2). */
 int tl_udp_leave(tl_ctx *ctx, tl_udp udp, const tl_address *group, uint32_t interface);
 
-/* Closes once the queued datagrams have been sent. Input is discarded, and on_close is the only
- * callback left. tl_loop_free sends as many as the socket takes at once. */
+/* Closes an endpoint once its queued datagrams have been sent.
+ *
+ * Further input is discarded, and on_close is the only callback that follows. If the loop is freed
+ * first, tl_loop_free sends as many of the datagrams as the socket takes immediately. */
 int tl_udp_close(tl_ctx *ctx, tl_udp udp);
 
 TL_END_DECLS_
