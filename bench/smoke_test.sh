@@ -55,7 +55,8 @@ a_name_selects_its_rows_and_their_baselines() {
 
 a_row_with_another_baseline_is_also_compared_with_the_first_subject() {
     quick --list latency/p50/epoll-spin
-    [[ $(<"$out") == "$(printf 'latency/p50/%s\n' libuv bare-spin epoll-spin)" ]] || fail "its rows"
+    [[ $(<"$out") == "$(printf 'latency/p50/%s\n' libuv{,-spin} bare-spin epoll-spin)" ]] ||
+        fail "its rows"
 }
 
 a_page_keeps_its_prose_and_gets_one_set_of_tables() {

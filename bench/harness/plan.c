@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "bench/harness/headlines.h"
+
 #include <thinloop/wrapper.h>
 
 static experiment *experiments[MAX_EXPERIMENTS];
@@ -72,12 +74,17 @@ static const comparison *compare_with(row *r, row *versus)
     return &r->comparisons[r->comparison_count++];
 }
 
-const comparison *comparison_with_first(const row *r)
+const comparison *comparison_with(const row *r, const subject *versus)
 {
     for (const comparison *c = r->comparisons; c < r->comparisons + r->comparison_count; c++)
-        if (c->versus->subject == r->subject->experiment->subjects)
+        if (c->versus->subject == versus)
             return c;
     return NULL;
+}
+
+const comparison *comparison_with_first(const row *r)
+{
+    return comparison_with(r, r->subject->experiment->subjects);
 }
 
 /* The same row for the backend inside a wrapped one, or NULL. */
@@ -110,6 +117,16 @@ static void add_targets(const experiment *in, row *to)
         compare_with(to, row_of(in, to->metric, in->subjects[0].name.text));
 }
 
+static void add_headline(const experiment *in, row *to)
+{
+    const char *name = headline_peer(to->name.text);
+    row *versus = name ? row_of(in, to->metric, name) : NULL;
+    if (name && !versus)
+        fail("%s has no peer called %s", to->name.text, name);
+    if (versus && !comparison_with(to, versus->subject))
+        compare_with(to, versus);
+}
+
 void plan_scenario(const scenario *from)
 {
     size_t first = experiment_count;
@@ -118,8 +135,10 @@ void plan_scenario(const scenario *from)
         experiment *e = experiments[i];
         e->scenario = from;
         add_rows(e);
-        for (size_t r = 0; r < e->row_count; r++)
+        for (size_t r = 0; r < e->row_count; r++) {
             add_targets(e, &e->rows[r]);
+            add_headline(e, &e->rows[r]);
+        }
     }
 }
 

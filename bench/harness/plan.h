@@ -12,7 +12,7 @@ enum {
     MAX_METRICS = 4,
     MAX_SUBJECTS = 20,
     MAX_TARGETS = 2, /* of one row */
-    MAX_COMPARISONS = MAX_TARGETS + 1,
+    MAX_COMPARISONS = MAX_TARGETS + 2,
     MAX_SOURCES = 4,
     MAX_EXPERIMENTS = 128,
 };
@@ -144,7 +144,8 @@ const row *next_row(const scenario *of, const row *after);
 /* NULL if there is no such subject. */
 row *row_of(const experiment *in, const metric *measured, const char *subject_name);
 
-/* A row's comparison with its experiment's first subject, or NULL if it has none. */
+/* A row's comparison with a subject, or with its experiment's first; NULL if it has none. */
+const comparison *comparison_with(const row *r, const subject *versus);
 const comparison *comparison_with_first(const row *r);
 
 static inline bool is_measured(const row *r)

@@ -1,0 +1,34 @@
+#include "bench/harness/headlines.h"
+
+#include <string.h>
+
+const headline headlines[] = {
+    {"Dispatch one ready fd of 1,000, level-triggered", "dispatch/one-of-1000", "libuv", ""},
+    {"Post a task from another thread", "post/throughput", "libuv", ""},
+    {"TCP round trip, when both servers sleep", "latency/p50", "libuv", ""},
+    {"TCP round trip, when both servers spin", "latency/p50", "libuv-spin", "-spin"},
+    {"Server CPU per TCP echo, over 256 connections", "tcp/echo-256", "libuv", ""},
+    {"Memory of an idle TCP connection", "tcp/idle-bytes", "libuv", ""},
+    {"Server CPU per TLS echo, over 256 connections", "tls/echo-256", "libevent", ""},
+    {"CPU per UDP datagram in bursts, when both use GSO", "udp/bulk", "libuv-gso", ""},
+    {"Random 4 KiB direct read, with eight workers", "files/randread-qd32", "libuv-8", ""},
+    {"Cached 4 KiB read", "files/cached-read", "libuv", ""},
+    {"Durable 4 KiB write, in one system call", "files/commit", "libuv-dsync", ""},
+    {0},
+};
+
+const char *const headline_backends[] = {"io_uring", "epoll", NULL};
+
+label headline_row(const headline *of, const char *backend)
+{
+    return labelled("%s/%s%s", of->column, backend, of->suffix);
+}
+
+const char *headline_peer(const char *row_name)
+{
+    for (const headline *h = headlines; h->work; h++)
+        for (const char *const *backend = headline_backends; *backend; backend++)
+            if (strcmp(headline_row(h, *backend).text, row_name) == 0)
+                return h->peer;
+    return NULL;
+}
