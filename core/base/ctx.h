@@ -86,6 +86,10 @@ struct tl_ctx {
     struct worker_cpus worker_cpus;
     tl_backend_opts *backend_opts;
     pid_t pid;
+    /* A backend that has its own clock and its own way of being woken stands in for the kernel.
+     * Unless it answers for its fds, they are mere numbers, which may happen to name anything in
+     * the real one. A wrapper's clock does not count. */
+    bool plays_kernel;
     size_t index; /* in its pool */
     struct user_data user;
     tl_layer *layers;
@@ -120,14 +124,6 @@ static inline int check_idle(const tl_ctx *ctx)
 static inline tl_ctx *ctx_of_host(tl_host *host)
 {
     return container_of(host, tl_ctx, host);
-}
-
-/* A backend that has its own clock and its own way of being woken stands in for the kernel. Unless
- * it answers for its fds, they are mere numbers, which may happen to name anything in the real one.
- */
-static inline bool plays_kernel(const tl_ctx *ctx)
-{
-    return ctx->backend.clock && ctx->backend.wake_on;
 }
 
 /* Calls an entry of the backend's that a wrapper may have replaced. */

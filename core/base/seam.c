@@ -61,21 +61,21 @@ int tl_socket_shutdown(tl_ctx *ctx, int fd, int how)
     return on_thread(ctx) ? SYSTEM(ctx, socket_shutdown, fd, how) : -EPERM;
 }
 
-int64_t tl_socket_receive(tl_ctx *ctx, int fd, void *data, size_t size, int flags)
+int64_t tl_socket_recv(tl_ctx *ctx, int fd, void *data, size_t size, int flags)
 {
-    return on_thread(ctx) ? SYSTEM(ctx, socket_receive, fd, data, size, flags) : -EPERM;
+    return on_thread(ctx) ? SYSTEM(ctx, socket_recv, fd, data, size, flags) : -EPERM;
 }
 
 /* These three stand in for operations, so they are counted as those are. They must not go behind
  * the back of a backend that plays the kernel and knows nothing of them. */
 #define TRANSFER(ctx, entry, ...)                                                                  \
-    (unlikely(plays_kernel(ctx)) && (ctx)->system.entry == tl_system_defaults()->entry             \
+    (unlikely((ctx)->plays_kernel) && (ctx)->system.entry == tl_system_defaults()->entry           \
          ? -ENOSYS                                                                                 \
          : ((ctx)->host.syscalls++, SYSTEM(ctx, entry, __VA_ARGS__)))
 
-int64_t tl_socket_send(tl_ctx *ctx, int fd, const struct iovec *iov, size_t count)
+int64_t tl_socket_sendv(tl_ctx *ctx, int fd, const struct iovec *iov, size_t count)
 {
-    return on_thread(ctx) ? TRANSFER(ctx, socket_send, fd, iov, count) : -EPERM;
+    return on_thread(ctx) ? TRANSFER(ctx, socket_sendv, fd, iov, count) : -EPERM;
 }
 
 int tl_socket_send_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count)
@@ -83,9 +83,9 @@ int tl_socket_send_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned 
     return on_thread(ctx) ? TRANSFER(ctx, socket_send_many, fd, messages, count) : -EPERM;
 }
 
-int tl_socket_receive_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count, int flags)
+int tl_socket_recv_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-    return on_thread(ctx) ? TRANSFER(ctx, socket_receive_many, fd, messages, count, flags) : -EPERM;
+    return on_thread(ctx) ? TRANSFER(ctx, socket_recv_many, fd, messages, count, flags) : -EPERM;
 }
 
 int64_t tl_socket_unacknowledged(tl_ctx *ctx, int fd)

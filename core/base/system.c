@@ -125,7 +125,7 @@ static int socket_shutdown(tl_driver *driver UNUSED, int fd, int how)
     return checked(shutdown(fd, how));
 }
 
-static int64_t socket_receive(tl_driver *driver UNUSED, int fd, void *data, size_t size, int flags)
+static int64_t socket_recv(tl_driver *driver UNUSED, int fd, void *data, size_t size, int flags)
 {
     ssize_t count;
     do
@@ -134,7 +134,7 @@ static int64_t socket_receive(tl_driver *driver UNUSED, int fd, void *data, size
     return count < 0 ? -errno : count;
 }
 
-static int64_t socket_send(tl_driver *driver UNUSED, int fd, const struct iovec *iov, size_t count)
+static int64_t socket_sendv(tl_driver *driver UNUSED, int fd, const struct iovec *iov, size_t count)
 {
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     ssize_t size =
@@ -160,8 +160,8 @@ static int socket_send_many(tl_driver *driver UNUSED, int fd, struct mmsghdr *me
     return 1;
 }
 
-static int socket_receive_many(tl_driver *driver UNUSED, int fd, struct mmsghdr *messages,
-                               unsigned count, int flags)
+static int socket_recv_many(tl_driver *driver UNUSED, int fd, struct mmsghdr *messages,
+                            unsigned count, int flags)
 {
     return checked(recvmmsg(fd, messages, count, flags | MSG_DONTWAIT, NULL));
 }
@@ -329,7 +329,7 @@ static uint32_t id_seed(tl_driver *driver UNUSED)
 #define EACH_ENTRY(X) \
     X(socket_open) X(socket_pair) X(socket_bind) X(socket_connect) X(socket_listen) \
     X(socket_set_option) X(socket_get_option) X(socket_local) X(socket_peer) X(socket_shutdown) \
-    X(socket_receive) X(socket_send) X(socket_send_many) X(socket_receive_many) \
+    X(socket_recv) X(socket_sendv) X(socket_send_many) X(socket_recv_many) \
     X(socket_unacknowledged) X(fd_unread) X(fd_flags) X(fd_status) X(fd_adopt) X(fd_close) \
     X(path_status) X(path_unlink) X(fd_readiness) X(fd_has_position) X(fd_duplicate) \
     X(signal_open) X(signal_take) X(child_open) X(child_reap) X(process_start) X(process_abort) \

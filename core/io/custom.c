@@ -170,7 +170,7 @@ bool tl__custom_go_on(tl_ctx *ctx, struct op *op)
         op->result = verdict == OP_GOES_ON ? op->stop : verdict;
         return false;
     }
-    if (would_block && !plays_kernel(ctx)) {
+    if (would_block && !ctx->plays_kernel) {
         await_lane(ctx, op);
         return true;
     }

@@ -35,7 +35,7 @@ static inline bool is_pwrite(const struct op *op)
 /* Whether nothing can be found out about the loop's fds, as on the mock. */
 static inline bool is_simulated(const tl_ctx *ctx)
 {
-    return plays_kernel(ctx) &&
+    return ctx->plays_kernel &&
            ctx->system.fd_has_position == tl_system_defaults()->fd_has_position;
 }
 

@@ -45,7 +45,7 @@ static int create(tl_ctx *ctx, struct sequence_state *state)
 {
     /* A simulated run must not depend on the process that it is in. */
     (void)snprintf(state->temporary, sizeof state->temporary, TL_REPLACE_PREFIX "%d-%" PRIx64 "-%u",
-                   plays_kernel(ctx) ? 0 : ctx->pid, state->self.bits, state->attempts++);
+                   ctx->plays_kernel ? 0 : ctx->pid, state->self.bits, state->attempts++);
     state->may_exist = true;
     return tl_open(ctx, state->self, &state->op, state->directory_fd, state->temporary,
                    O_WRONLY | O_CREAT | O_EXCL, state->whole->sequence.args.mode, NULL);

@@ -36,6 +36,7 @@ int tl__backend_read(tl_ctx *ctx)
         return error ? error : -EINVAL;
     if (ctx->opts.flags & TL_EMBEDDED && !ctx->backend.pollable_fd)
         return -EOPNOTSUPP;
+    ctx->plays_kernel = ctx->backend.clock && ctx->backend.wake_on;
     return extend(ctx, tl_extension_make(ctx->unwrapped));
 }
 
@@ -79,7 +80,7 @@ int tl_host_extend(tl_host *host, const tl_extension *extension)
     return error;
 }
 
-const tl_extension *tl_host_wrapped(tl_host *host)
+const tl_extension *tl_host_inner_extension(tl_host *host)
 {
     const tl_extension *extension = &ctx_of_host(host)->wrapped.extension;
     return extension->struct_size ? extension : NULL;

@@ -7,7 +7,7 @@
 #include "core/thread/mailbox.h"
 
 typedef struct {
-    tl_init_fn *fn;
+    tl_pool_fn *fn;
     void *arg;
     size_t index;
     int result;
@@ -34,7 +34,7 @@ static int visit_loop(tl_remote *remote, visit *self)
     return error || self->result >= 0 ? error : self->result;
 }
 
-int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg)
+int tl_pool_call(tl_pool *pool, tl_pool_fn *fn, void *arg)
 {
     if (!fn)
         return -EINVAL;
@@ -47,7 +47,7 @@ int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg)
 /* The caller holds the lock while it posts, so no loop can finish before then. A broadcast that has
  * reached any loop therefore ends on one, even if the posts to the others fail. */
 typedef struct {
-    tl_init_fn *fn;
+    tl_pool_fn *fn;
     tl_pool_done_fn *on_done;
     void *arg;
     pthread_mutex_t lock; /* over the next two */
@@ -83,7 +83,7 @@ static void receive(tl_ctx *ctx, tl_task *task, int status)
     free_broadcast(self);
 }
 
-int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *arg)
+int tl_pool_post(tl_pool *pool, tl_pool_fn *fn, tl_pool_done_fn *on_done, void *arg)
 {
     if (!fn)
         return -EINVAL;

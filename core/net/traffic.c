@@ -51,7 +51,7 @@ tl__flow tl__socket_output_flow(tl_ctx *ctx, int fd, size_t ignored, int64_t spa
 
 ssize_t tl__socket_peek(tl_ctx *ctx, int fd)
 {
-    return tl_socket_receive(ctx, fd, &(char){0}, 1, MSG_PEEK);
+    return tl_socket_recv(ctx, fd, &(char){0}, 1, MSG_PEEK);
 }
 
 /* TCP's count stops at urgent data, and the size of the buffer does not limit a Unix socket. */
@@ -64,8 +64,8 @@ void tl__socket_discard_input(tl_ctx *ctx, int fd)
 {
     char bytes[DISCARD_SIZE];
     /* There is seldom any, and finding that out takes one call. */
-    ssize_t count = tl_socket_receive(ctx, fd, bytes, sizeof bytes, 0);
+    ssize_t count = tl_socket_recv(ctx, fd, bytes, sizeof bytes, 0);
     for (size_t bound = count > 0 ? tl__socket_input_bound(ctx, fd) : 0, dropped = 0;
          count > 0 && dropped < bound; dropped += (size_t)count)
-        count = tl_socket_receive(ctx, fd, bytes, sizeof bytes, 0);
+        count = tl_socket_recv(ctx, fd, bytes, sizeof bytes, 0);
 }

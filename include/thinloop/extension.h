@@ -55,11 +55,11 @@ typedef struct {
     int (*socket_local)(tl_driver *driver, int fd, tl_address *out);
     int (*socket_peer)(tl_driver *driver, int fd, tl_address *out);
     int (*socket_shutdown)(tl_driver *driver, int fd, int how);
-    int64_t (*socket_receive)(tl_driver *driver, int fd, void *data, size_t size, int flags);
-    int64_t (*socket_send)(tl_driver *driver, int fd, const struct iovec *iov, size_t count);
+    int64_t (*socket_recv)(tl_driver *driver, int fd, void *data, size_t size, int flags);
+    int64_t (*socket_sendv)(tl_driver *driver, int fd, const struct iovec *iov, size_t count);
     int (*socket_send_many)(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count);
-    int (*socket_receive_many)(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count,
-                               int flags);
+    int (*socket_recv_many)(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count,
+                            int flags);
     int64_t (*socket_unacknowledged)(tl_driver *driver, int fd);
     int64_t (*fd_unread)(tl_driver *driver, int fd);
     int (*fd_flags)(tl_driver *driver, int fd);
@@ -159,7 +159,7 @@ static inline tl_extension tl_extension_make(const tl_backend *backend)
  *
  * The extension takes effect only if the loop was opened on the table that extension->backend
  * names. So a backend that wraps another, and calls the inner backend's `open`, is given nothing
- * that it has not declared itself. It can find the inner extension with tl_host_wrapped.
+ * that it has not declared itself. It can find the inner extension with tl_host_inner_extension.
  *
  * Errors:
  *
@@ -179,7 +179,7 @@ int tl_host_extend(tl_host *host, const tl_extension *extension);
  *
  * If the inner extension has a `system` and you declare no extension at all, the loop fails to open
  * with -EOPNOTSUPP. */
-const tl_extension *tl_host_wrapped(tl_host *host);
+const tl_extension *tl_host_inner_extension(tl_host *host);
 
 /* Reports that every pending quiet send has been sent in full.
  *

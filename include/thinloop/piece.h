@@ -51,8 +51,8 @@ static inline tl_loan tl_loan_make(tl_loan_fn *on_release, void *arg)
 
 /* Adds a reference to a loan.
  *
- * It may be called from any thread. */
-void tl_loan_retain(tl_loan *loan);
+ * Returns `loan`. It may be called from any thread. */
+tl_loan *tl_loan_retain(tl_loan *loan);
 
 /* Releases a reference to a loan.
  *

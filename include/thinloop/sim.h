@@ -58,8 +58,8 @@ typedef enum {
 #define TL_SIM_DISK_FAULTS                                                                         \
     (TL_SIM_FULL_DISK | TL_SIM_SLOW_DISK | TL_SIM_IO_ERROR | TL_SIM_FAILED_SYNC)
 
-/* The set of all kinds of fault. */
-#define TL_SIM_ALL_FAULTS 0xffffu
+/* The set of all kinds of fault, including any that a later release adds. */
+#define TL_SIM_ALL_FAULTS 0xffffffffu
 
 /* Worlds. */
 
@@ -348,12 +348,13 @@ static inline tl_sim_search_opts tl_sim_search_make(const char *name, tl_sim_sce
 /* The result of a search. The members from `seed` onwards describe a failure. */
 typedef struct {
     tl_sim_verdict verdict;
-    uint64_t passed;     /* how many consecutive seeds passed, counting from the first */
-    uint64_t digest;     /* a hash of all the runs, if every seed passed */
-    uint64_t seed;       /* the lowest seed that failed */
-    size_t faults_drawn; /* how many faults that seed drew */
-    size_t faults_left;  /* how many faults remained after shrinking */
-    char why[512];       /* the failure's message */
+    uint64_t passed;      /* how many consecutive seeds passed, counting from the first */
+    uint64_t digest;      /* a hash of all the runs, if every seed passed */
+    uint64_t seed;        /* the lowest seed that failed */
+    size_t faults_drawn;  /* how many faults that seed drew */
+    size_t faults_left;   /* how many faults remained after shrinking */
+    char why[512];        /* the failure's message */
+    uint64_t reserved[8]; /* for later releases */
 } tl_sim_finding;
 
 /* Runs a simulated scenario with many seeds, until one of them fails. The runs take place in forked

@@ -72,7 +72,7 @@ int tl_socket_shutdown(tl_ctx *ctx, int fd, int how);
  *
  * Unlike tl_recv, it does not wait for earlier operations or for input. Returns the number of bytes
  * received, or 0 at the end of input. Fails with -EAGAIN if it would have to wait. */
-int64_t tl_socket_receive(tl_ctx *ctx, int fd, void *data, size_t size, int flags);
+int64_t tl_socket_recv(tl_ctx *ctx, int fd, void *data, size_t size, int flags);
 
 /* Sends bytes on a socket immediately, as sendmsg(2) does.
  *
@@ -81,7 +81,7 @@ int64_t tl_socket_receive(tl_ctx *ctx, int fd, void *data, size_t size, int flag
  *
  * Fails with -EAGAIN if it would have to wait, and with -ENOSYS if the backend imitates the kernel
  * only through operations, as the mock does. */
-int64_t tl_socket_send(tl_ctx *ctx, int fd, const struct iovec *iov, size_t count);
+int64_t tl_socket_sendv(tl_ctx *ctx, int fd, const struct iovec *iov, size_t count);
 
 /* Sends several messages on a socket immediately, as sendmmsg(2) does.
  *
@@ -97,8 +97,7 @@ int tl_socket_send_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned 
  *
  * Fails with -EAGAIN if it would have to wait, and with -ENOSYS if the backend imitates the kernel
  * only through operations, as the mock does. */
-int tl_socket_receive_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count,
-                           int flags);
+int tl_socket_recv_many(tl_ctx *ctx, int fd, struct mmsghdr *messages, unsigned count, int flags);
 
 /* Returns how many bytes of a TCP socket's output are not yet acknowledged.
  *

@@ -9,11 +9,9 @@
 
 TL_BEGIN_DECLS_
 
-/* A function that runs on a loop's thread. `index` is the loop's position in its pool, or 0 if the
- * loop is not in a pool.
- *
- * As `on_init`, it is called before the new loop's first turn. If it returns a negative value, the
- * loop is freed, and tl_thread_start or tl_pool_start returns that value. */
+/* The callback that runs on a new loop's thread before its first turn. `index` is the loop's
+ * position in its pool, or 0 if the loop is not in a pool. If the callback returns a negative
+ * value, the loop is freed, and tl_thread_start or tl_pool_start returns that value. */
 typedef int tl_init_fn(tl_ctx *ctx, void *arg, size_t index);
 
 /* Thread flag: thread i is pinned to the i-th of the CPUs that the caller may use, wrapping around
@@ -125,6 +123,10 @@ tl_remote *tl_pool_by_hash(const tl_pool *pool, uint64_t hash);
  * Returns 0 for a loop that is not in a pool. It may be called from any thread. */
 size_t tl_index_in_pool(const tl_ctx *ctx);
 
+/* A function that each loop of a pool runs on its own thread. `index` is the loop's position in the
+ * pool. It returns 0, or a negative errno value. */
+typedef int tl_pool_fn(tl_ctx *ctx, void *arg, size_t index);
+
 /* Runs a function on each loop of a pool, and blocks until all are done.
  *
  * The loops run `fn` one at a time, in the order of their indices, so `fn` can collect results in
@@ -133,7 +135,7 @@ size_t tl_index_in_pool(const tl_ctx *ctx);
  *
  * It may be called from any thread except the pool's own threads, where it fails with -EDEADLK. If
  * the pool has no threads, the base loop's thread may call it too, and then runs `fn` directly. */
-int tl_pool_call(tl_pool *pool, tl_init_fn *fn, void *arg);
+int tl_pool_call(tl_pool *pool, tl_pool_fn *fn, void *arg);
 
 /* The callback that ends a tl_pool_post. `error` is 0 if every loop ran `fn` successfully.
  * Otherwise it is an error that `fn` returned, or an error that kept a loop from running `fn`, such
@@ -148,7 +150,7 @@ typedef void tl_pool_done_fn(tl_ctx *ctx, void *arg, int error);
  *
  * Fails with -ENOMEM if it cannot allocate memory, and with an error from tl_remote_post if no loop
  * accepted the function. */
-int tl_pool_post(tl_pool *pool, tl_init_fn *fn, tl_pool_done_fn *on_done, void *arg);
+int tl_pool_post(tl_pool *pool, tl_pool_fn *fn, tl_pool_done_fn *on_done, void *arg);
 
 /* Stops every thread of a pool, and frees the pool.
  *

@@ -199,7 +199,7 @@ int tl_udp_reply(tl_ctx *ctx, tl_udp udp, const void *data, size_t size, const t
 /* Returns how many datagrams an endpoint has queued.
  *
  * Returns 0 for a dead id. */
-size_t tl_udp_queued(tl_ctx *ctx, tl_udp udp);
+size_t tl_udp_queued_count(tl_ctx *ctx, tl_udp udp);
 
 /* Makes an endpoint join a multicast group.
  *

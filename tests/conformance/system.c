@@ -54,14 +54,14 @@ LOOP_TEST(a_socket_is_read_and_shut_down_without_waiting)
     char bytes[8];
     fd_pair pair = make_tcp_pair();
     SYS(fcntl(pair.near, F_SETFL, 0));
-    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0), -EAGAIN);
+    ck_assert_int_eq(tl_socket_recv(fx.ctx, pair.near, bytes, sizeof bytes, 0), -EAGAIN);
     put(pair.far, "hello");
     WAIT_UNTIL(tl_fd_unread(fx.ctx, pair.near) == 5);
-    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, 2, MSG_PEEK), 2);
-    ck_assert_int_eq(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0), 5);
+    ck_assert_int_eq(tl_socket_recv(fx.ctx, pair.near, bytes, 2, MSG_PEEK), 2);
+    ck_assert_int_eq(tl_socket_recv(fx.ctx, pair.near, bytes, sizeof bytes, 0), 5);
     ck_assert_mem_eq(bytes, "hello", 5);
     MUST(tl_socket_shutdown(fx.ctx, pair.far, SHUT_WR));
-    WAIT_UNTIL(tl_socket_receive(fx.ctx, pair.near, bytes, sizeof bytes, 0) == 0);
+    WAIT_UNTIL(tl_socket_recv(fx.ctx, pair.near, bytes, sizeof bytes, 0) == 0);
 
     SYS(fcntl(pair.near, F_SETFD, 0));
     MUST(tl_fd_adopt(fx.ctx, pair.near));
@@ -191,9 +191,9 @@ static tl_backend outer;
 
 static int open_and_pass_on(tl_host *host, const tl_backend_opts *opts, tl_driver **out)
 {
-    EXPECT(!tl_host_wrapped(host));
+    EXPECT(!tl_host_inner_extension(host));
     MUST(table.open(host, opts, out));
-    tl_extension extension = *tl_host_wrapped(host);
+    tl_extension extension = *tl_host_inner_extension(host);
     extension.backend = &outer;
     return tl_host_extend(host, &extension);
 }

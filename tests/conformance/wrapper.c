@@ -175,6 +175,21 @@ TEST(a_wrapper_that_cannot_open_fails_the_loop_and_those_inside_are_closed)
     ck_assert_int_eq(open_error(tl_wrap(inner, tl_injector(), &bad, &rooms[1])), -EINVAL);
 }
 
+static int never_woken(tl_driver *driver UNUSED, int fd UNUSED)
+{
+    ck_abort_msg("the loop has no remote");
+}
+
+TEST(a_wrappers_clock_does_not_make_a_real_backend_pass_for_a_simulated_one)
+{
+    static tl_backend real;
+    real = *bare_backend();
+    real.wake_on = never_woken;
+    open_loop(opts_on(tl_wrap(&real, &counter, NULL, &rooms[0])));
+    fd_pair pair = make_socket_pair();
+    ck_assert_int_eq(tl_socket_sendv(fx.ctx, pair.near, &(struct iovec){"abc", 3}, 1), 3);
+}
+
 TEST(a_step_can_be_failed_and_its_result_changed_but_a_close_still_closes)
 {
     open_counted();

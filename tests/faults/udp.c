@@ -114,7 +114,7 @@ static void ask(void)
     while (asker.queued < DATAGRAMS &&
            ok(tl_udp_send(fx.ctx, asker.id, bytes_of(asker.queued), size_of(asker.queued))))
         asker.queued++;
-    CHECK(tl_udp_queued(fx.ctx, asker.id) == (size_t)asker.queued);
+    CHECK(tl_udp_queued_count(fx.ctx, asker.id) == (size_t)asker.queued);
 }
 
 static bool ask_and_answer(void)

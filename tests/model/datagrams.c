@@ -106,13 +106,13 @@ void send_datagram(struct endpoint *endpoint, const tl_datagram *in_reply_to)
     size_t size = one_in(100) ? TL_UDP_IPV4_LIMIT + 1 : any_datagram_size(&endpoint->queue);
     if (is_stray ? endpoint->strays == MOST_STRAYS : !has_room(&endpoint->outbound, size))
         return;
-    size_t queued = tl_udp_queued(world.ctx, endpoint->id);
+    size_t queued = tl_udp_queued_count(world.ctx, endpoint->id);
     REQUIRE(queued <= endpoint->queue.sent && queued < MOST_ON_THE_WAY);
     int result = NET_CALL(call_send(endpoint, size, is_stray, in_reply_to));
     note("endpoint %d sends %zu, behind %zu: stray %d: %d", endpoint_number(endpoint), size, queued,
          is_stray, result);
     REQUIRE(may_send_with(endpoint, queued, size, result));
-    EXPECT(tl_udp_queued(world.ctx, endpoint->id), (int64_t)queued + !result);
+    EXPECT(tl_udp_queued_count(world.ctx, endpoint->id), (int64_t)queued + !result);
     endpoint->was_full |= result == -ENOBUFS;
     if (!result)
         record_accepted(endpoint, size, is_stray);

@@ -51,7 +51,7 @@ static void on_drained(tl_ctx *ctx, void *arg, tl_udp id)
 {
     struct endpoint *endpoint = enter(ctx, arg, id, "on_drained");
     REQUIRE(endpoint->state == SERVING && endpoint->was_full);
-    EXPECT(tl_udp_queued(ctx, id), 0);
+    EXPECT(tl_udp_queued_count(ctx, id), 0);
     endpoint->was_full = false;
     leave_net_callback();
 }

@@ -34,7 +34,7 @@ static void on_error(tl_ctx *ctx, void *arg, tl_udp udp UNUSED, int error, const
 
 static void on_drained(tl_ctx *ctx, void *arg, tl_udp udp)
 {
-    EXPECT(tl_udp_queued(ctx, udp) == 0);
+    EXPECT(tl_udp_queued_count(ctx, udp) == 0);
     ((udp_probe *)arg)->drains++;
 }
 

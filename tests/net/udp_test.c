@@ -41,7 +41,7 @@ LOOP_TEST_EACH(datagrams_keep_their_order_and_their_boundaries, 8)
     for (int round = 0, n = 0; round < 20; round++) {
         for (int i = 0; i < COUNT_OF(sizes); i++)
             MUST(send_numbered(&b, n++, sizes[i], NULL));
-        ck_assert_uint_eq(tl_udp_queued(fx.ctx, b.udp), COUNT_OF(sizes));
+        ck_assert_uint_eq(tl_udp_queued_count(fx.ctx, b.udp), COUNT_OF(sizes));
         RUN_UNTIL(b.count == n);
     }
     for (int n = 0; n < b.count; n++)
@@ -199,7 +199,7 @@ LOOP_TEST_EACH(two_refusals_of_earlier_datagrams_do_not_cost_the_next, 2)
     MUST(tl_udp_address(fx.ctx, a.udp, &a.address));
     tl_task task = tl_task_make(refuse_once_more, &a.address);
     MUST(tl_defer(fx.ctx, a.udp.sub, &task));
-    RUN_UNTIL(tl_udp_queued(fx.ctx, a.udp) == 0);
+    RUN_UNTIL(tl_udp_queued_count(fx.ctx, a.udp) == 0);
     await_fd(port_holder, POLLIN);
     ck_assert_int_eq(recv(port_holder, (char[8]){0}, 8, MSG_DONTWAIT), 5);
 }

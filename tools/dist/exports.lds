@@ -197,8 +197,8 @@ global:
     tl_histogram_quantile;
     tl_host_confirm_sends;
     tl_host_extend;
+    tl_host_inner_extension;
     tl_host_spin_in_kernel;
-    tl_host_wrapped;
     tl_index_in_pool;
     tl_injector;
     tl_inner_add;
@@ -273,10 +273,10 @@ global:
     tl_socket_open;
     tl_socket_pair;
     tl_socket_peer;
-    tl_socket_receive;
-    tl_socket_receive_many;
-    tl_socket_send;
+    tl_socket_recv;
+    tl_socket_recv_many;
     tl_socket_send_many;
+    tl_socket_sendv;
     tl_socket_set_option;
     tl_socket_shutdown;
     tl_socket_unacknowledged;
@@ -305,7 +305,7 @@ global:
     tl_udp_leave;
     tl_udp_open;
     tl_udp_open_on_pool;
-    tl_udp_queued;
+    tl_udp_queued_count;
     tl_udp_reply;
     tl_udp_send;
     tl_udp_send_to;

@@ -76,14 +76,14 @@ static int socket_shutdown(tl_driver *driver, int fd, int how)
     return tl__sim_shutdown(socket, how);
 }
 
-static int64_t socket_receive(tl_driver *driver, int fd, void *data, size_t size, int flags)
+static int64_t socket_recv(tl_driver *driver, int fd, void *data, size_t size, int flags)
 {
     FIND_SOCKET;
     return tl__sim_receive(
         socket, &(struct msghdr){.msg_iov = &(struct iovec){data, size}, .msg_iovlen = 1}, flags);
 }
 
-static int64_t socket_send(tl_driver *driver, int fd, const struct iovec *iov, size_t count)
+static int64_t socket_sendv(tl_driver *driver, int fd, const struct iovec *iov, size_t count)
 {
     FIND_SOCKET;
     return tl__sim_send(socket, &(struct msghdr){.msg_iov = writable(iov), .msg_iovlen = count}, 0);
@@ -103,8 +103,8 @@ static int socket_send_many(tl_driver *driver, int fd, struct mmsghdr *messages,
 }
 
 /* Here it is kept for the next call. */
-static int socket_receive_many(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count,
-                               int flags)
+static int socket_recv_many(tl_driver *driver, int fd, struct mmsghdr *messages, unsigned count,
+                            int flags)
 {
     FIND_SOCKET;
     for (unsigned i = 0; i < count; i++) {
@@ -232,8 +232,8 @@ const tl_system tl__sim_system = {
     /* clang-format off */
     ENTRY(socket_open), ENTRY(socket_pair), ENTRY(socket_bind), ENTRY(socket_connect),
     ENTRY(socket_listen), ENTRY(socket_set_option), ENTRY(socket_get_option), ENTRY(socket_local),
-    ENTRY(socket_peer), ENTRY(socket_shutdown), ENTRY(socket_receive), ENTRY(socket_send),
-    ENTRY(socket_send_many), ENTRY(socket_receive_many), ENTRY(socket_unacknowledged),
+    ENTRY(socket_peer), ENTRY(socket_shutdown), ENTRY(socket_recv), ENTRY(socket_sendv),
+    ENTRY(socket_send_many), ENTRY(socket_recv_many), ENTRY(socket_unacknowledged),
     ENTRY(fd_unread), ENTRY(fd_flags), ENTRY(fd_status), ENTRY(fd_readiness), ENTRY(fd_adopt),
     ENTRY(fd_close), ENTRY(fd_alignment), ENTRY(fd_has_position), ENTRY(fd_duplicate),
     ENTRY(path_status), ENTRY(path_unlink), ENTRY(signal_open), ENTRY(child_open),

@@ -112,7 +112,7 @@ static void remove_faults(struct shrinker *self, int nudges)
 {
     for (size_t before = SIZE_MAX; self->best->faults.count < before;) {
         before = self->best->faults.count;
-        for (uint32_t kind = 1; kind & TL_SIM_ALL_FAULTS; kind *= 2)
+        for (uint32_t kind = 1; kind & KNOWN_FAULTS; kind *= 2)
             (void)can_remove(self, kind, 0, SIZE_MAX, NUDGES);
         remove_ranges(self, before <= MOST_TO_NUDGE ? nudges : 0);
     }

@@ -44,7 +44,7 @@ void tl__sim_faults_open(tl_sim *sim, const struct fault_list *plan)
         plan_next_timed(sim);
         return;
     }
-    for (uint32_t kind = 1; kind & TL_SIM_ALL_FAULTS; kind *= 2) {
+    for (uint32_t kind = 1; kind & KNOWN_FAULTS; kind *= 2) {
         self->kinds |= one_in(&self->dice, kind == TL_SIM_CRASH ? 4 : 2) ? 0 : kind;
         self->odds[index_of_kind(kind)] = draw_odds(&self->dice, kind);
     }

@@ -77,7 +77,7 @@ static bool is_well_formed(const tl_sim_host *host, uint32_t kind, const tl_sim_
                            int64_t span_ns)
 {
     const uint32_t on_packets = TL_SIM_SPLIT | TL_SIM_DELAY | TL_SIM_LOSS | TL_SIM_DUPLICATE;
-    return kind && !(kind & (kind - 1)) && kind & TL_SIM_ALL_FAULTS &&
+    return kind && !(kind & (kind - 1)) && kind & KNOWN_FAULTS &&
            span_ns >= (kind & (TL_SIM_DELAY | TL_SIM_SLOW_DISK) ? 0 : TL_FOREVER) &&
            (!peer || (peer != host && kind & (LINK_FAULTS | on_packets)));
 }

@@ -139,7 +139,7 @@ bool tl__filter_read_last(tl__conn *conn)
     char bytes[TL__LAST_READ_SIZE];
     size_t taken = 0;
     for (size_t bound = tl__socket_input_bound(ctx, conn->fd); taken <= bound && !is_dead(conn);) {
-        ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
+        ssize_t size = tl_socket_recv(ctx, conn->fd, bytes, sizeof bytes, 0);
         if (size == -ENOMEM || size == -ENOBUFS)
             tl__filter_fail(conn, (int)size, NULL);
         if (size <= 0)

@@ -315,7 +315,7 @@ static bool deliver_last(tl_ctx *ctx, tl_sub sub, tl__conn *conn)
     for (size_t taken = 0, bound = SIZE_MAX; deliver_again(ctx, sub, conn);) {
         if (taken >= bound || !is_listening(conn) || conn->filtering)
             return true;
-        ssize_t size = tl_socket_receive(ctx, conn->fd, bytes, sizeof bytes, 0);
+        ssize_t size = tl_socket_recv(ctx, conn->fd, bytes, sizeof bytes, 0);
         if (size == -ENOMEM || size == -ENOBUFS)
             lose_input(conn, (int)size);
         if (size <= 0)

@@ -14,9 +14,10 @@ static loan_state *state_of(tl_loan *loan)
     return (loan_state *)&loan->opaque;
 }
 
-void tl_loan_retain(tl_loan *loan)
+tl_loan *tl_loan_retain(tl_loan *loan)
 {
     atomic_fetch_add_explicit(&state_of(loan)->others, 1, memory_order_relaxed);
+    return loan;
 }
 
 /* Returns whether on_release is due. */

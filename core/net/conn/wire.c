@@ -75,7 +75,7 @@ void tl__filter_fail(tl__conn *conn, int error, const char *why)
     if (self->wire && (conn->queued->write == WRITE_NONE || self->file_block)) {
         struct iovec vectors[VECTORS];
         size_t count = tl__queue_gather(self->wire, vectors, VECTORS).count;
-        (void)tl_socket_send(conn_ctx(conn), conn->fd, vectors, count);
+        (void)tl_socket_sendv(conn_ctx(conn), conn->fd, vectors, count);
     }
     self->why = why;
     /* This is the reason even if the socket has failed, since the one often leads to the other. */

@@ -261,7 +261,8 @@ static bool write_now(tl__conn *conn)
     if (!queue)
         return false;
     tl__gathered front = tl__queue_gather(queue, vectors, FLUSH_VECTORS);
-    int64_t sent = front.count ? tl_socket_send(conn_ctx(conn), conn->fd, vectors, front.count) : 0;
+    int64_t sent =
+        front.count ? tl_socket_sendv(conn_ctx(conn), conn->fd, vectors, front.count) : 0;
     if (sent < 0 && sent != -EAGAIN && sent != -EINTR && sent != -ENOSYS)
         tl__conn_break(conn, (int)sent);
     if (sent <= 0)

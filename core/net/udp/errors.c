@@ -44,7 +44,7 @@ bool tl__udp_read_errors(tl__endpoint *self)
     for (size_t i = 0; i < ERRORS_AT_ONCE; i++) {
         tl__arrival entry;
         struct mmsghdr message = {.msg_hdr = expect_arrival(&entry, NULL, 0)};
-        if (tl_socket_receive_many(endpoint_ctx(self), self->fd, &message, 1, MSG_ERRQUEUE) <= 0)
+        if (tl_socket_recv_many(endpoint_ctx(self), self->fd, &message, 1, MSG_ERRQUEUE) <= 0)
             break;
         int error = icmp_error_of(&message.msg_hdr);
         if (!error)

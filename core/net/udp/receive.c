@@ -59,7 +59,7 @@ static bool receive_share(tl_ctx *ctx, tl__endpoint *self)
     tl__batch *batch = self->loop->batch;
     for (size_t messages = 0, bytes = 0; messages < MESSAGES_A_TURN && bytes < BYTES_A_TURN;
          messages += BATCH_SIZE) {
-        int count = tl_socket_receive_many(ctx, self->fd, batch->messages, BATCH_SIZE, MSG_TRUNC);
+        int count = tl_socket_recv_many(ctx, self->fd, batch->messages, BATCH_SIZE, MSG_TRUNC);
         for (int i = 0; i < count; i++) {
             struct mmsghdr *message = &batch->messages[i];
             bytes += message->msg_len;

@@ -77,7 +77,7 @@ int tl_udp_reply(tl_ctx *ctx, tl_udp udp, const void *data, size_t size, const t
     return tl_udp_send_to(ctx, udp, data, size, to->source->size ? to->source : NULL, to->local);
 }
 
-size_t tl_udp_queued(tl_ctx *ctx, tl_udp udp)
+size_t tl_udp_queued_count(tl_ctx *ctx, tl_udp udp)
 {
     tl__endpoint *self = NULL;
     return find_endpoint(ctx, udp, &self) ? 0 : self->outbox.count;
