@@ -5,7 +5,7 @@
  *
  * The mock never examines an fd, so any small number will do, but the loop really closes an fd that
  * it owns. The mock supports every subscriber mode, and refuses TL_EMBEDDED. Whatever a test
- * injects or completes reaches the loop when the loop next waits. So no tl_mock function runs a
+ * injects or completes reaches the loop when the loop next waits. So no function here runs a
  * callback, and a callback may call any of them.
  *
  * The clock starts at TL_SEC, and stands still between waits and during a spin. A wait that has

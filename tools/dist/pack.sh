@@ -21,20 +21,22 @@ fill_in() {
 
 for file; do
     name=${file##*/}
-    case $name in
-    *.md | *.svg) install -D -m 644 "$file" "$prefix/share/doc/thinloop/$file" ;;
+    case /$file in
+    */README.md) install -D -m 644 -t "$prefix/share/doc/thinloop" "$file" ;;
+    */docs/*) install -D -m 644 "$file" "$prefix/share/doc/thinloop/docs/${file##*docs/}" ;;
+    */man.tar) tar -xf "$file" -C "$prefix" --no-same-owner ;;
     *.h) install -D -m 644 -t "$prefix/include/thinloop" "$file" ;;
     *.a) install -D -m 644 -t "$prefix/lib" "$file" ;;
     *.pc) fill_in "$file" "$prefix/lib/pkgconfig" ;;
     *.cmake) fill_in "$file" "$prefix/lib/cmake/thinloop" ;;
-    lib*.so.*)
+    */lib*.so.*)
         install -D "$file" "$prefix/lib/${name%.*}.$version"
         ln -s "${name%.*}.$version" "$prefix/lib/$name"
         ln -s "$name" "$prefix/lib/${name%.*}"
         ;;
     # Prefixed, since a program called echo would shadow the system's.
-    echo) install -D "$file" "$prefix/bin/thinloop-echo" ;;
-    standalone) install -D "$file" "$prefix/bin/thinloop-bench" ;;
+    */echo) install -D "$file" "$prefix/bin/thinloop-echo" ;;
+    */standalone) install -D "$file" "$prefix/bin/thinloop-bench" ;;
     *) echo "pack.sh: no place for $file" >&2 && exit 1 ;;
     esac
 done

@@ -6,10 +6,10 @@ BASE_PACKAGES=(bazel-bootstrap liburing-dev libssl-dev check patch pkgconf pytho
 # The benchmark's peers and the examples' libraries.
 OPTIONAL_LIBRARIES=(libcurl4-openssl-dev libev-dev libevent-dev libhiredis-dev libuv1-dev)
 # What the tests tagged "optional" run.
-OPTIONAL_PROGRAMS=(curl ethtool fio iproute2 openssl redis-server redis-tools socat strace)
+OPTIONAL_PROGRAMS=(curl doxygen ethtool fio iproute2 openssl redis-server redis-tools socat strace)
 GUEST_PACKAGES=(busybox-static cpio qemu-system-x86)
 LINT_PACKAGES=(clang clang-format clang-tidy git mypy shellcheck)
-CONSUMER_PACKAGES=(cmake git)
+CONSUMER_PACKAGES=(cmake doxygen git man-db)
 COMPAT_PACKAGES=(abigail-tools clang git)
 COUNT_PACKAGES=(valgrind)
 LIBC_PACKAGES=(musl-tools)

@@ -39,6 +39,9 @@ cc_library(name = "lib", hdrs = ["missing.h"])
 cc_library(name = "if_found")
 """
 
+def _program(ctx):
+    ctx.file("BUILD.bazel", _PREAMBLE.format(presence = "present" if ctx.which(ctx.attr.program) else "absent"))
+
 def _found(ctx, includes, linkopts):
     ctx.file("BUILD.bazel", _FOUND % (includes, linkopts, "HAVE_" + ctx.attr.library.upper()))
 
@@ -83,6 +86,14 @@ pkg_config_library = repository_rule(
     implementation = _pkg_config_library,
     attrs = dict(_ATTRS, spec = attr.string(doc = "What to ask pkg-config for.", mandatory = True)),
     environ = ["CC", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_PATH"],
+    local = True,
+)
+
+system_program = repository_rule(
+    doc = "A program on the PATH, for which there is only the target `found`.",
+    implementation = _program,
+    attrs = {"program": attr.string(mandatory = True)},
+    environ = ["PATH"],
     local = True,
 )
 
