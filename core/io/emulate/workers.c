@@ -41,23 +41,27 @@ static struct op *await_step(struct workers *workers, struct worker_pool *pool)
     return op;
 }
 
-/* With the lock held. */
-static void hand_back(tl_ctx *ctx, struct op *op)
+/* With the lock held, which is the first thing that the woken loop will want. So a thread that has
+ * nothing more to do releases it for the wake-up. One with a backlog does not: otherwise the
+ * scheduler tends to stack the loop and every worker on one CPU, each result taking its own trip.
+ */
+static void hand_back(tl_ctx *ctx, struct op *op, bool has_backlog)
 {
     struct workers *workers = &ctx->ops.workers;
     list_append(&workers->done, &op->queue);
-    if (!atomic_exchange(&workers->has_results, true)) {
-        /* Not under the lock, which is the first thing that the loop will want. */
+    if (atomic_exchange(&workers->has_results, true))
+        return;
+    if (!has_backlog)
         pthread_mutex_unlock(&workers->lock);
-        (void)tl_remote_wake(ctx->mailbox.remote); /* which reaches a closing loop too */
+    (void)tl_remote_wake(ctx->mailbox.remote); /* which reaches a closing loop too */
+    if (!has_backlog)
         pthread_mutex_lock(&workers->lock);
-    }
 }
 
 void tl__workers_hand_back(tl_ctx *ctx, struct op *op)
 {
     pthread_mutex_lock(&ctx->ops.workers.lock);
-    hand_back(ctx, op);
+    hand_back(ctx, op, false);
     pthread_mutex_unlock(&ctx->ops.workers.lock);
 }
 
@@ -74,7 +78,7 @@ static void *work(void *arg)
         if (op->thread_stage == THREAD_TAKEN)
             op->result = tl_request_run(&op->request);
         pthread_mutex_lock(&workers->lock);
-        hand_back(ctx, op);
+        hand_back(ctx, op, pool->waiting_count > 0);
     }
     pthread_mutex_unlock(&workers->lock);
     return NULL;
