@@ -20,7 +20,7 @@ if(WITH_A_TYPO)
 endif()
 
 if(WITH_TLS)
-  find_package(thinloop 1.0 REQUIRED COMPONENTS tls)
+  find_package(thinloop 1.1 REQUIRED COMPONENTS tls)
 
   add_executable(secret_shared secret.c)
   target_link_libraries(secret_shared PRIVATE thinloop::tls)

@@ -14,7 +14,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 # Comments on the headers' own machinery.
 PRIVATE = re.compile(
-    r"/\* (clang-format \w+ \*/|The rest of this header.*|((?!\*/).)*\*/(?=[^;]{0,30}__cplusplus))",
+    r"/\* (clang-format \w+ \*/|The rest of this header.*|((?!\*/).)*\*/(?=[^;]{0,40}__cplusplus))",
     re.DOTALL,
 )
 FUNCTION = re.compile(r"^(?!typedef|#| ).*?\b(tl_\w+)\(", re.MULTILINE)
