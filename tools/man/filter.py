@@ -19,10 +19,15 @@ FUNCTIONS = re.compile(
     ABOVE + r"(?P<code>(?!typedef|#)[^\n]*?\b(?P<name>tl_\w+)\(.*?(?:\);|\n}))\n(?=\n)",
     re.MULTILINE | re.DOTALL,
 )
+ERROR_ROW = re.compile(r"^ \* {5}((?:-E\w+(?:, )?)+|0)  +(.*(?:\n \* {8}.*)*)", re.MULTILINE)
 OPAQUE = re.compile(r"(union|struct) {[^}]*} opaque;")
 # Doxygen would turn double quotes into single ones, even in code. generate.sh restores these.
 QUOTE = "\N{DOUBLE PRIME}"
 LIBRARIES = {"tls": "thinloop-tls", "sim": "thinloop-sim"}
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.replace("\n *", " ").split())
 
 
 def escape(text: str) -> str:
@@ -33,16 +38,22 @@ def escape(text: str) -> str:
     return "".join(parts)
 
 
+def prose(text: str) -> str:
+    """A comment's text for Doxygen. A table of errors becomes a list, which fits any terminal."""
+    flowing = ERROR_ROW.sub(lambda row: f" * \0par {row[1]}\n * {one_line(row[2])}", text)
+    return escape(flowing).replace("\0", "@")
+
+
 def mark(comment: re.Match[str]) -> str:
     if "clang-format" in comment["text"] or "NOLINT" in comment["text"]:
         return comment[0]
     opening = f"{comment['code']} /**<" if comment["code"] else f"{comment['space']}/**"
-    return f"{opening}{escape(comment['text'])}*/"
+    return f"{opening}{prose(comment['text'])}*/"
 
 
 def summary(text: str) -> str:
     """The first sentence, on one line, as the NAME section has it."""
-    words = " ".join(text.replace("\n *", " ").replace("`", "").split())
+    words = one_line(text).replace("`", "")
     return words[0].lower() + re.split(r"\.(?: |$)", words[1:])[0]
 
 
@@ -78,7 +89,7 @@ def index(title: str, pages: list[tuple[str, str]]) -> str:
 
 
 def introduction(header: Path) -> str:
-    return escape(header.read_text().removeprefix("/*").partition("*/")[0])
+    return prose(header.read_text().removeprefix("/*").partition("*/")[0])
 
 
 def overview(header: Path) -> str:
