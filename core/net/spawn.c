@@ -110,7 +110,7 @@ int tl_spawn(tl_ctx *ctx, const tl_spawn_opts *opts, tl_spawned *out)
     int error = tl_opts_read(&full, sizeof full, opts);
     if (error)
         return error;
-    if (!full.on_exit || full.flags)
+    if (!full.on_exit)
         return -EINVAL;
     stream streams[STREAMS] = {0};
     tl_spawned spawned = {.pid = start_child(ctx, &full, streams)};

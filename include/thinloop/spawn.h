@@ -20,7 +20,6 @@ typedef struct {
     tl_child_fn *on_exit;
     void *arg;
     tl_drop_fn *on_drop; /* optional: the final callback, which receives `arg` */
-    uint64_t flags;      /* must be 0 */
 } tl_spawn_opts;
 
 /* Returns options for a child that uses the command's fds, not connections. */
