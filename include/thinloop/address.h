@@ -81,7 +81,7 @@ typedef struct {
 /* Submits an operation that resolves text to socket addresses.
  *
  * `text` is copied, and may have any form that <thinloop/address.h> lists. The subscriber does not
- * need an fd.
+ * need an fd. On success, `out` holds at least one address.
  *
  * A numeric address needs no thread. Names are looked up on up to 32 threads that the loop uses for
  * nothing else, and are queued when all of those threads are busy. A cancel, a deadline, tl_delete

@@ -39,7 +39,7 @@ typedef struct tl_watch {
     struct tl_watch *link; /* for the backend's use; initially NULL */
     uint32_t state;        /* for the backend's use; initially 0 */
     uint16_t pins;         /* changed only by tl_watch_pin and tl_watch_unpin */
-    uint16_t wanted;       /* read-only: the interest to watch for, or 0 if paused or removed */
+    uint16_t wanted;       /* read-only: conditions and modes, or 0 if paused or removed */
     int fd;                /* read-only */
     uint16_t interest;     /* private to the core */
     uint16_t deliver;      /* private to the core */

@@ -92,8 +92,8 @@ static inline tl_sub tl_no_sub(void)
     return none;
 }
 
-/* The final callback of a subscriber, timer or hook. It should release whatever `self` holds.
- * `self` is the subscriber's payload, or the `arg` of the timer or hook. */
+/* The final callback of a subscriber, timer, hook, server or client. It should release whatever
+ * `self` holds. `self` is a subscriber's payload, or the `arg` of any of the others. */
 typedef void tl_drop_fn(tl_ctx *ctx, void *self);
 
 /* Copies an options struct that may be from an older or newer release.

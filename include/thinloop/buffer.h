@@ -51,7 +51,9 @@ int tl_buffer_prepend(tl_buffer *buffer, const void *data, size_t size);
 
 /* Removes bytes from the front of a buffer.
  *
- * If the buffer has fewer than `size` bytes, it removes them all. */
+ * If the buffer has fewer than `size` bytes, it removes them all. It moves and frees nothing, so
+ * the removed bytes can still be read until the buffer is next added to or freed. For a
+ * connection's input, that holds until on_data returns or calls tl_conn_start_filter. */
 void tl_buffer_consume(tl_buffer *buffer, size_t size);
 
 /* Finds the first complete line in a buffer.

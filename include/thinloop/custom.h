@@ -56,7 +56,7 @@ typedef struct {
      * ring's entries hold. It returns a count, an fd or a negative errno, and -EINTR asks for an
      * immediate retry. If `run` is needed but is NULL, the operation ends with -EOPNOTSUPP. */
     int64_t (*run)(int fd, void *arg);
-    tl_lane lane;
+    tl_lane lane;   /* the lane that the operation joins; default: TL_LANE_NONE */
     uint32_t flags; /* TL_CUSTOM_ flags */
 } tl_custom_kind;
 

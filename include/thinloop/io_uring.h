@@ -31,7 +31,7 @@ TL_BEGIN_DECLS_
  * tl_loop_new fails with -EOPNOTSUPP. */
 typedef struct {
     tl_backend_opts base;
-    uint32_t flags; /* ring flags */
+    uint32_t flags; /* TL_IO_URING_ flags, such as TL_IO_URING_SQPOLL */
     /* The size of the submission queue, up to 32768 (default: 1024, or fewer if there is not enough
      * locked memory). */
     uint32_t sq_entries;

@@ -55,7 +55,7 @@ typedef struct {
     tl_allocator allocator;
     /* How long the loop busy-polls before it sleeps. With TL_FOREVER it never sleeps. */
     int64_t spin_ns;
-    uint32_t flags; /* loop flags */
+    uint32_t flags; /* loop flags, such as TL_EMBEDDED */
     /* How many events the loop takes per turn at first (default: 64, or `max_batch` if that is
      * less). The number doubles whenever a wait fills the batch. */
     uint32_t batch;

@@ -86,8 +86,8 @@ typedef void tl_op_fn(tl_ctx *ctx, void *self, tl_op *op, const tl_result *resul
 /* An operation, which the caller owns. The public fields keep their values from one use to the
  * next. */
 struct tl_op {
-    tl_op_fn *on_done;
-    void *arg; /* for the caller's use */
+    tl_op_fn *on_done; /* the operation's callback */
+    void *arg;         /* for the caller's use */
     /* The deadline is a time on the loop's clock, and is read when the operation is submitted. Both
      * 0 and TL_FOREVER mean no deadline. */
     int64_t deadline;

@@ -132,7 +132,7 @@ typedef struct {
      * If stdio[i] is i, the child inherits that stream. However, if the caller's fd i is closed or
      * is close-on-exec, the child gets /dev/null instead. */
     int stdio[3];
-    uint32_t flags; /* command flags */
+    uint32_t flags; /* TL_COMMAND_ flags, such as TL_COMMAND_NEW_GROUP */
 } tl_command;
 
 /* Returns a command that inherits the caller's standard streams. */

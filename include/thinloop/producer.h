@@ -81,7 +81,8 @@ size_t tl_producer_queued(tl_producer *producer);
 
 /* Closes a connection from any thread.
  *
- * It posts a tl_conn_close, which follows everything that has been sent.
+ * It posts a tl_conn_close, which follows everything that has been sent. It does not release your
+ * reference to the producer.
  *
  * Fails with -EPIPE if the connection has ended, and with -EAGAIN if the loop already has
  * tl_loop_opts.max_posted tasks waiting. */

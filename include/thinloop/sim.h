@@ -151,7 +151,8 @@ tl_sim_verdict tl_sim_verdict_of(const tl_sim *sim, const char **why);
 /* The function that starts a host's program. The simulator calls it with a new loop each time that
  * the host starts. The function may run that loop, but must not free it. Unless the function
  * returns a negative errno, the simulator then runs the loop until the loop quits. Finally the
- * simulator frees the loop, and the program has exited.
+ * simulator frees the loop, and the program has exited. An exit, even with an error, does not fail
+ * the run. The program is started again unless its host has TL_SIM_RUN_ONCE.
  *
  * A program is like a process. However it ends, everything that it has made ends with it, even a
  * remote or a sender to which the scenario holds a reference. */
@@ -358,9 +359,9 @@ typedef struct {
 } tl_sim_finding;
 
 /* Runs a simulated scenario with many seeds, until one of them fails. The runs take place in forked
- * processes. The search takes the lowest seed that fails and shrinks its run, which means that it
- * removes and shortens faults for as long as the same failure occurs. It then prints the story of
- * the shrunk run, and a command that repeats the run.
+ * processes, each of which makes many runs. The search takes the lowest seed that fails and shrinks
+ * its run, which means that it removes and shortens faults for as long as the same failure occurs.
+ * It then prints the story of the shrunk run, and a command that repeats the run.
  *
  * Returns 0 if every seed passed, and 1 if a seed failed. If the search itself cannot run, it
  * prints the cause and returns a negative errno. `out` may be NULL.

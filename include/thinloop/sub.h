@@ -78,7 +78,7 @@ typedef struct {
     size_t align;          /* the payload's alignment, a power of two; default: malloc's */
     int fd;                /* may be any open fd, or -1, while the subscriber is paused */
     uint32_t interest;     /* conditions and modes, ORed together */
-    uint64_t flags;        /* subscriber flags */
+    uint64_t flags;        /* subscriber flags, such as TL_OWN_FD */
 } tl_sub_opts;
 
 /* Returns options for a subscriber that borrows `fd` and has no payload. */

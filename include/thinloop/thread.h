@@ -34,10 +34,12 @@ typedef struct {
      * TL_SHARE_THREAD and TL_EMBEDDED. If a pool's options name no backend, the pool uses the base
      * loop's backend. */
     const tl_loop_opts *loop;
-    uint64_t flags; /* thread flags */
+    uint64_t flags; /* 0 or TL_THREAD_SPREAD */
 } tl_thread_opts;
 
-/* Returns options for a thread that has no name and is not pinned. */
+/* Returns options for a thread that has no name and is not pinned.
+ *
+ * `on_init` runs on each new thread before its first turn, and receives `arg`. It may be NULL. */
 static inline tl_thread_opts tl_thread_make(tl_init_fn *on_init, void *arg)
 {
     tl_thread_opts opts = TL_ZERO_;

@@ -12,9 +12,12 @@ from pathlib import Path
 ARCHIVE = sys.argv.pop()
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
-# Comments on the headers' own machinery.
+# Headings within a header, and comments on its own machinery.
 PRIVATE = re.compile(
-    r"/\* (clang-format \w+ \*/|The rest of this header.*|((?!\*/).)*\*/(?=[^;]{0,40}__cplusplus))",
+    r"/\* The rest of this header.*"
+    r"|/\* clang-format \w+ \*/"
+    r"|/\*((?!\*/).)*\*/(?=[^;]{0,40}__cplusplus)"
+    r"|(?<=\n)/\* [^\n]* \*/\n\n",
     re.DOTALL,
 )
 FUNCTION = re.compile(r"^(?!typedef|#| ).*?\b(tl_\w+)\(", re.MULTILINE)
@@ -108,7 +111,18 @@ class Installed(unittest.TestCase):
                 words = re.findall(r"\w+", comments.replace("\\", ""))
                 self.assertEqual(set(words) - printed, set())
 
+    def test_every_struct_has_a_man_page_with_its_members(self) -> None:
+        structs = re.findall(r"^typedef struct {\n((?: .*\n|\n)*)} (\w+);", self.code, re.MULTILINE)
+        self.assertGreater(len(structs), 40)
+        for members, name in structs:
+            with self.subTest(name):
+                page = plain(self.man_page(name))
+                self.assertRegex(page, rf"NAME {name} - \w+ .* thinloop-\w+\(3\)")
+                for member in re.findall(r"^    \S.*?(\w+);", members, re.MULTILINE):
+                    self.assertRegex(page, rf"\b{member}\b")
+
     def test_code_keeps_its_quotes(self) -> None:
+        self.assertIn('".tl-replace-"', plain(self.man_page("TL_REPLACE_PREFIX")))
         self.assertIn('make("chain.pem", "key.pem");', plain(self.man_page("thinloop-tls")))
 
     def test_the_overview_leads_to_every_header(self) -> None:

@@ -20,9 +20,11 @@ FUNCTIONS = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 ERROR_ROW = re.compile(r"^ \* {5}((?:-E\w+(?:, )?)+|0)  +(.*(?:\n \* {8}.*)*)", re.MULTILINE)
-OPAQUE = re.compile(r"(union|struct) {[^}]*} opaque;")
+OPAQUE = re.compile(r"(union|struct) {[^{}]*} opaque;")
 # Doxygen would turn double quotes into single ones, even in code. generate.sh restores these.
 QUOTE = "\N{DOUBLE PRIME}"
+# Headings within a header, and the macros that only check the arguments of functions.
+UNWANTED = re.compile(r"^/\* [^\n]* \*/\n\n(?!#)|^#define tl_.*", re.MULTILINE)
 LIBRARIES = {"tls": "thinloop-tls", "sim": "thinloop-sim"}
 
 
@@ -106,9 +108,12 @@ def overview(header: Path) -> str:
 
 def header_page(header: Path) -> str:
     source = OPAQUE.sub(r"\1 private_to_the_library opaque;", header.read_text())
+    source = UNWANTED.sub("", source).replace('"', QUOTE)
     declarations = COMMENT.sub(mark, source).partition("*/")[2]
     functions = [(found["name"], found["text"]) for found in FUNCTIONS.finditer(declarations)]
     structs = [(found["name"], found["text"]) for found in STRUCTS.finditer(declarations)]
+    pointer = f"\n *\n * Related types and flags are in thinloop-{header.stem}(3). */\n"
+    declarations = STRUCTS.sub(lambda found: found[0].replace("*/\n", pointer, 1), declarations)
     return (
         f"/** @defgroup thinloop-{header.stem} {summary(introduction(header))}\n{synopsis(header)}"
         f"{heading('DESCRIPTION')}{introduction(header)}"
