@@ -92,8 +92,9 @@ static inline tl_sub tl_no_sub(void)
     return none;
 }
 
-/* The final callback of a subscriber, timer, hook, server or client. It should release whatever
- * `self` holds. `self` is a subscriber's payload, or the `arg` of any of the others. */
+/* A final callback, which should release whatever `self` holds. For a subscriber from tl_add or
+ * tl_open, `self` is the payload. For a channel, a signal, a child, a timer, a hook, a server or a
+ * client, it is the `arg` in the options. For tl_set_user_data, it is the stored pointer. */
 typedef void tl_drop_fn(tl_ctx *ctx, void *self);
 
 /* Copies an options struct that may be from an older or newer release.

@@ -273,10 +273,10 @@ typedef void tl_conn_detach_fn(tl_ctx *ctx, void *self, tl_conn conn, tl_detache
 
 /* Takes a connection off its loop, so that another loop can adopt it.
  *
- * Reading and writing stop, and on_detached is called once the kernel has finished with them. Until
- * then the id still works, and anything that you send goes with the detached connection. The only
- * other callback that can come in the meantime is an on_open that is still due. Bytes that were
- * lent from the connection's payload are copied.
+ * Reading and writing stop, and on_detached is called once the kernel has finished the reads and
+ * writes that were in flight. Until then the id still works, and anything that you send goes with
+ * the detached connection. The only other callback that can come in the meantime is an on_open that
+ * is still due. Bytes that were lent from the connection's payload are copied.
  *
  * If the connection is closed, aborted or timed out first, or if memory runs out, it ends in
  * on_close instead of on_detached.

@@ -165,6 +165,7 @@ int tl_direct_alignment(tl_ctx *ctx, int fd, tl_alignment *out);
  *
  * Errors:
  *
+ *     -EINVAL    `data` is NULL, or `size` is 0 or exceeds 1 GiB.
  *     -EINVAL    Part of the region is not mapped, is not writable, or is a shared mapping of a
  *                file other than shared memory. Every backend checks this by reading /proc.
  *                Without /proc, only io_uring refuses such a region.

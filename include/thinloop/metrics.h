@@ -62,11 +62,11 @@ enum {
     TL_HISTOGRAM_TURN,  /* "turn": the duration of each turn, without its idle time */
     TL_HISTOGRAM_TIMER, /* "timer": the time from a timer's deadline to its callback */
     TL_HISTOGRAM_TASK,  /* "task": the time from tl_remote_post to the task's callback */
-    /* From this index on, there is one histogram for each kind of operation, such as "pread". A
-     * kind gets its histogram when its first operation ends, so that decides their order. Each
-     * measures the time from submission to the final callback. Streams are not measured, and nor is
-     * a tl_send_quietly whose bytes the socket accepted all at once. Any kinds after the first
-     * sixty share one histogram, called "other". */
+    /* From this index on, there is one histogram for each kind of operation, such as "pread". These
+     * histograms are in the order in which the first operation of each kind ended. Each measures
+     * the time from submission to the final callback. Streams are not measured, and nor is a
+     * tl_send_quietly whose bytes the socket accepted all at once. Any kinds after the first sixty
+     * share one histogram, called "other". */
     TL_HISTOGRAM_OPERATIONS,
 };
 

@@ -6,8 +6,8 @@
  *
  * An operation starts when the loop next waits, unless its deadline has passed by then, in which
  * case it never starts. It ends in exactly one final callback, which runs only while the loop is
- * being run or freed. The exception is tl_send_quietly, which may start, and even end, during the
- * call.
+ * being run or freed. Only tl_send_quietly may start during the call that submits it. If it also
+ * ends there and returns TL_SENT, it has no callback.
  *
  * Until the final callback, the tl_op and everything that you passed with it (buffers, vectors and
  * addresses) must stay in place, and the subscriber is not dropped. After the final callback, the

@@ -26,9 +26,9 @@ typedef struct tl_sim_host tl_sim_host;
 /* The kinds of fault. Each kind is one bit, so kinds can be ORed into a set.
  *
  * The kinds from TL_SIM_CRASH to TL_SIM_FULL_DISK begin at once and last for a span of time, except
- * that a reset has no span. Each of the other kinds waits for the host's next action of the kind
- * that it affects. Among those, only TL_SIM_DELAY and TL_SIM_SLOW_DISK have a span, which says how
- * late the packet or the operation is. */
+ * that a reset has no span. Each of the other kinds waits for the host's next action that it can
+ * affect, such as a send or a sync. Of these waiting faults, only TL_SIM_DELAY and TL_SIM_SLOW_DISK
+ * have a span, which says how late the packet or the operation is. */
 typedef enum {
     /* The host loses power. Its peers are not notified, and unsynced data may be lost. */
     TL_SIM_CRASH = 0x1,
@@ -91,8 +91,8 @@ static inline tl_sim_opts tl_sim_make(uint64_t seed)
 /* Makes a simulated world on the calling thread. Until you free the world with tl_sim_free, the
  * thread's real loops cannot be used, just as if they belonged to another thread.
  *
- * Fails with -EEXIST if the thread already has a world, and with -EINVAL if `without` has an
- * unknown bit or `fault_interval_ns` is out of range. */
+ * Fails with -EEXIST if the thread already has a world, and with -EINVAL if `without` has a bit
+ * outside TL_SIM_ALL_FAULTS or `fault_interval_ns` is out of range. */
 int tl_sim_new(const tl_sim_opts *opts, tl_sim **out);
 
 /* Frees a simulated world and its hosts. Every host's program ends as it does when it is killed.

@@ -29,7 +29,7 @@ int tl_accept(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
 /* Submits an operation that accepts one connection after another.
  *
- * Like tl_accept, but it makes a callback for each connection, and continues until an error or a
+ * Like tl_accept, but its callback runs for each connection, and it continues until an error or a
  * cancel. */
 int tl_accept_stream(tl_ctx *ctx, tl_sub sub, tl_op *op);
 
@@ -70,7 +70,7 @@ int tl_recvmsg(tl_ctx *ctx, tl_sub sub, tl_op *op, struct msghdr *message, int f
 
 /* Submits a continuous receive from a stream socket into a pool's buffers.
  *
- * The operation makes a callback for each buffer that it receives into. The final callback carries
+ * The operation's callback runs for each buffer that it receives into. The final callback carries
  * no bytes, and reports the end of input, an error or a cancel. While `pool` has no free buffer,
  * its streams queue for one and the bytes stay in the kernel. */
 int tl_recv_stream(tl_ctx *ctx, tl_sub sub, tl_op *op, tl_bufpool *pool);

@@ -19,7 +19,7 @@ int tl_spin_fixed(tl_ctx *ctx, int64_t spin_ns);
 /* The default limit on the length of an adaptive spin. */
 #define TL_SPIN_DEFAULT_LIMIT (50 * TL_USEC)
 
-/* Makes a loop busy-poll only while that has recently found work.
+/* Makes a loop busy-poll only while work keeps arriving quickly.
  *
  * The loop spins for up to `limit_ns` before a sleep, as long as work has recently been arriving
  * within that time. Otherwise it sleeps at once. A limit of 0 means TL_SPIN_DEFAULT_LIMIT. The call

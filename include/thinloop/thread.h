@@ -136,7 +136,8 @@ typedef int tl_pool_fn(tl_ctx *ctx, void *arg, size_t index);
  * call returns that value. The call can also fail with the errors of tl_remote_call.
  *
  * It may be called from any thread except the pool's own threads, where it fails with -EDEADLK. If
- * the pool has no threads, the base loop's thread may call it too, and then runs `fn` directly. */
+ * the pool has no threads and the caller is the base loop's thread, that thread runs `fn` itself.
+ */
 int tl_pool_call(tl_pool *pool, tl_pool_fn *fn, void *arg);
 
 /* The callback that ends a tl_pool_post. `error` is 0 if every loop ran `fn` successfully.

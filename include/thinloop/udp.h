@@ -156,7 +156,9 @@ int tl_udp_adopt(tl_ctx *ctx, const tl_udp_opts *opts, int fd, tl_udp *udp);
  * address in `*bound`. Either output may be NULL.
  *
  * The call blocks. It may be made from the same threads as tl_pool_call, and can fail with the
- * errors of tl_pool_call and tl_udp_open. Fails with -EINVAL if `peer` is set. */
+ * errors of tl_pool_call and tl_udp_open.
+ *
+ * Fails with -EINVAL if `address` is NULL or `peer` is set. */
 int tl_udp_open_on_pool(tl_pool *pool, const tl_udp_opts *opts, tl_udp *each, tl_address *bound);
 
 /* Gets the address that an endpoint is bound to.
