@@ -60,8 +60,8 @@ static void injector_on_step(tl_driver *self, const tl_request *request, tl_step
     size_t least = self->opts.min_bytes;
     size_t size =
         happens(&self->for_steps, self->opts.cut_steps) ? tl_request_cuttable(request) : 0;
-    if (size > least && !change->most_bytes)
-        change->most_bytes = least + next_random(&self->for_steps) % (size - least);
+    if (size > least && !change->max_bytes)
+        change->max_bytes = least + next_random(&self->for_steps) % (size - least);
 }
 
 const tl_wrapper *tl_injector(void)

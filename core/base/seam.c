@@ -113,9 +113,9 @@ int tl_fd_readiness(tl_ctx *ctx, int fd, uint32_t conditions)
     return on_thread(ctx) ? SYSTEM(ctx, fd_readiness, fd, conditions) : -EPERM;
 }
 
-int tl_fd_adopt(tl_ctx *ctx, int fd)
+int tl_fd_prepare(tl_ctx *ctx, int fd)
 {
-    return on_thread(ctx) ? SYSTEM(ctx, fd_adopt, fd) : -EPERM;
+    return on_thread(ctx) ? SYSTEM(ctx, fd_prepare, fd) : -EPERM;
 }
 
 int tl_fd_close(tl_ctx *ctx, int fd)

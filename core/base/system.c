@@ -178,7 +178,7 @@ static int64_t fd_unread(tl_driver *driver UNUSED, int fd)
     return ioctl(fd, FIONREAD, &size) < 0 ? -errno : size;
 }
 
-static int fd_adopt(tl_driver *driver UNUSED, int fd)
+static int fd_prepare(tl_driver *driver UNUSED, int fd)
 {
     if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
         return -errno;
@@ -330,7 +330,7 @@ static uint32_t id_seed(tl_driver *driver UNUSED)
     X(socket_open) X(socket_pair) X(socket_bind) X(socket_connect) X(socket_listen) \
     X(socket_set_option) X(socket_get_option) X(socket_local) X(socket_peer) X(socket_shutdown) \
     X(socket_recv) X(socket_sendv) X(socket_send_many) X(socket_recv_many) \
-    X(socket_unacknowledged) X(fd_unread) X(fd_flags) X(fd_status) X(fd_adopt) X(fd_close) \
+    X(socket_unacknowledged) X(fd_unread) X(fd_flags) X(fd_status) X(fd_prepare) X(fd_close) \
     X(path_status) X(path_unlink) X(fd_readiness) X(fd_has_position) X(fd_duplicate) \
     X(signal_open) X(signal_take) X(child_open) X(child_reap) X(process_start) X(process_abort) \
     X(waker_open) X(id_seed) X(fd_alignment)

@@ -86,7 +86,7 @@ size_t tl_request_cuttable(const tl_request *request)
     return size && takes_any_size(op_ctx(op), op) ? size : 0;
 }
 
-static void cut(tl_ctx *ctx, struct op *op, size_t most_bytes)
+static void cut(tl_ctx *ctx, struct op *op, size_t max_bytes)
 {
     struct cuts *cuts = ctx->ops.cuts;
     tl_request piece = first_piece(op);
@@ -94,7 +94,7 @@ static void cut(tl_ctx *ctx, struct op *op, size_t most_bytes)
         return;
     cuts->all[cuts->count++] = (struct cut){op, op->request};
     op->request = piece;
-    op->request.size = piece.size < most_bytes ? piece.size : most_bytes;
+    op->request.size = piece.size < max_bytes ? piece.size : max_bytes;
 }
 
 /* To the rest of the core, the step has then simply fallen short. */
@@ -122,8 +122,8 @@ bool tl__wrapped_start(tl_ctx *ctx, struct op *op)
         op_stepped(ctx, op, change.error);
         return false;
     }
-    if (change.most_bytes)
-        cut(ctx, op, change.most_bytes);
+    if (change.max_bytes)
+        cut(ctx, op, change.max_bytes);
     /* A receive that was submitted just after a connect counts on that having begun. */
     if (change.delay_ns <= 0 || op->request.kind == TL_REQ_CONNECT)
         return true;

@@ -126,7 +126,8 @@ static const struct {
     [TL_PREFIX_64_LE] = {8, true},
 };
 
-int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit, tl_frame *frame)
+int64_t tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit,
+                             tl_frame *frame)
 {
     if ((size_t)prefix >= sizeof prefixes / sizeof prefixes[0])
         return -EINVAL;
@@ -141,6 +142,6 @@ int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit
         return -EMSGSIZE;
     if (length > buffer->size - size)
         return 0;
-    *frame = (tl_frame){.body = buffer->data + size, .length = length, .size = size + length};
-    return 1;
+    *frame = (tl_frame){.body = buffer->data + size, .length = length};
+    return (int64_t)(size + length);
 }

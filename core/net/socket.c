@@ -148,7 +148,7 @@ int tl__socket_adopt(tl_ctx *ctx, int fd, const tl_conn_opts *opts)
     if (error ||
         (error = tl__socket_tune(ctx, fd, tl__socket_option(ctx, fd, SOL_SOCKET, SO_DOMAIN), opts)))
         return error;
-    return tl_fd_adopt(ctx, fd);
+    return tl_fd_prepare(ctx, fd);
 }
 
 int tl__socket_adopt_listener(tl_ctx *ctx, int fd)
@@ -159,7 +159,7 @@ int tl__socket_adopt_listener(tl_ctx *ctx, int fd)
     int listens = tl__socket_option(ctx, fd, SOL_SOCKET, SO_ACCEPTCONN);
     if (listens <= 0)
         return listens < 0 ? listens : -EINVAL;
-    return tl_fd_adopt(ctx, fd);
+    return tl_fd_prepare(ctx, fd);
 }
 
 int tl__socket_error(tl_ctx *ctx, int fd)

@@ -89,16 +89,17 @@ typedef enum {
 typedef struct {
     const char *body;
     size_t length; /* the length of the body, which may be 0 */
-    size_t size;   /* the size including the prefix, which is the amount to consume */
 } tl_frame;
 
 /* Finds the length-prefixed frame at the front of a buffer.
  *
- * Returns 1 and fills in `frame` if the frame is complete, or returns 0 if it is not.
+ * If the frame is complete, it fills in `frame` and returns the frame's size including its prefix,
+ * which is the amount to consume. Otherwise it returns 0.
  *
  * Fails with -EMSGSIZE if the body is longer than `limit`, which it detects as soon as the prefix
  * has arrived. Fails with -EINVAL if `prefix` is not a tl_prefix value. */
-int tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit, tl_frame *frame);
+int64_t tl_buffer_find_frame(const tl_buffer *buffer, tl_prefix prefix, size_t limit,
+                             tl_frame *frame);
 
 TL_END_DECLS_
 

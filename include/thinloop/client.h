@@ -102,7 +102,8 @@ static inline tl_client_opts tl_client_make(const char *to, const tl_conn_opts *
  * failed try and before on_close.
  *
  * The call itself fails with -EINVAL if `to` is malformed, and tl_address_parse can tell you why.
- * It can also fail with an error of the filter's `open`. */
+ * It fails with -EINVAL too if `on_retry` or `on_drop` is set, because those are for
+ * tl_client_start. It can also fail with an error of the filter's `open`. */
 int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, void **self);
 
 /* Starts a client that stays connected until it is stopped.

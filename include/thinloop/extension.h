@@ -65,7 +65,7 @@ typedef struct {
     int (*fd_flags)(tl_driver *driver, int fd);
     int (*fd_status)(tl_driver *driver, int fd, struct stat *out);
     int (*fd_readiness)(tl_driver *driver, int fd, uint32_t conditions);
-    int (*fd_adopt)(tl_driver *driver, int fd);
+    int (*fd_prepare)(tl_driver *driver, int fd);
     /* tl_loop_free calls this entry in a forked child too. */
     int (*fd_close)(tl_driver *driver, int fd);
     int (*path_status)(tl_driver *driver, const char *path, struct stat *out);

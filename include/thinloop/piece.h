@@ -88,12 +88,12 @@ static inline tl_piece tl_piece_copied(const void *data, size_t size)
 }
 
 /* A lent piece with fewer bytes than this is copied anyway, because copying it is cheaper. */
-#define TL_LEAST_LENT 256u
+#define TL_LEND_MIN 256u
 
 /* Returns a piece whose bytes are sent without being copied.
  *
  * The bytes must stay in place and unchanged until the loan's on_release is called. A piece that is
- * smaller than TL_LEAST_LENT is copied anyway. */
+ * smaller than TL_LEND_MIN is copied anyway. */
 static inline tl_piece tl_piece_lent(const void *data, size_t size, tl_loan *loan)
 {
     tl_piece piece = tl_piece_copied(data, size);

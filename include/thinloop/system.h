@@ -33,7 +33,7 @@ int tl_socket_open(tl_ctx *ctx, int family, int type, int protocol);
 /* Makes a connected pair of Unix stream sockets, as socketpair(2) does.
  *
  * Both fds are close-on-exec and are numbered above the standard streams. Each is blocking until
- * you pass it to tl_fd_adopt. */
+ * you pass it to tl_fd_prepare. */
 int tl_socket_pair(tl_ctx *ctx, int fds[2]);
 
 /* Binds a socket to an address, as bind(2) does.
@@ -120,7 +120,7 @@ int tl_fd_status(tl_ctx *ctx, int fd, struct stat *out);
 int tl_fd_readiness(tl_ctx *ctx, int fd, uint32_t conditions);
 
 /* Makes an fd that was opened elsewhere non-blocking and close-on-exec. */
-int tl_fd_adopt(tl_ctx *ctx, int fd);
+int tl_fd_prepare(tl_ctx *ctx, int fd);
 
 /* Closes an fd that no subscriber owns, as close(2) does. */
 int tl_fd_close(tl_ctx *ctx, int fd);

@@ -18,7 +18,7 @@ typedef struct {
     /* The most bytes that the step may transfer. The limit applies only where Linux itself might
      * transfer less than was asked for, which tl_request_cuttable reports. It applies to at most 64
      * steps at a time. */
-    size_t most_bytes;
+    size_t max_bytes;
     /* A negative errno with which the step fails at once. A close ignores it. */
     int error;
 } tl_step_change;
@@ -123,7 +123,7 @@ int64_t tl_inner_clock(tl_driver *driver);
 
 /* Returns the size of a step that can be cut short, or 0 if it cannot be.
  *
- * Call it from a wrapper's `on_step`, to choose a value for tl_step_change.most_bytes. For a step
+ * Call it from a wrapper's `on_step`, to choose a value for tl_step_change.max_bytes. For a step
  * that has vectors, it returns the size of the first vector that is not empty.
  *
  * Only a plain send or receive on a stream socket can be cut, or a write of a file that has neither

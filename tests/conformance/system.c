@@ -64,7 +64,7 @@ LOOP_TEST(a_socket_is_read_and_shut_down_without_waiting)
     WAIT_UNTIL(tl_socket_recv(fx.ctx, pair.near, bytes, sizeof bytes, 0) == 0);
 
     SYS(fcntl(pair.near, F_SETFD, 0));
-    MUST(tl_fd_adopt(fx.ctx, pair.near));
+    MUST(tl_fd_prepare(fx.ctx, pair.near));
     EXPECT(is_set_up(pair.near));
     ck_assert_int_eq(tl_socket_unacknowledged(fx.ctx, pair.near), 0);
     fill(pair.near);

@@ -248,7 +248,7 @@ TEST_EACH(a_cut_write_goes_on_until_all_is_written, 4)
     struct iovec iov[] = {{bytes, 0}, {bytes, 25}, {bytes + 25, 75}};
     fd_pair fds = _i < 2 ? make_socket_pair() : (fd_pair){make_file(), -1};
     tl_sub sub = add_paused(fds.near);
-    wanted.most_bytes = 10;
+    wanted.max_bytes = 10;
     if (_i < 2)
         MUST(_i ? tl_sendv(fx.ctx, sub, op_of(&a), iov, 3, 0)
                 : tl_send(fx.ctx, sub, op_of(&a), bytes, 100, 0));
@@ -264,7 +264,7 @@ TEST(only_what_linux_might_cut_is_cut)
 {
     static char bytes[100];
     open_counted();
-    wanted.most_bytes = 10;
+    wanted.max_bytes = 10;
     fd_pair stream = make_socket_pair();
     put(stream.far, "more than ten bytes");
     MUST(tl_recv(fx.ctx, add_paused(stream.near), op_of(&a), bytes, sizeof bytes, 0));

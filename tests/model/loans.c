@@ -30,7 +30,7 @@ static void check_unneeded(const struct holding *holding)
         return;
     /* A detach copies what is left of a piece, if that is too little to lend. */
     bool was_carried = holding->bytes && holding->until <= end->conn.adopted_with;
-    REQUIRE(bytes_written(end) + (was_carried ? TL_LEAST_LENT - 1 : 0) >= holding->until);
+    REQUIRE(bytes_written(end) + (was_carried ? TL_LEND_MIN - 1 : 0) >= holding->until);
 }
 
 static void on_release(tl_loan *real)

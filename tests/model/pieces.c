@@ -52,14 +52,14 @@ void make_batch(struct end *end, struct batch *batch)
     bool is_long = !end->link->has_small_buffers && one_in(16);
     size_t count = is_long ? below(COUNT(batch->pieces) + 1) : one_in(2) ? 1 : below(5);
     while (batch->count < count) {
-        size_t size = is_long || one_in(4) ? TL_LEAST_LENT - 2 + below(40) : any_size(end->link);
+        size_t size = is_long || one_in(4) ? TL_LEND_MIN - 2 + below(40) : any_size(end->link);
         add_piece(batch, one_in(16) ? 0 : size, !is_long && files_held() < MOST_FILES);
     }
 }
 
 static bool is_borrowed(const tl_piece *piece)
 {
-    return piece->loan && piece->size >= (piece->kind == TL_PIECE_FILE ? 1 : TL_LEAST_LENT);
+    return piece->loan && piece->size >= (piece->kind == TL_PIECE_FILE ? 1 : TL_LEND_MIN);
 }
 
 /* Whatever the layer has no right to use any longer goes at once. */

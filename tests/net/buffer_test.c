@@ -138,17 +138,18 @@ TEST_EACH(a_frame_is_found_once_it_is_whole, 7)
         tl_buffer view = {.data = bytes, .size = have};
         ck_assert_int_eq(tl_buffer_find_frame(&view, _i, length - 1, &frame),
                          have < size ? 0 : -EMSGSIZE);
-        ck_assert_int_eq(tl_buffer_find_frame(&view, _i, length, &frame), have >= size + length);
+        ck_assert_int_eq(tl_buffer_find_frame(&view, _i, length, &frame),
+                         have >= size + length ? size + length : 0);
     }
-    ck_assert(frame.body == bytes + size && frame.length == length && frame.size == size + length);
+    ck_assert(frame.body == bytes + size && frame.length == length);
 }
 
 TEST(a_frame_may_be_empty_or_absurd)
 {
     tl_frame frame;
     tl_buffer empty = {.data = "\0\0", .size = 2};
-    ck_assert_int_eq(tl_buffer_find_frame(&empty, TL_PREFIX_16_BE, 0, &frame), 1);
-    ck_assert(frame.length == 0 && frame.size == 2);
+    ck_assert_int_eq(tl_buffer_find_frame(&empty, TL_PREFIX_16_BE, 0, &frame), 2);
+    ck_assert(frame.length == 0);
     ck_assert_int_eq(tl_buffer_find_frame(&empty, TL_PREFIX_64_LE + 1, 0, &frame), -EINVAL);
     tl_buffer absurd = {.data = "\xff\xff\xff\xff\xff\xff\xff\xff.", .size = 9};
     ck_assert_int_eq(tl_buffer_find_frame(&absurd, TL_PREFIX_64_BE, SIZE_MAX, &frame), 0);

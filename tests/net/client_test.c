@@ -130,13 +130,20 @@ LOOP_TEST_EACH(resolving_takes_names_and_numbers, 2)
     ck_assert_int_ge(matches, 1);
 }
 
+static void never_dropped(tl_ctx *ctx UNUSED, void *arg UNUSED)
+{
+    ck_abort_msg("the call has failed");
+}
+
 LOOP_TEST(bad_client_options_are_refused_at_the_call)
 {
     tl_conn_opts conn = probe_opts();
     tl_client_opts bad[] = {tl_client_make("127.0.0.1", &conn), tl_client_make(NULL, &conn),
                             tl_client_make("127.0.0.1:1", NULL),
+                            tl_client_make("127.0.0.1:1", &conn),
                             tl_client_make("127.0.0.1:1", &conn)};
     bad[3].backoff_ns = -2;
+    bad[4].on_drop = never_dropped;
     for (int i = 0; i < COUNT_OF(bad); i++)
         ck_assert_int_eq(tl_client_connect(fx.ctx, &bad[i], NULL, NULL), -EINVAL);
 }

@@ -180,9 +180,9 @@ global:
     tl_detached_free;
     tl_direct_alignment;
     tl_fadvise;
-    tl_fd_adopt;
     tl_fd_close;
     tl_fd_flags;
+    tl_fd_prepare;
     tl_fd_readiness;
     tl_fd_status;
     tl_fd_unread;

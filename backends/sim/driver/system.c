@@ -152,7 +152,7 @@ static int fd_readiness(tl_driver *driver, int fd, uint32_t conditions)
     return (int)(ready & (conditions | TL_ERROR | TL_HANGUP));
 }
 
-static int fd_adopt(tl_driver *driver, int fd)
+static int fd_prepare(tl_driver *driver, int fd)
 {
     FIND_FILE;
     file->flags |= O_NONBLOCK;
@@ -234,7 +234,7 @@ const tl_system tl__sim_system = {
     ENTRY(socket_listen), ENTRY(socket_set_option), ENTRY(socket_get_option), ENTRY(socket_local),
     ENTRY(socket_peer), ENTRY(socket_shutdown), ENTRY(socket_recv), ENTRY(socket_sendv),
     ENTRY(socket_send_many), ENTRY(socket_recv_many), ENTRY(socket_unacknowledged),
-    ENTRY(fd_unread), ENTRY(fd_flags), ENTRY(fd_status), ENTRY(fd_readiness), ENTRY(fd_adopt),
+    ENTRY(fd_unread), ENTRY(fd_flags), ENTRY(fd_status), ENTRY(fd_readiness), ENTRY(fd_prepare),
     ENTRY(fd_close), ENTRY(fd_alignment), ENTRY(fd_has_position), ENTRY(fd_duplicate),
     ENTRY(path_status), ENTRY(path_unlink), ENTRY(signal_open), ENTRY(child_open),
     ENTRY(process_start), ENTRY(process_abort), ENTRY(id_seed),

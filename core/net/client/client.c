@@ -310,6 +310,8 @@ int tl_client_connect(tl_ctx *ctx, const tl_client_opts *opts, tl_conn *conn, vo
     tl__conn *made = NULL;
     tl_client_opts full;
     int error = tl__client_read_opts(opts, &full);
+    if (!error && (full.on_retry || full.on_drop))
+        return -EINVAL; /* they would never be called */
     if (!error && !(error = tl__client_connect(ctx, &full, &made)))
         tl__conn_expose(made, conn, self);
     return error;

@@ -26,7 +26,7 @@ static inline bool holds_loan(const tl_piece *piece)
 {
     return piece->kind == TL_PIECE_FILE
                ? piece->size > 0
-               : piece->kind == TL_PIECE_LENT && piece->size >= TL_LEAST_LENT;
+               : piece->kind == TL_PIECE_LENT && piece->size >= TL_LEND_MIN;
 }
 
 /* Checks the user's pieces and adds them up. -EINVAL, -EBADF; -ENOBUFS if no cap could take them.

@@ -123,7 +123,7 @@ int tl__udp_adopt_socket(tl_ctx *ctx, int fd, const tl_udp_opts *opts)
     if ((error = configure(ctx, fd, bound.as.any.sa_family, opts)) ||
         (error = ask_for_destinations(ctx, fd, &bound)))
         return error;
-    return tl_fd_adopt(ctx, fd);
+    return tl_fd_prepare(ctx, fd);
 }
 
 /* An ICMP error fails a connected socket's next send, and only the error queue tells that from the

@@ -76,7 +76,7 @@ int example_listen(example *server)
     const int on = 1;
     int fd = server->given_fd;
     if (fd >= 0)
-        example_check_listening(server, tl_fd_adopt(server->ctx, fd));
+        example_check_listening(server, tl_fd_prepare(server->ctx, fd));
     else
         fd = open_listener(server);
     /* Accepted sockets inherit TCP_NODELAY. */

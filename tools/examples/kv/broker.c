@@ -94,7 +94,7 @@ static void hold(tl_ctx *ctx, message *self, size_t most_recipients)
 static void add_recipient(message *self, broker_client *client)
 {
     /* A push lends all but its first byte, so it is still copied at exactly this size. */
-    size_t memory = self->size <= TL_LEAST_LENT ? self->size : LOAN_COST;
+    size_t memory = self->size <= TL_LEND_MIN ? self->size : LOAN_COST;
     if (!quota_hold(client->ctx, &self->broker->quotas, &client->quota, self->size, memory))
         return;
     const recipient to = {client->quota.conn, &client->quota, client->env.resp3};

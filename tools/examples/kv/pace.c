@@ -11,7 +11,7 @@ enum {
 
 static size_t cost_of(size_t size)
 {
-    return size < TL_LEAST_LENT ? size : MAX(size, LEAST_LENT_COST);
+    return size < TL_LEND_MIN ? size : MAX(size, LEAST_LENT_COST);
 }
 
 bool pace_has_room(const pace *self)
