@@ -1,5 +1,5 @@
-/* The figures that a user chooses by: for each kind of work, thinloop beside the library that does
- * it best, set up in the same way. */
+/* The figures that a user chooses by: for each kind of work, thinloop beside libuv at its best, or
+ * beside libevent where libuv lacks the feature. */
 #ifndef BENCH_HARNESS_HEADLINES_H
 #define BENCH_HARNESS_HEADLINES_H
 

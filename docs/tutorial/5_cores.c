@@ -1,8 +1,11 @@
 /* The notes service with a loop on each CPU. SIGINT and SIGTERM stop it in order. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <err.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "notes.h"
 
@@ -23,8 +26,9 @@ static int start_server(tl_ctx *ctx, struct service *service)
     tl_thread_opts threads = tl_thread_make(NULL, NULL);
     threads.name = "notes";
     threads.flags = TL_THREAD_SPREAD;
-    size_t cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-    int error = tl_pool_start(ctx, cpus, &threads, &service->pool);
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    int error = tl_pool_start(ctx, (size_t)CPU_COUNT(&cpus), &threads, &service->pool);
     if (error)
         return error;
 

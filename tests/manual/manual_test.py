@@ -111,6 +111,17 @@ class Installed(unittest.TestCase):
                 words = re.findall(r"\w+", comments.replace("\\", ""))
                 self.assertEqual(set(words) - printed, set())
 
+    def test_a_functions_page_has_the_whole_of_its_comment(self) -> None:
+        headers = "".join(path.read_text() for path in self.prefix.glob("include/thinloop/*.h"))
+        above = r"^/\*((?:(?!\*/).)*)\*/\n(?!typedef|#)[^\n]*?\b(tl_\w+)\("
+        comments = re.findall(above, headers, re.MULTILINE | re.DOTALL)
+        self.assertGreater(len(comments), 350)
+        for comment, function in comments:
+            with self.subTest(function):
+                printed = iter(re.findall(r"\w+", plain(self.man_page(function))))
+                words = re.findall(r"\w+", comment.replace("\\", ""))
+                self.assertEqual([word for word in words if word not in printed], [])
+
     def test_every_struct_has_a_man_page_with_its_members(self) -> None:
         structs = re.findall(r"^typedef struct {\n((?: .*\n|\n)*)} (\w+);", self.code, re.MULTILINE)
         self.assertGreater(len(structs), 40)

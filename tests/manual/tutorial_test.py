@@ -116,7 +116,7 @@ class OnEpoll(unittest.TestCase):
         self.serve("cores")
         threads = Path(f"/proc/{self.child.pid}/task").glob("*/comm")
         loops = sum(name.read_text().startswith("notes") for name in threads)
-        self.assertEqual(loops, os.cpu_count())
+        self.assertEqual(loops, len(os.sched_getaffinity(0)))
         for i in range(4):
             self.assertEqual(self.ask(b"n%d text %d\n" % (i, i)), b"saved\n")
             self.assertEqual((self.home / f"n{i}.note").read_text(), f"text {i}")
