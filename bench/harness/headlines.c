@@ -1,7 +1,5 @@
 #include "bench/harness/headlines.h"
 
-#include <string.h>
-
 const headline headlines[] = {
     {"Dispatch one ready fd of 1,000, level-triggered", "dispatch/one-of-1000", "libuv", ""},
     {"Post a task from another thread, in a long burst", "post/throughput", "libuv", ""},
@@ -17,18 +15,7 @@ const headline headlines[] = {
     {0},
 };
 
-const char *const headline_backends[] = {"io_uring", "epoll", NULL};
-
 label headline_row(const headline *of, const char *backend)
 {
     return labelled("%s/%s%s", of->column, backend, of->suffix);
-}
-
-const char *headline_peer(const char *row_name)
-{
-    for (const headline *h = headlines; h->work; h++)
-        for (const char *const *backend = headline_backends; *backend; backend++)
-            if (strcmp(headline_row(h, *backend).text, row_name) == 0)
-                return h->peer;
-    return NULL;
 }

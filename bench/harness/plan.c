@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include <thinloop/wrapper.h>
+
 #include "bench/harness/headlines.h"
 
-#include <thinloop/wrapper.h>
+const char *const main_backends[2] = {"io_uring", "epoll"};
 
 static experiment *experiments[MAX_EXPERIMENTS];
 static size_t experiment_count;
@@ -52,6 +54,16 @@ row *row_of(const experiment *in, const metric *measured, const char *subject_na
     for (row *r = in->rows; r < in->rows + in->row_count; r++)
         if (r->metric == measured && strcmp(r->subject->name.text, subject_name) == 0)
             return r;
+    return NULL;
+}
+
+row *row_named(label name)
+{
+    for (size_t i = 0; i < experiment_count; i++)
+        for (row *r = experiments[i]->rows; r < experiments[i]->rows + experiments[i]->row_count;
+             r++)
+            if (strcmp(r->name.text, name.text) == 0)
+                return r;
     return NULL;
 }
 
@@ -117,14 +129,20 @@ static void add_targets(const experiment *in, row *to)
         compare_with(to, row_of(in, to->metric, in->subjects[0].name.text));
 }
 
-static void add_headline(const experiment *in, row *to)
+/* They must take turns with each other: a quotient of their ratios to a third subject can be far
+ * from the truth. */
+static void pair_with_peer(const headline *h)
 {
-    const char *name = headline_peer(to->name.text);
-    row *versus = name ? row_of(in, to->metric, name) : NULL;
-    if (name && !versus)
-        fail("%s has no peer called %s", to->name.text, name);
-    if (versus && !comparison_with(to, versus->subject))
-        compare_with(to, versus);
+    for (size_t i = 0; i < COUNT(main_backends); i++) {
+        row *ours = row_named(headline_row(h, main_backends[i]));
+        if (!ours)
+            continue;
+        row *theirs = row_of(ours->subject->experiment, ours->metric, h->peer);
+        if (!theirs)
+            fail("%s has no peer called %s", ours->name.text, h->peer);
+        if (!comparison_with(ours, theirs->subject))
+            compare_with(ours, theirs);
+    }
 }
 
 void plan_scenario(const scenario *from)
@@ -135,11 +153,11 @@ void plan_scenario(const scenario *from)
         experiment *e = experiments[i];
         e->scenario = from;
         add_rows(e);
-        for (size_t r = 0; r < e->row_count; r++) {
+        for (size_t r = 0; r < e->row_count; r++)
             add_targets(e, &e->rows[r]);
-            add_headline(e, &e->rows[r]);
-        }
     }
+    for (const headline *h = headlines; h->work; h++)
+        pair_with_peer(h);
 }
 
 static void want_with_baselines(row *r)

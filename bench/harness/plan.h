@@ -124,6 +124,9 @@ void add_subject(experiment *to, subject like);
 /* The linked backends and then the outside one; NULL past the last. */
 const tl_backend *backend_at(size_t index);
 
+/* The backends that users choose between, for the figures that leave the others out. */
+extern const char *const main_backends[2];
+
 /* Adds a subject for each backend, named for it and then `suffix`. */
 void add_backends(experiment *to, const char *suffix, subject_fn *run, unsigned variant);
 
@@ -143,6 +146,9 @@ const row *next_row(const scenario *of, const row *after);
 
 /* NULL if there is no such subject. */
 row *row_of(const experiment *in, const metric *measured, const char *subject_name);
+
+/* NULL if no scenario that has been planned has such a row. */
+row *row_named(label name);
 
 /* A row's comparison with a subject, or with its experiment's first; NULL if it has none. */
 const comparison *comparison_with(const row *r, const subject *versus);

@@ -16,8 +16,6 @@ enum {
     KEY_WIDTH = 165,
 };
 
-static const char *const backends[] = {"io_uring", "epoll"};
-
 /* By what follows the backend in a subject's name. The first is for a peer. */
 static const struct line {
     const char *suffix, *meaning, *style;
@@ -136,17 +134,17 @@ void draw_sweep(FILE *out, const scenario *of)
     draw_heading(out, "Latency and server CPU against the offered rate",
                  "Lower is better. Across: requests a second. Latency is from when a request was "
                  "due, on a logarithmic scale.",
-                 WIDTH, HEADING + COUNT(backends) * DOWN - 24);
+                 WIDTH, HEADING + COUNT(main_backends) * DOWN - 24);
     for (size_t i = 0; i < COUNT(lines); i++)
         (void)fprintf(out,
                       "<path d='M%zu 68h30' stroke-width='2' %s/><text x='%zu' y='72'>%s</text>\n",
                       16 + i * KEY_WIDTH, lines[i].style, 52 + i * KEY_WIDTH, lines[i].meaning);
     grid g;
     for (size_t across = 0; grid_at(of, across, &g); across++) {
-        for (size_t down = 0; down < COUNT(backends); down++) {
+        for (size_t down = 0; down < COUNT(main_backends); down++) {
             (void)fprintf(out, "<g transform='translate(%zu %zu)'>\n", LEFT + across * ACROSS,
                           HEADING + down * DOWN);
-            draw_panel(out, &g, backends[down]);
+            draw_panel(out, &g, main_backends[down]);
             (void)fputs("</g>\n", out);
         }
     }

@@ -47,10 +47,10 @@ static tl_loop *open_variant(const subject *self)
 
 void add_main_backends(experiment *to, const char *suffix, subject_fn *run, server_variant variant)
 {
-    static const char *const names[] = {"io_uring", "epoll"};
-    for (size_t i = 0; i < COUNT(names); i++)
-        add_subject(to, (subject){labelled("%s%s", names[i], suffix), run,
-                                  .backend = tl_backend_find(names[i]), .variant = variant});
+    for (size_t i = 0; i < COUNT(main_backends); i++)
+        add_subject(to,
+                    (subject){labelled("%s%s", main_backends[i], suffix), run,
+                              .backend = tl_backend_find(main_backends[i]), .variant = variant});
 }
 
 static void on_data(tl_ctx *ctx, void *self, tl_conn conn, tl_buffer *input)
