@@ -46,6 +46,7 @@ def plain(roff: str) -> str:
 class Installed(unittest.TestCase):
     prefix: Path
     pages: list[Path]
+    headers: dict[str, str]  # by name, without the .h
     code: str
     functions: set[str]
     maxDiff = None
@@ -56,8 +57,8 @@ class Installed(unittest.TestCase):
         with tarfile.open(ARCHIVE) as archive:
             archive.extractall(cls.prefix)
         cls.pages = sorted(cls.prefix.glob("share/doc/thinloop/**/*.md"))
-        headers = cls.prefix.glob("include/thinloop/*.h")
-        cls.code = "".join(COMMENT.sub("", header.read_text()) for header in headers)
+        cls.headers = {h.stem: h.read_text() for h in cls.prefix.glob("include/thinloop/*.h")}
+        cls.code = COMMENT.sub("", "".join(cls.headers.values()))
         cls.functions = set(FUNCTION.findall(cls.code))
         assert {"tl_add", "tl_sub_make", "tl_tls_ssl", "tl_sim_fail"} <= cls.functions
         assert len(cls.pages) > 20
@@ -88,7 +89,7 @@ class Installed(unittest.TestCase):
     def test_the_manual_names_nothing_that_the_headers_lack(self) -> None:
         declared = set(re.findall(r"\w+", self.code))
         texts = [prose(page) for page in self.pages]
-        texts += [header.read_text() for header in self.prefix.glob("include/thinloop/*.h")]
+        texts += self.headers.values()
         name = re.compile(r"\b(?:tl_[a-z]|TL_[A-Z])\w*[^\W_]\b")
         named = {word for text in texts for word in name.findall(text)}
         self.assertEqual(named - declared - {"tl_X_opts", "tl_X_make", "tl_X_defaults"}, set())
@@ -105,14 +106,14 @@ class Installed(unittest.TestCase):
     def test_no_word_of_a_header_is_lost_from_the_man_pages(self) -> None:
         pages = self.prefix.glob("share/man/man?/*")
         printed = set(re.findall(r"\w+", " ".join(plain(page.read_text()) for page in pages)))
-        for header in self.prefix.glob("include/thinloop/*.h"):
-            with self.subTest(header.name):
-                comments = " ".join(COMMENT.findall(PRIVATE.sub("", header.read_text())))
+        for name, header in self.headers.items():
+            with self.subTest(name):
+                comments = " ".join(COMMENT.findall(PRIVATE.sub("", header)))
                 words = re.findall(r"\w+", comments.replace("\\", ""))
                 self.assertEqual(set(words) - printed, set())
 
     def test_a_functions_page_has_the_whole_of_its_comment(self) -> None:
-        headers = "".join(path.read_text() for path in self.prefix.glob("include/thinloop/*.h"))
+        headers = "".join(self.headers.values())
         above = r"^/\*((?:(?!\*/).)*)\*/\n(?!typedef|#)[^\n]*?\b(tl_\w+)\("
         comments = re.findall(above, headers, re.MULTILINE | re.DOTALL)
         self.assertGreater(len(comments), 350)
@@ -138,10 +139,9 @@ class Installed(unittest.TestCase):
 
     def test_the_overview_leads_to_every_header(self) -> None:
         overview = plain(self.man_page("thinloop", "7"))
-        for header in self.prefix.glob("include/thinloop/*.h"):
-            if header.stem != "thinloop":
-                self.assertIn(f"thinloop-{header.stem}(3)", overview)
-                self.assertIn(f"/{header.name}>", plain(self.man_page(f"thinloop-{header.stem}")))
+        for name in self.headers.keys() - {"thinloop"}:
+            self.assertIn(f"thinloop-{name}(3)", overview)
+            self.assertIn(f"/{name}.h>", plain(self.man_page(f"thinloop-{name}")))
 
     def test_no_man_page_hides_one_of_the_systems(self) -> None:
         names = [page.name for page in self.prefix.glob("share/man/*/*")]

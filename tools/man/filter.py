@@ -28,13 +28,16 @@ UNWANTED = re.compile(r"^/\* [^\n]* \*/\n\n(?!#)|^#define tl_.*", re.MULTILINE)
 LIBRARIES = {"tls": "thinloop-tls", "sim": "thinloop-sim"}
 
 
+def read(header: Path) -> str:
+    return header.read_text().replace('"', QUOTE)
+
+
 def one_line(text: str) -> str:
     return " ".join(text.replace("\n *", " ").split())
 
 
 def escape(text: str) -> str:
     """Keeps Doxygen from reading markup into prose. Code spans and indented lines need no help."""
-    text = text.replace('"', QUOTE)
     parts = re.split(r"(`[^`]*`|^ +\*     .*)", text, flags=re.MULTILINE)
     parts[::2] = [re.sub(r'[\\@<>#%&]|::|--', r"\\\g<0>", part) for part in parts[::2]]
     return "".join(parts)
@@ -91,7 +94,7 @@ def index(title: str, pages: list[tuple[str, str]]) -> str:
 
 
 def introduction(header: Path) -> str:
-    return prose(header.read_text().removeprefix("/*").partition("*/")[0])
+    return prose(read(header).removeprefix("/*").partition("*/")[0])
 
 
 def overview(header: Path) -> str:
@@ -107,16 +110,16 @@ def overview(header: Path) -> str:
 
 
 def header_page(header: Path) -> str:
-    source = OPAQUE.sub(r"\1 private_to_the_library opaque;", header.read_text())
-    source = UNWANTED.sub("", source).replace('"', QUOTE)
-    declarations = COMMENT.sub(mark, source).partition("*/")[2]
+    source = OPAQUE.sub(r"\1 private_to_the_library opaque;", read(header))
+    declarations = COMMENT.sub(mark, UNWANTED.sub("", source)).partition("*/")[2]
     functions = [(found["name"], found["text"]) for found in FUNCTIONS.finditer(declarations)]
     structs = [(found["name"], found["text"]) for found in STRUCTS.finditer(declarations)]
     pointer = f"\n *\n * Related types and flags are in thinloop-{header.stem}(3). */\n"
     declarations = STRUCTS.sub(lambda found: found[0].replace("*/\n", pointer, 1), declarations)
+    text = introduction(header)
     return (
-        f"/** @defgroup thinloop-{header.stem} {summary(introduction(header))}\n{synopsis(header)}"
-        f"{heading('DESCRIPTION')}{introduction(header)}"
+        f"/** @defgroup thinloop-{header.stem} {summary(text)}\n{synopsis(header)}"
+        f"{heading('DESCRIPTION')}{text}"
         f"{index('FUNCTIONS', functions)}{index('STRUCTURES', structs)}\n * @{{ */"
         f"{FUNCTIONS.sub(lambda found: function_page(found, header), declarations)}/** @}} */"
     )
